@@ -1,0 +1,81 @@
+"""Records and their keys as arrays, the form in which formats hand them to the shuffle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+
+#: Kernels load and store whole vectors, so a buffer has this many spare bytes after its last value.
+PAD = 64
+
+#: Every key column starts with a byte below this one, unless its value is missing.
+MISSING = 0xFF
+
+
+def padded(size: int) -> Bytes:
+    """An uninitialised buffer for `size` bytes. Pages that are never touched cost nothing."""
+    return np.empty(size + PAD, np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Spans:
+    """Byte strings in one buffer: value i is `data[starts[i]:ends[i]]`. `data` ends in PAD spare bytes."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    @classmethod
+    def packed(cls, data: Bytes, offsets: Ints) -> Self:
+        """Values that lie end to end, as in an Arrow array. Copies `data` only if it lacks the padding."""
+        size = int(offsets[-1])
+        if len(data) < size + PAD:
+            data = np.concatenate([data[:size], np.zeros(PAD, np.uint8)])
+        return cls(data, offsets[:-1], offsets[1:])
+
+    @classmethod
+    def of(cls, values: Sequence[bytes]) -> Self:
+        offsets = np.zeros(len(values) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, values), np.int64, len(values)), out=offsets[1:])
+        return cls.packed(np.frombuffer(b"".join([*values, bytes(PAD)]), np.uint8), offsets)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: int) -> bytes:
+        return self.data[self.starts[index] : self.ends[index]].tobytes()
+
+    def cut(self, start: int, end: int) -> "Spans":
+        return Spans(self.data, self.starts[start:end], self.ends[start:end])
+
+    @property
+    def extent(self) -> int:
+        """Bytes from the first value's start to the last one's end. Values are in buffer order."""
+        return int(self.ends[-1] - self.starts[0]) if len(self) else 0
+
+    @property
+    def joined(self) -> memoryview:
+        """All the values as one view, for spans that lie end to end."""
+        return self.data[self.starts[0] : self.ends[-1]].data if len(self) else memoryview(b"")
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive records of the input. Its buffers may be reused for the next batch.
+
+    Keys order as their bytes do, and no key is a prefix of another. For `unique_by`, a key ends in four
+    more bytes (little-endian) that give the length of its leading columns. Record i is at input position
+    `base + records.starts[i]`: positions rise through the input, and break ties between equal keys.
+    """
+
+    keys: Spans
+    records: Spans
+    base: int
+
+    def __len__(self) -> int:
+        return len(self.records)

@@ -1,0 +1,60 @@
+"""What can go wrong. Each message says what happened, where, and what to do."""
+
+
+class SortError(Exception):
+    """A failure whose message is meant for the user, with no traceback."""
+
+    #: Whether running the same thing again may succeed.
+    transient = False
+
+
+class UsageError(SortError):
+    """An option that is wrong whatever the data holds."""
+
+
+class DataError(SortError):
+    """Input that cannot be read as asked."""
+
+
+class EmptyInput(DataError):
+    """There are no input files, or no rows when `on_empty="skip"`."""
+
+
+class CheckFailed(SortError):
+    """An output is out of order, or does not hold its input's records."""
+
+
+class StorageError(SortError):
+    """A store refused a request."""
+
+
+class NotFound(StorageError):
+    """No such file, object or bucket."""
+
+
+class AccessDenied(StorageError):
+    """Credentials are missing or wrong, or do not allow the request."""
+
+
+class OutOfSpace(StorageError):
+    """The disk or the quota is full."""
+
+
+class InputChanged(StorageError):
+    """A file is no longer the version that the run began with."""
+
+
+class StoreUnavailable(StorageError):
+    """A store kept throttling, timing out or dropping connections."""
+
+    transient = True
+
+
+class JobFailed(SortError):
+    """A task used up its attempts, or the back end could not run it."""
+
+    transient = True
+
+
+class Cancelled(SortError):
+    """The run was told to stop."""

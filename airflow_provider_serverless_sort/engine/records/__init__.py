@@ -1,0 +1,1 @@
+"""Formats and keys: bytes in, batches of keyed records out."""
