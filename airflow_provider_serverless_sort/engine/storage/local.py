@@ -1,0 +1,281 @@
+"""Files on a local or mounted disk. Nothing is synced: a file is as durable as one that `cp` wrote."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from ..errors import AccessDenied, NotFound, OutOfSpace, StorageError
+from .paths import as_folder, parent
+from .store import Buffer, Entry, Store, Upload, byte_view, byte_views, changed
+
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+_MAX_BUFFERS = os.sysconf("SC_IOV_MAX")
+
+
+def nearest_existing(path: str) -> str:
+    """`path`, or else the closest thing above it that exists."""
+    while not os.path.exists(path):
+        path = os.path.dirname(path.rstrip("/")) or "/"
+    return path
+
+
+class LocalStore(Store):
+    remote = False
+    concurrency = 4
+
+    def __init__(self, existing: str) -> None:
+        super().__init__()
+        mount = os.path.realpath(existing)
+        while not os.path.ismount(mount):
+            mount = os.path.dirname(mount)
+        self.identity = f"file://{mount}"
+
+    def stat(self, path: str) -> Entry:
+        self.count(False)
+        with _explained("read", path):
+            status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise NotFound(f"{path} is a folder, not a file.")
+        if not stat.S_ISREG(status.st_mode):
+            raise StorageError(
+                f"{path} is a pipe or a device, which cannot be split. Save it to a file first."
+            )
+        return Entry(path, status.st_size, _version(status))
+
+    def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
+        self.count(False)
+        with _explained("list", folder), suppress(*_ABSENT), os.scandir(folder) as children:
+            for child in children:
+                if not child.name.startswith(prefix):
+                    continue
+                try:
+                    status = child.stat()
+                except OSError as error:
+                    if error.errno in (errno.ENOENT, errno.ELOOP):
+                        continue
+                    raise
+                if stat.S_ISREG(status.st_mode):
+                    yield Entry(child.path, status.st_size, _version(status))
+                elif stat.S_ISDIR(status.st_mode) and not (child.is_symlink() and _leads_back(child.path)):
+                    inner = child.path + "/"
+                    yield from self.scan(inner, recursive=True) if recursive else [Entry(inner, 0, "")]
+
+    def read(self, path: str, start: int = 0, end: int | None = None, version: str | None = None) -> bytes:
+        try:
+            with open(path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                file.seek(start)
+                data = file.read(max(0, (size if end is None else min(end, size)) - start))
+                _check_version(file.fileno(), path, version)
+        except OSError as error:
+            raise _explain(error, "read", path, version) from error
+        self.count(False, len(data))
+        return data
+
+    def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
+        view = byte_view(buffer)
+        self.count(False, len(view))
+        try:
+            file = os.open(path, os.O_RDONLY)
+            try:
+                while view:
+                    got = os.preadv(file, [view], start)
+                    if not got:
+                        raise changed(path)
+                    view, start = view[got:], start + got
+                _check_version(file, path, version)
+            finally:
+                os.close(file)
+        except OSError as error:
+            raise _explain(error, "read", path, version) from error
+
+    def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+        hidden = _hidden_path(Upload(path, os.urandom(8).hex()))
+        try:
+            with _explained("write", path):
+                with _closing(_create(hidden, private)) as file:
+                    self._write_at(file, 0, data)
+                os.replace(hidden, path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(hidden)
+            raise
+
+    def delete(self, paths: Iterable[str]) -> None:
+        # Freeing a large file's cached pages takes a core's time, and the GIL is released meanwhile.
+        paths = list(paths)
+        lanes = min(self.concurrency, len(paths))
+        self.each(self._unlink, [paths[lane::lanes] for lane in range(lanes)])
+
+    def _unlink(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.count(True)
+            with _explained("delete", path), suppress(*_ABSENT):
+                os.unlink(path)
+
+    def delete_tree(self, folder: str) -> None:
+        # A worker that is being stopped may add a file after the walk has passed.
+        for last in (False, False, False, True):
+            tree = list(os.walk(folder, topdown=False))
+            inside = [os.path.join(root, name) for root, folders, files in tree for name in folders + files]
+            roots = dict.fromkeys(root for root, _, _ in tree)
+            self.delete(path for path in inside if path not in roots)
+            try:
+                for root in roots:
+                    with suppress(FileNotFoundError):
+                        os.rmdir(root)
+                return
+            except OSError as error:
+                if last or error.errno != errno.ENOTEMPTY:
+                    raise _explain(error, "delete", folder) from error
+
+    def check_output(self, path: str) -> None:
+        target = os.path.realpath(path)
+        if not path.endswith("/") and os.path.exists(path):
+            if os.path.isdir(path):
+                raise StorageError(
+                    f"{path} is a folder. Name a file, or write {path}/ for a folder of parts."
+                )
+            if not os.path.isfile(path):
+                raise StorageError(f"{path} is a pipe or a device. Name a file or a folder as the output.")
+            if not os.access(path, os.W_OK):
+                raise AccessDenied(f"Cannot write {path}: it is read-only.")
+        folder = nearest_existing(target if path.endswith("/") else os.path.dirname(target))
+        if not os.path.isdir(folder):
+            raise StorageError(f"Cannot write {path}: {folder} is a file, not a folder.")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise AccessDenied(f"Cannot write {path}: no permission to create files in {folder}.")
+
+    def start_upload(
+        self, path: str, token: str, size: int | None = None, *, private: bool = False
+    ) -> Upload:
+        upload = Upload(path, token)
+        self.count(True)
+        with _explained("write", path):
+            # A file that will take an earlier one's permissions stays private until then.
+            private = private or os.path.exists(path)
+            with _closing(_create(_hidden_path(upload, follow=True), private)) as file:
+                if size:
+                    _reserve(file, size)
+        return upload
+
+    def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
+        hidden = _hidden_path(upload, follow=True)
+        with _explained("write", upload.path), _closing(os.open(hidden, os.O_WRONLY)) as file:
+            self._write_at(file, offset, data)
+
+    def finish_upload(self, upload: Upload, size: int) -> None:
+        hidden, target = _hidden_path(upload, follow=True), os.path.realpath(upload.path)
+        self.count(True)
+        with _explained("write", upload.path):
+            if (written := os.stat(hidden).st_size) != size:
+                raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
+            with suppress(FileNotFoundError):
+                _inherit(hidden, target)
+            os.replace(hidden, target)
+
+    def abort_upload(self, upload: Upload) -> None:
+        self._unlink([_hidden_path(upload, follow=True)])
+
+    def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
+        views = byte_views(data)
+        self.count(True, sum(map(len, views)))
+        first = 0
+        while first < len(views):
+            written = os.pwritev(file, views[first : first + _MAX_BUFFERS], offset)
+            offset += written
+            while first < len(views) and written >= len(views[first]):
+                written -= len(views[first])
+                first += 1
+            if written:
+                views[first] = views[first][written:]
+
+
+def _version(status: os.stat_result) -> str:
+    # The change time catches an edit whose modification time was put back, as by `cp -p`.
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
+def _check_version(file: int, path: str, version: str | None) -> None:
+    """Call this after reading, so that a change during the read is seen too."""
+    if version and _version(os.fstat(file)) != version:
+        raise changed(path)
+
+
+def _leads_back(link: str) -> bool:
+    """Whether a link to a folder points at one of the folders above it."""
+    target = as_folder(os.path.realpath(link))
+    while link != "/":
+        link = parent(link)
+        if as_folder(os.path.realpath(link)).startswith(target):
+            return True
+    return False
+
+
+def _hidden_path(upload: Upload, follow: bool = False) -> str:
+    """Where a file is written before its rename: beside it or, with `follow`, beside what it links to."""
+    path = os.path.realpath(upload.path) if follow and os.path.islink(upload.path) else upload.path
+    return f"{os.path.dirname(path)}/.{upload.token}.partial"
+
+
+def _create(path: str, private: bool) -> int:
+    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666
+    # Another job's clean-up may remove an empty folder that we share, just after it is made.
+    for _ in range(3):
+        with suppress(FileNotFoundError):
+            return os.open(path, flags, mode)
+        with suppress(FileNotFoundError, FileExistsError):
+            os.makedirs(os.path.dirname(path))
+    return os.open(path, flags, mode)
+
+
+def _reserve(file: int, size: int) -> None:
+    """Claim the space now: a full disk shows at once, and writes need not allocate."""
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(file, 0, size)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+                raise
+
+
+def _inherit(path: str, earlier: str) -> None:
+    """Give a file the owner, group, mode and access list of the one it replaces, as far as we may."""
+    status = os.stat(earlier)
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.chown(path, owner, group)
+    with suppress(PermissionError):
+        os.chmod(path, stat.S_IMODE(status.st_mode) & 0o777)
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):
+            os.setxattr(path, "system.posix_acl_access", os.getxattr(earlier, "system.posix_acl_access"))
+
+
+@contextmanager
+def _closing(file: int) -> Iterator[int]:
+    try:
+        yield file
+    finally:
+        os.close(file)
+
+
+@contextmanager
+def _explained(verb: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _explain(error, verb, path) from error
+
+
+def _explain(error: OSError, verb: str, path: str, version: str | None = None) -> StorageError:
+    if verb == "read" and isinstance(error, _ABSENT):
+        return changed(path) if version else NotFound(f"{path} does not exist.")
+    message = f"Cannot {verb} {path}: {error.strerror}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return OutOfSpace(f"{message} Free some disk space, or put the output or scratch_path elsewhere.")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return AccessDenied(message)
+    return NotFound(message) if error.errno == errno.ENOENT else StorageError(message)

@@ -1,0 +1,81 @@
+"""Paths are strings: an absolute local path, `s3://bucket/key` or `cos://region/bucket/key`."""
+
+import os
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from ..errors import UsageError
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_OBJECT = re.compile(r"(?:s3://|cos://(?P<region>[a-z0-9-]+)/)(?P<bucket>[\w.-]+)(?:/(?P<key>.*))?", re.S)
+_FORMS = "Use a local path, file:///path, s3://bucket/key or cos://region/bucket/key."
+
+
+class Location(NamedTuple):
+    """The parts of an object's URL. Only COS has a region."""
+
+    region: str | None
+    bucket: str
+    key: str
+
+    @property
+    def root(self) -> str:
+        return f"cos://{self.region}/{self.bucket}/" if self.region else f"s3://{self.bucket}/"
+
+
+def locate(url: str) -> Location:
+    match = _OBJECT.fullmatch(url)
+    if not match:
+        shown = re.sub(r"://.*@", "://***@", url)
+        raise UsageError(f"{shown} does not name a bucket. {_FORMS}")
+    return Location(match["region"], match["bucket"], match["key"] or "")
+
+
+def normalise(path: str | os.PathLike[str]) -> str:
+    """The absolute path or URL for what a user wrote. A trailing `/` is kept: it marks a folder."""
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise UsageError(f"{path!r} is not a path. {_FORMS}")
+    if scheme := _SCHEME.match(text):
+        name, rest = scheme[1].lower(), text[scheme.end() :]
+        if name in ("s3", "cos"):
+            location = locate(f"{name}://{rest}")
+            return location.root + location.key
+        if name != "file":
+            raise UsageError(f"{name}:// paths are not supported. {_FORMS}")
+        if not rest.startswith(("/", "localhost/")):
+            raise UsageError(f"{text} is not absolute. {_FORMS}")
+        text = unquote(rest.removeprefix("localhost"))
+    elif text.startswith(("s3:/", "cos:/")):
+        raise UsageError(f"{text} has lost a slash, as URLs do in a pathlib.Path. Pass it as a string.")
+    text = os.path.expanduser(text)
+    # The parent of a symbolic link is that of its target, which only the file system knows.
+    above, dots, below = text.rpartition("/../")
+    absolute = os.path.abspath(f"{os.path.realpath(above + dots)}/{below}" if dots else text)
+    return absolute.rstrip("/") + "/" if text.endswith("/") else absolute
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith(("s3://", "cos://"))
+
+
+def as_folder(path: str) -> str:
+    return path if path.endswith("/") else path + "/"
+
+
+def join(folder: str, *names: str) -> str:
+    for name in names:
+        folder = as_folder(folder) + name
+    return folder
+
+
+def parent(path: str) -> str:
+    """The folder that holds `path`, ending in `/`. A bucket, like `/`, is its own parent."""
+    root = locate(path).root if is_remote(path) else "/"
+    inside = path[len(root) :].removesuffix("/")
+    return root + inside[: inside.rfind("/") + 1]
+
+
+def basename(path: str) -> str:
+    return path.removesuffix("/").rpartition("/")[2]

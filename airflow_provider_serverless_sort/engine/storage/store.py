@@ -1,0 +1,208 @@
+"""What every store can do. Methods take full paths, and may be called from any thread."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar
+
+from ..errors import InputChanged
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Buffer: TypeAlias = bytes | bytearray | memoryview | NDArray[Any]
+else:
+    Buffer = bytes | bytearray | memoryview
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+MB = 2**20
+
+#: S3 and COS both take at most this many parts in one upload.
+MAX_PARTS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file at one moment. `version` changes whenever its bytes may have."""
+
+    path: str
+    size: int
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """Requests and bytes so far. Listings count as reads, deletions as writes, and each retry again."""
+
+    reads: int = 0
+    writes: int = 0
+    bytes_read: int = 0
+    bytes_written: int = 0
+
+    def __add__(self, other: Traffic) -> Traffic:
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Traffic) -> Traffic:
+        return self._plus(other, -1)
+
+    def _plus(self, other: Traffic, sign: int) -> Traffic:
+        return Traffic(*(getattr(self, name) + sign * getattr(other, name) for name in self.__slots__))
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    """A file that nobody sees until it is finished: a multipart upload, or a hidden local file."""
+
+    path: str
+    #: Our own name for it, chosen before it starts.
+    token: str
+    #: The service's name for it.
+    id: str = ""
+
+
+def changed(path: str) -> InputChanged:
+    return InputChanged(f"{path} changed while it was being read. Run again when nothing is writing to it.")
+
+
+def byte_view(buffer: Buffer) -> memoryview:
+    """Any contiguous buffer as a flat run of bytes, without a copy."""
+    view = memoryview(buffer)  # type: ignore[arg-type]
+    return view.cast("B") if view.nbytes else memoryview(b"")
+
+
+def byte_views(data: Buffer | Sequence[Buffer]) -> list[memoryview]:
+    buffers: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
+    return [view for view in map(byte_view, buffers) if view]
+
+
+class Store(ABC):
+    """One bucket, or one local file system. Every failure is a `StorageError`."""
+
+    remote: bool
+    #: Tells stores apart, and stays the same from run to run.
+    identity: str
+    #: How many requests are worth having under way at once.
+    concurrency: int
+
+    def __init__(self) -> None:
+        self._counting = threading.Lock()
+        self._counts = [0, 0, 0, 0]
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry:
+        """Raises NotFound unless `path` is a file."""
+
+    @abstractmethod
+    def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
+        """What `folder` holds under names that start with `prefix`, in any order.
+
+        Unless `recursive`, that includes its folders, whose paths end in `/`.
+        """
+
+    def list(self, folder: str, recursive: bool = False) -> builtins.list[Entry]:
+        """A folder's files in name order; none if it does not exist."""
+        files = (entry for entry in self.scan(folder, recursive=recursive) if not entry.path.endswith("/"))
+        return sorted(files, key=lambda entry: entry.path)
+
+    @abstractmethod
+    def read(self, path: str, start: int = 0, end: int | None = None, version: str | None = None) -> bytes:
+        """The bytes `[start:end]`, cut short by the file's end. Raises InputChanged on another version."""
+
+    @abstractmethod
+    def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
+        """Fill `buffer` exactly. Raises InputChanged on another version, or if the file is too short."""
+
+    def open(self, entry: Entry) -> BinaryIO:
+        """A seekable file that only ever gives this version's bytes."""
+        return io.BufferedReader(_PinnedFile(self, entry), MB if self.remote else MB // 16)
+
+    @abstractmethod
+    def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+        """Create or replace a file in one step. On disk, only this user can read a `private` one."""
+
+    @abstractmethod
+    def delete(self, paths: Iterable[str]) -> None:
+        """Delete those of these files that exist."""
+
+    @abstractmethod
+    def delete_tree(self, folder: str) -> None:
+        """Delete a folder, if it exists, with all that it holds."""
+
+    @abstractmethod
+    def check_output(self, path: str) -> None:
+        """Raise now if it is already plain that this file or folder cannot be written."""
+
+    @abstractmethod
+    def start_upload(
+        self, path: str, token: str, size: int | None = None, *, private: bool = False
+    ) -> Upload:
+        """Begin a file of `size` bytes, if that is known. `token` must never have been used before."""
+
+    @abstractmethod
+    def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
+        """Write or rewrite part `number` (from 1), which lies at `offset`.
+
+        On an object store, every part but the last must have at least 5 MB.
+        """
+
+    @abstractmethod
+    def finish_upload(self, upload: Upload, size: int) -> None:
+        """Make the file appear in one step, in place of any earlier one."""
+
+    @abstractmethod
+    def abort_upload(self, upload: Upload) -> None:
+        """Discard the upload, unless it is finished. With no `id`, discard every upload to its path."""
+
+    def each(self, action: Callable[[_Item], _Result], items: Iterable[_Item]) -> builtins.list[_Result]:
+        """`action` for every item, several at once. None is still running when this returns or raises."""
+        items = builtins.list(items)
+        if len(items) < 2:
+            return [action(item) for item in items]
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(self.concurrency) as pool:
+            return builtins.list(pool.map(action, items))
+
+    def traffic(self) -> Traffic:
+        return Traffic(*self._counts)
+
+    def count(self, write: bool, size: int = 0, requests: int = 1) -> None:
+        with self._counting:
+            self._counts[write] += requests
+            self._counts[write + 2] += size
+
+
+class _PinnedFile(io.RawIOBase):
+    def __init__(self, store: Store, entry: Entry) -> None:
+        self._store, self._entry, self._position = store, entry, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._entry.size)[whence]
+        if position < 0:
+            raise OSError(f"Cannot seek to before the start of {self._entry.path}.")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        view = byte_view(buffer)[: max(0, self._entry.size - self._position)]
+        self._store.read_into(self._entry.path, self._position, view, self._entry.version)
+        self._position += len(view)
+        return len(view)
+
+    def readall(self) -> bytes:
+        data = self._store.read(self._entry.path, self._position, self._entry.size, self._entry.version)
+        self._position += len(data)
+        return data

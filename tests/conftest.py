@@ -1,0 +1,10 @@
+"""Fixtures that tests in any folder may use."""
+
+import os
+
+# No test may take an identity from the machine that it runs on.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+pytest_plugins = [
+    "tests.support.minio",
+]
