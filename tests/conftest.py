@@ -6,5 +6,6 @@ import os
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 pytest_plugins = [
+    "tests.support.airflow_home",
     "tests.support.minio",
 ]

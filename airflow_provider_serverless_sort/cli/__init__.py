@@ -1,0 +1,78 @@
+"""The `serverless-sort` command.
+
+Each command is the module of its name in this package, and only the one that runs is imported. It has
+`add_arguments(parser)` and `run(options, environment) -> Outcome`, where `options` is a dict of the
+arguments that the user gave: those left out are absent, so that the engine's defaults apply.
+"""
+
+import argparse
+import json
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..engine.errors import SortError, UsageError
+
+COMMANDS = {
+    "sort": "sort a file, folder or glob",
+    "plan": "show what a sort would do, and its predicted time and cost",
+    "validate": "check that a result is in order and holds its input's records",
+    "profile": "measure a store and save its profile",
+    "teragen": "write TeraSort test data",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0, 1 for a failed job or check, or 2 for wrong usage."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    options = vars(_parser(words[0] if words else None).parse_args(words))
+    name, as_json, verbose = options.pop("command"), options.pop("json"), options.pop("verbose")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger(__name__.partition(".")[0]).setLevel(logging.INFO if verbose else logging.WARNING)
+    # The engine stops its workers and cleans up as the exception passes through it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    from ..engine.environment import Environment
+    from .progress import ProgressBar
+
+    try:
+        with ProgressBar() as bar:
+            environment = Environment(on_progress=bar.show if sys.stderr.isatty() else None)
+            outcome = import_module(f"{__name__}.{name}").run(options, environment)
+    except SortError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except KeyboardInterrupt:
+        return _fail("cancelled", 1)
+    _print(json.dumps(outcome.summary) if as_json else outcome.text)
+    return _fail(outcome.failure, 1) if outcome.failure else 0
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="serverless-sort", description="Sort files of any size, on disk, in S3 or in IBM COS."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS, allow_abbrev=False
+        )
+        if name == chosen:
+            command.add_argument("--json", action="store_true", default=False, help="print one JSON object")
+            command.add_argument("--verbose", action="store_true", default=False, help="log each step")
+            import_module(f"{__name__}.{name}").add_arguments(command)
+    return parser
+
+
+def _print(text: str) -> None:
+    """File and column names may hold anything, whatever the terminal's encoding."""
+    encoding = sys.stdout.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"serverless-sort: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,87 @@
+"""`serverless-sort sort`."""
+
+from argparse import ArgumentParser
+from typing import TYPE_CHECKING, Any
+
+from .. import engine
+from ..engine.environment import Environment
+from ..engine.errors import EmptyInput, NotFound, UsageError
+from ..engine.storage import normalise, open_store
+from ..report.units import counted, duration, size
+from .arguments import add_input, add_sort_options
+from .outcome import Outcome
+
+if TYPE_CHECKING:
+    from ..engine.sorting.result import SortResult
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    parser.add_argument("output_path", metavar="OUTPUT", help="a file, or with a final / a folder of parts")
+    parser.add_argument("--report", metavar="FILE", help="write an HTML page about the run")
+    add_sort_options(parser)
+
+
+def run(options: dict[str, Any], environment: Environment) -> Outcome:
+    if isinstance(options["input_path"], list):
+        _refuse_forgotten_output(normalise(options["output_path"]), environment)
+    report_path = normalise(options.pop("report")) if "report" in options else None
+    if report_path:
+        _check_report_path(report_path, options, environment)
+    try:
+        result = engine.sort(**options, environment=environment)
+    except EmptyInput as error:
+        if options.get("on_empty") != "skip":
+            raise
+        return Outcome({"skipped": True}, f"Skipped. {error}")
+    lines = _lines(result)
+    if report_path:
+        _write_report(result, report_path, environment)
+        lines.append(f"Report: {report_path}")
+    return Outcome(result.summary(), "\n".join(lines))
+
+
+def _refuse_forgotten_output(path: str, environment: Environment) -> None:
+    """After the shell has expanded `sort *.csv`, the last input stands where the output belongs."""
+    if path.endswith("/"):
+        return
+    try:
+        open_store(path, environment.output_access).stat(path)
+    except NotFound:
+        return
+    raise UsageError(
+        f"{path} exists, and may be one of the inputs. To replace it, delete it first, "
+        "or give the inputs as one folder or quoted glob."
+    )
+
+
+def _check_report_path(path: str, options: dict[str, Any], environment: Environment) -> None:
+    inputs = options["input_path"] if isinstance(options["input_path"], list) else [options["input_path"]]
+    if path in map(normalise, [*inputs, options["output_path"]]):
+        raise UsageError(f"The report would replace {path}. Give --report a file of its own.")
+    open_store(path, environment.output_access).check_output(path)
+
+
+def _write_report(result: "SortResult", path: str, environment: Environment) -> None:
+    from ..report.run import describe
+    from ..report.run_page import run_page
+
+    open_store(path, environment.output_access).write(
+        path, run_page(describe(result)).encode(), private=False
+    )
+
+
+def _lines(result: "SortResult") -> list[str]:
+    work = [counted(result.mappers, "mapper"), counted(result.reducers, "reducer")]
+    notable = {
+        "part": len(result.parts) if result.output_path.endswith("/") else 0,
+        "backup": result.speculated,
+        "retried attempt": result.retried,
+        "invalid row": result.invalid_rows,
+    }
+    work += [counted(count, noun) for noun, count in notable.items() if count]
+    return [
+        f"Sorted {counted(result.rows, 'row')} ({size(result.bytes)}) into {result.output_path} "
+        f"in {duration(result.seconds)}: {', '.join(work)}.",
+        *result.key_readings,
+    ]

@@ -1,0 +1,1 @@
+"""A throw-away Airflow, for `make demo`, `make ui` and the tests."""

@@ -1,0 +1,136 @@
+"""The Lithops connection: where workers run."""
+
+import json
+import tempfile
+import uuid
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.sdk import Connection
+from airflow.sdk.log import mask_secret
+
+from .. import engine
+from ..engine.environment import Environment
+from ..engine.errors import UsageError
+from ..engine.storage import Access, join, normalise, open_store
+from ..engine.storage.paths import locate
+from .base import FormHook, settings_of
+from .forms import LITHOPS_FORM
+from .storage import access_for
+
+Config = dict[str, dict[str, Any]]
+
+
+class LithopsHook(FormHook):
+    """A Lithops configuration, built from this connection and the storage connection that it names.
+
+    :param conn_id: a connection of type `lithops`.
+    """
+
+    form = LITHOPS_FORM
+    conn_type = form["connection-type"]
+    hook_name = form["hook-name"]
+
+    def get_conn(self) -> Config:
+        connection = self._connection()
+        settings = settings_of(connection)
+        backend = settings.get("backend", "localhost")
+        config: Config = {
+            "lithops": {"backend": backend, "storage": "localhost"},
+            backend: {
+                "runtime": settings.get("runtime"),
+                "runtime_memory": _count(settings, "worker_memory"),
+                "max_workers": _count(settings, "max_workers"),
+                "execution_role": settings.get("execution_role"),
+            },
+            "ibm": {"resource_group_id": settings.get("resource_group_id")},
+            "rabbitmq": {"amqp_url": connection.password or None},
+        }
+        if broker_password := urlsplit(connection.password or "").password:
+            mask_secret(broker_password)
+        if "bucket" in settings:
+            _lay_over(
+                config, _storage_sections(settings["bucket"], access_for(settings.get("storage_conn_id")))
+            )
+        _lay_over(config, _other_settings(settings))
+        if backend != "localhost" and config["lithops"]["storage"] == "localhost":
+            raise UsageError(
+                f'Connection "{self.conn_id}" needs a bucket, through which Lithops calls {backend}.'
+            )
+        given = {
+            name: {k: v for k, v in section.items() if v is not None} for name, section in config.items()
+        }
+        return {name: section for name, section in given.items() if section}
+
+    def try_out(self) -> str:
+        settings = settings_of(self._connection())
+        access = access_for(settings.get("storage_conn_id"))
+        environment = Environment(input_access=access, output_access=access, lithops_config=self.get_conn())
+        folder = join(
+            normalise(settings.get("bucket", tempfile.gettempdir())), f"_connection-test-{uuid.uuid4()}/"
+        )
+        try:
+            engine.teragen(join(folder, "rows"), rows=1000, num_workers=2, environment=environment)
+        finally:
+            open_store(folder, access).delete_tree(folder)
+        return f"Workers on {settings.get('backend', 'localhost')} wrote a test file, which is removed again."
+
+    def _connection(self) -> Connection:
+        connection = self.get_connection(self.conn_id)
+        if connection.conn_type != self.conn_type:
+            raise UsageError(
+                f'Connection "{self.conn_id}" is of type {connection.conn_type}, not {self.conn_type}.'
+            )
+        return connection
+
+
+def _storage_sections(bucket_url: str, access: Access) -> Config:
+    """Lithops' own storage, and the cloud account that the same keys belong to."""
+    region, bucket, _ = locate(bucket_url)
+    if access.role_arn or access.profile or access.trusted_profile_id:
+        raise UsageError(
+            "Lithops cannot use a role or a profile. Give it a storage connection with keys, "
+            "or on AWS none, for the machine's own identity."
+        )
+    keys = {"access_key_id": access.access_key_id, "secret_access_key": access.secret_access_key}
+    store = {"storage_bucket": bucket, "endpoint": access.endpoint_url, **keys}
+    if region:
+        return {
+            "lithops": {"storage": "ibm_cos"},
+            "ibm": {"region": region, "iam_api_key": access.api_key},
+            # Lithops insists on an instance id without HMAC keys, but needs one only to create a bucket.
+            "ibm_cos": {**store, "service_instance_id": None if access.access_key_id else "unused"},
+        }
+    if access.endpoint_url:
+        return {"lithops": {"storage": "minio"}, "minio": {**store, "session_token": access.session_token}}
+    return {
+        "lithops": {"storage": "aws_s3"},
+        "aws": {"region": access.region, "session_token": access.session_token, **keys},
+        "aws_s3": {"storage_bucket": bucket},
+    }
+
+
+def _other_settings(settings: dict[str, Any]) -> Config:
+    config = settings.get("config", {})
+    try:
+        # The form of Airflow 3.1 has only text fields.
+        config = json.loads(config) if isinstance(config, str) else config
+    except ValueError:
+        config = None
+    if not isinstance(config, dict) or not all(isinstance(section, dict) for section in config.values()):
+        raise UsageError('A Lithops connection\'s config is JSON like {"k8s": {"namespace": "sort"}}.')
+    mask_secret(config)
+    return config
+
+
+def _count(settings: dict[str, Any], name: str) -> int | None:
+    if name not in settings:
+        return None
+    if not str(settings[name]).isdecimal() or int(settings[name]) < 1:
+        raise UsageError(f"A Lithops connection's {name} is a positive whole number, not {settings[name]!r}.")
+    return int(settings[name])
+
+
+def _lay_over(config: Config, sections: Config) -> None:
+    for name, section in sections.items():
+        config.setdefault(name, {}).update(section)

@@ -1,0 +1,17 @@
+"""Airflow operators. Importing them loads none of the engine's libraries, so DAGs parse quickly."""
+
+from .confinement import path_inside
+from .profile import ProfileCOSOperator
+from .running import task_environment
+from .sort import ServerlessSortOperator
+from .teragen import TeraGenOperator
+from .validate import ValidateSortOperator
+
+__all__ = [
+    "ProfileCOSOperator",
+    "ServerlessSortOperator",
+    "TeraGenOperator",
+    "ValidateSortOperator",
+    "path_inside",
+    "task_environment",
+]

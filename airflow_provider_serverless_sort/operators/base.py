@@ -1,0 +1,134 @@
+"""What every operator shares: connections, cancelling, XCom, asset events and lineage."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from airflow.sdk import BaseOperator
+
+from .lineage import Transfer, announce, operator_lineage
+from .running import task_environment, task_job_id
+
+if TYPE_CHECKING:
+    from threading import Event
+
+    from airflow.sdk import Context
+
+    from ..engine.environment import Environment
+
+Path: TypeAlias = str | PathLike[str]
+Paths: TypeAlias = Path | Sequence[Path]
+#: A column's name or position, or several of them.
+Key: TypeAlias = str | int | Sequence[str | int]
+
+
+def keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
+    """The names of a constructor's keyword-only arguments."""
+    parameters = inspect.signature(constructor).parameters.values()
+    return tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY)
+
+
+class EngineOperator(BaseOperator):
+    """Calls one of the engine's entry points, and pushes each key of its summary to XCom.
+
+    A subclass spells out the entry point's arguments once, in its constructor, with `None` for the
+    engine's default. The constructor ends with `self.keep(locals())` and is followed by
+    `engine_fields = keywords(__init__)`. Those arguments are then templated, and `run` gets them.
+
+    :param lithops_conn_id: the Lithops connection that says where workers run. Without one, the
+        machine's Lithops configuration applies, and without that they run on this machine.
+    """
+
+    template_fields: Sequence[str] = ("lithops_conn_id",)
+    engine_fields: ClassVar[Sequence[str]] = ()
+    ui_color = "#d6e9f8"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.template_fields = tuple(dict.fromkeys((*cls.engine_fields, *cls.template_fields)))
+
+    def __init__(self, *, lithops_conn_id: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**{"multiple_outputs": True, **kwargs})
+        self.lithops_conn_id = lithops_conn_id
+        #: Set by `run`, for asset events and lineage.
+        self.transfer: Transfer | None = None
+        self._cancel: Event | None = None
+
+    def keep(self, arguments: Mapping[str, Any]) -> None:
+        for name in self.engine_fields:
+            setattr(self, name, arguments[name])
+
+    def storage_conn_ids(self) -> tuple[str | None, str | None]:
+        """The connections for input and for output."""
+        raise NotImplementedError
+
+    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+        """Call the engine with the arguments that were given, and return the values for XCom."""
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        input_conn_id, output_conn_id = self.storage_conn_ids()
+        with task_environment(
+            input_conn_id, output_conn_id=output_conn_id, lithops_conn_id=self.lithops_conn_id
+        ) as environment:
+            self._cancel = environment.cancel
+            try:
+                summary = self.run(self._arguments(), environment)
+            finally:
+                self._cancel = None
+        if self.transfer:
+            announce(self.transfer, self.outlets, context)
+        return summary
+
+    def on_kill(self) -> None:
+        if self._cancel:
+            self._cancel.set()
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
+        return operator_lineage(self.transfer)
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = {name: getattr(self, name) for name in self.engine_fields}
+        if "job_id" in arguments:
+            arguments["job_id"] = arguments["job_id"] or task_job_id()
+        return {name: value for name, value in arguments.items() if value is not None}
+
+
+class OnePathOperator(EngineOperator):
+    """An operator that works in one store.
+
+    :param conn_id: the IBM COS or Amazon connection. Without one, the machine's own identity applies.
+    """
+
+    template_fields: Sequence[str] = ("conn_id", *EngineOperator.template_fields)
+
+    def __init__(self, *, conn_id: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.conn_id = conn_id
+
+    def storage_conn_ids(self) -> tuple[str | None, str | None]:
+        return self.conn_id, self.conn_id
+
+
+class InputOutputOperator(EngineOperator):
+    """An operator whose input and output may be in different stores.
+
+    :param input_conn_id: the IBM COS or Amazon connection for the input. Without one, the machine's
+        own identity applies.
+    :param output_conn_id: the connection for output and scratch; by default, the input's.
+    """
+
+    template_fields: Sequence[str] = ("input_conn_id", "output_conn_id", *EngineOperator.template_fields)
+
+    def __init__(
+        self, *, input_conn_id: str | None = None, output_conn_id: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.input_conn_id = input_conn_id
+        self.output_conn_id = output_conn_id
+
+    def storage_conn_ids(self) -> tuple[str | None, str | None]:
+        return self.input_conn_id, self.output_conn_id

@@ -1,0 +1,24 @@
+"""Keeping a path that came from a trigger form inside the location that the DAG's author chose."""
+
+import os
+
+from airflow.exceptions import AirflowFailException
+
+
+def path_inside(base: str, relative: str) -> str:
+    """`relative` under `base`. Fails the task, with no retry, if it would lead anywhere else.
+
+    Whoever may trigger a DAG can type any path, and the task reads and writes it with the DAG's
+    credentials. Call this in a task that the sort depends on.
+    """
+    from ..engine.storage import is_remote, join, normalise
+
+    base = normalise(base)
+    path = join(base, relative)
+    names = relative.removesuffix("/").replace("\\", "/").split("/")
+    leaves = "\0" in relative or any(name in ("", ".", "..") for name in names)
+    if not leaves and not is_remote(base):
+        leaves = not os.path.realpath(path).startswith(os.path.join(os.path.realpath(base), ""))
+    if leaves:
+        raise AirflowFailException(f"{relative!r} is not a path inside {base}. Write it like sales/2026.csv.")
+    return path

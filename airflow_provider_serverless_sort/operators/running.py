@@ -1,0 +1,70 @@
+"""Running the engine inside a task instance: its connections, its stop signal and its retries."""
+
+from __future__ import annotations
+
+import hashlib
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from airflow.exceptions import AirflowException, AirflowFailException
+from airflow.sdk import get_current_context
+
+from ..engine.errors import CheckFailed, DataError, EmptyInput, SortError, UsageError
+
+if TYPE_CHECKING:
+    from ..engine.environment import Environment
+
+
+@contextmanager
+def task_environment(
+    conn_id: str | None = None, *, output_conn_id: str | None = None, lithops_conn_id: str | None = None
+) -> Iterator[Environment]:
+    """The engine's `environment=` for the running task, for use in a plain `@task`.
+
+    Inside the block, killing the task stops its workers, and a mistake in the options or the data
+    fails the task without using its retries.
+
+    :param conn_id: the IBM COS or Amazon connection for every path.
+    :param output_conn_id: another connection for output and scratch.
+    :param lithops_conn_id: the Lithops connection that says where workers run.
+    """
+    from ..hooks.environment import environment_for
+
+    instance = get_current_context()["ti"]
+    try:
+        environment = environment_for(
+            conn_id, output_conn_id, lithops_conn_id, will_retry=instance.try_number <= instance.max_tries
+        )
+        with _set_on_sigterm(environment.cancel):
+            yield environment
+    except SortError as error:
+        raise (AirflowFailException if _is_final(error) else AirflowException)(str(error)) from None
+
+
+def task_job_id() -> str:
+    """The same for every try of the running task instance, so that a retry resumes the failed run."""
+    instance = get_current_context()["ti"]
+    identity = (instance.dag_id, instance.run_id, instance.task_id, instance.map_index)
+    return f"airflow-{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
+
+
+def _is_final(error: SortError) -> bool:
+    """Whether a retry would fail in the same way. Files may yet arrive, and a store may yet be mended."""
+    return isinstance(error, UsageError | DataError | CheckFailed) and not isinstance(error, EmptyInput)
+
+
+@contextmanager
+def _set_on_sigterm(event: threading.Event) -> Iterator[None]:
+    """Airflow answers SIGTERM by calling `on_kill`, which in a `@task` does nothing and lets it run on."""
+    airflows = signal.getsignal(signal.SIGTERM)
+    if not callable(airflows) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, frame: (event.set(), airflows(number, frame)))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, airflows)

@@ -1,0 +1,43 @@
+"""Generate TeraSort's input."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import engine
+from .base import OnePathOperator, Path, keywords
+from .lineage import Transfer
+
+if TYPE_CHECKING:
+    from ..engine.environment import Environment
+
+
+class TeraGenOperator(OnePathOperator):
+    """Write TeraGen's 100-byte records, in parallel, as one file. Every argument is templated.
+
+    :param output_path: the file to write.
+    :param rows: how many records.
+    :param layout: `text` (the default), `gensort` or `hadoop`.
+    :param num_workers: how many workers write; by default, it follows the size.
+    :param worker_memory: MB for each worker; 2048.
+    """
+
+    def __init__(
+        self,
+        *,
+        output_path: Path,
+        rows: int | str,
+        layout: str | None = None,
+        num_workers: int | str | None = None,
+        worker_memory: int | str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.keep(locals())
+
+    engine_fields = keywords(__init__)
+
+    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+        summary: dict[str, Any] = engine.teragen(**arguments, environment=environment).summary()
+        self.transfer = Transfer((), summary["output_path"], summary["rows"], summary["bytes"])
+        return summary

@@ -1,0 +1,52 @@
+"""Check a sorted result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import engine
+from .base import InputOutputOperator, Key, Paths, keywords
+
+if TYPE_CHECKING:
+    from ..engine.environment import Environment
+
+
+class ValidateSortOperator(InputOutputOperator):
+    """Fail unless a result is in order and, given `against`, holds the same records as its input.
+
+    Pushes `rows`, `checksum` and `sorted`. Every argument is templated, and those from `format` to
+    `unique_by` mean what they do in `ServerlessSortOperator`.
+
+    :param path: the sorted file or folder.
+    :param key: what it was sorted by.
+    :param against: the sort's input.
+    :param worker_memory: MB for each worker; 2048.
+    """
+
+    def __init__(
+        self,
+        *,
+        path: Paths,
+        key: Key | None = None,
+        against: Paths | None = None,
+        format: str | None = None,
+        delimiter: str | None = None,
+        header: bool | str | None = None,
+        escape: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        null_values: str | Sequence[str] | None = None,
+        dtypes: Mapping[str | int, Any] | None = None,
+        invalid: str | None = None,
+        unique_by: Key | None = None,
+        worker_memory: int | str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.keep(locals())
+
+    engine_fields = keywords(__init__)
+
+    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+        return dict(engine.validate(**arguments, environment=environment).summary())
