@@ -1,0 +1,68 @@
+"""Arrow arrays as NumPy views, and back. `pyarrow.array` and `to_numpy` would import pandas."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...batch import Bytes, Ints, Spans
+
+Flags = NDArray[np.bool_]
+
+
+def _buffer(array: Any, index: int) -> Bytes:
+    return np.frombuffer(array.buffers()[index] or b"", np.uint8)
+
+
+def _bits(array: Any, index: int) -> Flags:
+    first, skip = divmod(array.offset, 8)
+    bits = np.unpackbits(_buffer(array, index)[first:], count=skip + len(array), bitorder="little")
+    return bits[skip:].view(np.bool_)
+
+
+def nulls_of(array: Any) -> Flags | None:
+    return ~_bits(array, 0) if array.null_count else None
+
+
+def value_dtype(kind: Any) -> np.dtype[Any]:
+    """A NumPy type that holds the bits of a fixed-width value."""
+    size = max(kind.bit_width // 8, 1)
+    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+
+
+def values_of(array: Any) -> NDArray[Any]:
+    """A fixed-width array's values, as `value_dtype`. Those of nulls are arbitrary."""
+    if pa.types.is_boolean(array.type):
+        return _bits(array, 1).view(np.uint8)
+    dtype = value_dtype(array.type)
+    return np.frombuffer(_buffer(array, 1), dtype, len(array), array.offset * dtype.itemsize)
+
+
+def offsets_of(array: Any) -> Ints:
+    if not len(array):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(_buffer(array, 1), np.int32, len(array) + 1, array.offset * 4).astype(np.int64)
+
+
+def spans_of(array: Any) -> Spans:
+    """A binary array's values. The buffer is not padded."""
+    offsets = offsets_of(array)
+    return Spans(_buffer(array, 2), offsets[:-1], offsets[1:])
+
+
+def offsets_for(sizes: NDArray[Any]) -> Ints:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def assemble(kind: Any, count: int, nulls: Flags | None, *buffers: NDArray[Any], children: Any = None) -> Any:
+    """An Arrow array over `buffers`, which are not copied. Booleans are given a byte each."""
+    if pa.types.is_boolean(kind):
+        buffers = (np.packbits(buffers[0], bitorder="little"),)
+    validity = (
+        pa.py_buffer(np.packbits(~nulls, bitorder="little")) if nulls is not None and nulls.any() else None
+    )
+    wrapped = [pa.py_buffer(buffer.view(np.uint8)) for buffer in buffers]
+    return pa.Array.from_buffers(kind, count, [validity, *wrapped], children=children)

@@ -1,0 +1,154 @@
+"""Columns of the bare schema as records, and back.
+
+A record is a head of fixed size, then its strings. The head has a null flag for each column and struct member,
+the fixed-width values, and the strings' sizes. A list is its length, and a string that holds its items as
+records. Equal rows give equal bytes, whatever file they came from, so records can be checksummed.
+
+Everything is done a column at a time. With no strings, the records are just a NumPy structured array.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...batch import PAD, Bytes, Ints, Spans, padded
+from ...native.span_kernels import take
+from .arrays import Flags, assemble, nulls_of, offsets_for, offsets_of, spans_of, value_dtype, values_of
+from .kernels import find_rows, spread
+
+_SIZE = np.dtype("<u4")
+
+
+def table_of(dtypes: Sequence[np.dtype[Any]], count: int) -> tuple[Spans, list[NDArray[Any]]]:
+    """Unfilled records of fixed size, and a writable view of each of their fields."""
+    width = sum(dtype.itemsize for dtype in dtypes)
+    data = padded(count * width)
+    offsets = _multiples(width, 1 << count.bit_length())
+    return Spans(data, offsets[:count], offsets[1 : count + 1]), _fields(data, dtypes, count)
+
+
+@functools.lru_cache(16)
+def _multiples(width: int, count: int) -> Ints:
+    return np.arange(count, dtype=np.int64) * width
+
+
+def _fields(data: Bytes, dtypes: Sequence[np.dtype[Any]], count: int) -> list[NDArray[Any]]:
+    *places, width = offsets_for(np.array([dtype.itemsize for dtype in dtypes])).tolist()
+    return [
+        np.ndarray(count, dtype, data[at:], 0, (width,)) for dtype, at in zip(dtypes, places, strict=True)
+    ]
+
+
+def interleave(columns: Sequence[Spans]) -> Spans:
+    """Row i is the values i of all the columns, end to end."""
+    if len(columns) == 1:
+        return columns[0]
+    offsets = offsets_for(functools.reduce(np.add, (column.ends - column.starts for column in columns)))
+    rows, cursors = padded(int(offsets[-1])), offsets[:-1].copy()
+    for column in columns:
+        spread(column, len(column), rows, cursors)
+    return Spans(rows, offsets[:-1], offsets[1:])
+
+
+def _gather(rows: Bytes, starts: Ints, ends: Ints) -> Bytes:
+    target = padded(int((ends - starts).sum()))
+    take(Spans(rows, starts, ends), _multiples(1, 1 << len(starts).bit_length()), len(starts), target)
+    return target
+
+
+def _unnested(kinds: Sequence[Any]) -> Iterator[Any]:
+    """The types, each struct followed by its members."""
+    for kind in kinds:
+        yield kind
+        if pa.types.is_struct(kind):
+            yield from _unnested([member.type for member in kind])
+
+
+def _unnested_arrays(arrays: Sequence[Any]) -> Iterator[Any]:
+    for array in arrays:
+        yield array
+        if pa.types.is_struct(array.type):
+            yield from _unnested_arrays(array.flatten())
+
+
+class RowCodec:
+    def __init__(self, fields: Sequence[Any]) -> None:
+        self._fields = list(fields)
+        kinds = list(_unnested([field.type for field in fields]))
+        self._items = {
+            n: RowCodec([kind.value_field]) for n, kind in enumerate(kinds) if pa.types.is_list(kind)
+        }
+        self._flag_bytes = -(-len(kinds) // 8)
+        self._strings = sum(pa.types.is_list(kind) or pa.types.is_binary(kind) for kind in kinds)
+        fixed = [kind for kind in kinds if not pa.types.is_struct(kind) and not pa.types.is_binary(kind)]
+        self._dtypes = [
+            *[np.dtype(np.uint8)] * self._flag_bytes,
+            *(_SIZE if pa.types.is_list(kind) else value_dtype(kind) for kind in fixed),
+            *[_SIZE] * self._strings,
+        ]
+        #: The size of a record with empty strings.
+        self.head = sum(dtype.itemsize for dtype in self._dtypes)
+
+    def encode(self, columns: Sequence[Any]) -> Spans:
+        heads, fields = table_of(self._dtypes, len(columns[0]))
+        flags, slots = fields[: self._flag_bytes], iter(fields[self._flag_bytes :])
+        for flag in flags:
+            flag[:] = 0
+        strings = []
+        for number, array in enumerate(_unnested_arrays(columns)):
+            nulls = nulls_of(array)
+            if nulls is not None:
+                flags[number // 8] |= nulls.view(np.uint8) << number % 8
+            if pa.types.is_binary(array.type):
+                strings.append(spans_of(array))
+            elif pa.types.is_list(array.type):
+                offsets = offsets_of(array)
+                items = self._items[number].encode([array.values[offsets[0] : offsets[-1]]])
+                bounds = np.append(0, items.ends)[offsets - offsets[0]]
+                next(slots)[:] = np.diff(offsets)
+                strings.append(Spans(items.data, bounds[:-1], bounds[1:]))
+            elif not pa.types.is_struct(array.type):
+                slot = next(slots)
+                slot[:] = values_of(array)
+                if nulls is not None:
+                    slot[nulls] = np.zeros((), slot.dtype)
+        for slot, string in zip(slots, strings, strict=True):
+            slot[:] = string.ends - string.starts
+        return interleave([heads, *strings])
+
+    def decode(self, rows: Bytes, count: int) -> list[Any]:
+        """The columns of the `count` records that padded `rows` starts with. They share no memory with it."""
+        heads, cursors = rows, np.empty(count if self._strings else 0, np.int64)
+        if self._strings:
+            find_rows(rows, count, self.head, self._strings, cursors)
+            heads = _gather(rows, cursors, cursors + self.head)
+            cursors += self.head
+        fields = _fields(heads, self._dtypes, count)
+        flags = [flag.copy() for flag in fields[: self._flag_bytes]]
+        slots, sizes = iter(fields[self._flag_bytes :]), iter(fields[len(fields) - self._strings :])
+        numbers = iter(range(8 * len(flags)))
+
+        def next_string() -> tuple[NDArray[Any], Bytes]:
+            size, starts = next(sizes), cursors.copy()
+            np.add(cursors, size, out=cursors)
+            return size, _gather(rows, starts, cursors)
+
+        def next_column(field: Any) -> Any:
+            number, kind = next(numbers), field.type
+            nulls: Flags | None = flags[number // 8] & (1 << number % 8) > 0 if field.nullable else None
+            if pa.types.is_struct(kind):
+                return assemble(kind, count, nulls, children=[next_column(member) for member in kind])
+            if pa.types.is_binary(kind):
+                size, data = next_string()
+                return assemble(kind, count, nulls, offsets_for(size).astype(np.int32), data[:-PAD])
+            if pa.types.is_list(kind):
+                offsets = offsets_for(next(slots))
+                items = self._items[number].decode(next_string()[1], int(offsets[-1]))
+                return assemble(kind, count, nulls, offsets.astype(np.int32), children=items)
+            return assemble(kind, count, nulls, next(slots).copy())
+
+        return [next_column(field) for field in self._fields]
