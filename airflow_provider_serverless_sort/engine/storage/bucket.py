@@ -1,0 +1,292 @@
+"""A bucket on S3, IBM COS or anything else that speaks their API."""
+
+import builtins
+import io
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import accumulate
+from typing import Any
+
+from ..errors import AccessDenied, NotFound, StorageError, StoreUnavailable, UsageError
+from .access import Access
+from .clients import new_client, sdk_module
+from .paths import Location, as_folder
+from .retries import Refused, with_retries
+from .store import MAX_PARTS, MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
+
+#: The most in one request, on both services.
+MAX_PUT = 5 * 2**30
+#: COS's limit. S3's is 48.8 TiB, which 9,000 parts of 5 GiB do not reach.
+MAX_OBJECT = {"cos": 10 * 10**12, "s3": 9_000 * MAX_PUT}
+MAX_KEY_BYTES = 1024
+#: Keys in one listing or deletion.
+PAGE = 1000
+
+_READS = ("get", "head", "list")
+#: Marks an object with the upload that made it.
+_TOKEN = "serverless-sort-upload"
+#: Small enough to stay in cache between the socket and the caller's buffer.
+_PIECE = MB // 2
+
+_Response = dict[str, Any]
+
+
+class BucketStore(Store):
+    remote = True
+    concurrency = 16
+
+    def __init__(self, location: Location, access: Access) -> None:
+        super().__init__()
+        self._bucket, self._root = location.bucket, location.root
+        self._exceptions = sdk_module(location, "exceptions")
+        self._client = with_retries(
+            "open", self._root, self._exceptions, lambda: new_client(location, access)
+        )
+        self.identity = f"{self._client.meta.endpoint_url.rstrip('/')}/{self._bucket}"
+        encryption = {
+            "ServerSideEncryption": access.encryption or (access.kms_key_id and "aws:kms"),
+            "SSEKMSKeyId": access.kms_key_id,
+        }
+        self._encryption = {name: value for name, value in encryption.items() if value}
+
+    def stat(self, path: str) -> Entry:
+        if path.endswith("/"):
+            raise NotFound(f"{path} is a folder, not a file.")
+        try:
+            head = self._call("read", path, "head_object", {"Key": self._key(path)})
+        except (AccessDenied, Refused):
+            self.read(path, 0, 1)  # The answer to a HEAD has no body, and so gives no reason.
+            raise
+        return Entry(path, head["ContentLength"], head["ETag"])
+
+    def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
+        start = self._key(as_folder(folder))
+        query = {"Prefix": start + prefix, "MaxKeys": PAGE} | ({} if recursive else {"Delimiter": "/"})
+        for page in self._pages(folder, "list_objects_v2", query, ["ContinuationToken"]):
+            for item in page.get("Contents", ()):
+                if not item["Key"].endswith("/"):  # Consoles mark a folder with such an object.
+                    yield Entry(self._root + item["Key"], item["Size"], item["ETag"])
+            for item in page.get("CommonPrefixes", ()):
+                yield Entry(self._root + item["Prefix"], 0, "")
+
+    def read(self, path: str, start: int = 0, end: int | None = None, version: str | None = None) -> bytes:
+        pieces: builtins.list[bytes] = []
+        self._download(path, start, end, version, lambda _, piece: pieces.append(piece), pieces.clear)
+        return b"".join(pieces)
+
+    def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
+        view = byte_view(buffer)
+
+        def place(offset: int, piece: bytes) -> None:
+            view[offset : offset + len(piece)] = piece
+
+        if self._download(path, start, start + len(view), version, place, lambda: None) < len(view):
+            raise changed(path)
+
+    def _download(
+        self,
+        path: str,
+        start: int,
+        end: int | None,
+        version: str | None,
+        take: Callable[[int, bytes], None],
+        restart: Callable[[], None],
+    ) -> int:
+        """Hand a range to `take` piece by piece, and return its length.
+
+        A broken download of a pinned version goes on where it stopped. Any other starts again, since the
+        object may have been replaced meanwhile.
+        """
+        got = 0
+
+        def request() -> None:
+            nonlocal got
+            query = {"Key": self._key(path)}
+            if version:
+                query["IfMatch"] = version
+            else:
+                got = 0
+                restart()
+            if end is not None and start + got >= end:
+                return
+            if start + got or end is not None:
+                query["Range"] = f"bytes={start + got}-{'' if end is None else end - 1}"
+            response = self._send("get_object", query)
+            with closing(response["Body"]) as body:
+                if "Range" in query and response["ContentLength"] and "ContentRange" not in response:
+                    raise StorageError(f"The store that holds {path} does not serve byte ranges.")
+                while piece := body.read(_PIECE):
+                    take(got, piece)
+                    got += len(piece)
+                    self.count(False, len(piece), requests=0)
+
+        try:
+            with_retries("read", path, self._exceptions, request)
+        except NotFound as error:
+            raise changed(path) if version else error from None
+        except Refused as error:
+            if error.code != "InvalidRange":
+                raise
+        return got
+
+    def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+        body = _Body(byte_views(data))
+        if len(body) <= MAX_PUT:
+            self._call("write", path, "put_object", {"Key": self._key(path), **self._encryption}, body)
+            return
+        upload = self.start_upload(path, os.urandom(8).hex(), len(body))
+        try:
+            for number, offset in enumerate(range(0, len(body), MAX_PUT), 1):
+                self.write_part(upload, number, offset, body.take(MAX_PUT))
+            self.finish_upload(upload, len(body))
+        except BaseException:
+            self.abort_upload(upload)
+            raise
+
+    def delete(self, paths: Iterable[str]) -> None:
+        keys = [self._key(path) for path in paths]
+        self.each(self._delete_batch, [keys[first : first + PAGE] for first in range(0, len(keys), PAGE)])
+
+    def _delete_batch(self, keys: builtins.list[str]) -> None:
+        def request() -> None:
+            batch = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+            errors = self._send("delete_objects", {"Delete": batch}).get("Errors", ())
+            # The request succeeds even when some of its keys fail.
+            if failed := [error for error in errors if error["Code"] != "NoSuchKey"]:
+                keys[:] = [error["Key"] for error in failed]
+                status = {"HTTPStatusCode": 403 if failed[0]["Code"] == "AccessDenied" else 400}
+                raise self._exceptions.ClientError({"Error": failed[0], "ResponseMetadata": status}, "Delete")
+
+        with_retries("delete", self._root + keys[0], self._exceptions, request)
+
+    def delete_tree(self, folder: str) -> None:
+        self.delete(entry.path for entry in self.scan(folder, recursive=True))
+
+    def check_output(self, path: str) -> None:
+        if len(self._key(path).encode()) > MAX_KEY_BYTES:
+            raise UsageError(
+                f"The key of {path} is longer than the {MAX_KEY_BYTES:,} bytes that stores allow."
+            )
+
+    def start_upload(
+        self, path: str, token: str, size: int | None = None, *, private: bool = False
+    ) -> Upload:
+        if (size or 0) > (limit := MAX_OBJECT[path.partition(":")[0]]):
+            raise UsageError(f"{path} would be larger than {limit / 1e12:.0f} TB. Write a folder of parts.")
+        query = {"Key": self._key(path), "Metadata": {_TOKEN: token}, **self._encryption}
+        return Upload(path, token, self._call("write", path, "create_multipart_upload", query)["UploadId"])
+
+    def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
+        if number > MAX_PARTS:
+            raise UsageError(f"{upload.path} needs over {MAX_PARTS:,} upload parts. Write a folder of parts.")
+        query = self._naming(upload) | {"PartNumber": number}
+        self._call("write", upload.path, "upload_part", query, _Body(byte_views(data)))
+
+    def finish_upload(self, upload: Upload, size: int) -> None:
+        if not size:
+            self.write_part(upload, 1, 0, b"")
+        try:
+            with_retries("write", upload.path, self._exceptions, lambda: self._complete(upload, size))
+        except NotFound:
+            # An earlier request may have worked, with only its answer lost.
+            with suppress(NotFound):
+                head = self._call("write", upload.path, "head_object", {"Key": self._key(upload.path)})
+                if upload.token in head["Metadata"].values():
+                    return
+            raise
+
+    def _complete(self, upload: Upload, size: int) -> None:
+        query = self._naming(upload) | {"MaxParts": PAGE}
+        pages = self._pages(upload.path, "list_parts", query, ["PartNumberMarker"])
+        parts = [part for page in pages for part in page.get("Parts", ())]
+        if (written := sum(part["Size"] for part in parts)) != size:
+            raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
+        chosen = {"Parts": [{"PartNumber": part["PartNumber"], "ETag": part["ETag"]} for part in parts]}
+        try:
+            self._send("complete_multipart_upload", self._naming(upload) | {"MultipartUpload": chosen})
+        except self._exceptions.ClientError as error:
+            # A backup has sent a part again since the listing, and encryption gave it another ETag.
+            if error.response["Error"].get("Code") == "InvalidPart":
+                raise StoreUnavailable(f"The parts of {upload.path} kept changing.") from None
+            raise
+
+    def abort_upload(self, upload: Upload) -> None:
+        ids = [upload.id]
+        if not upload.id:
+            key = self._key(upload.path)
+            markers = ["KeyMarker", "UploadIdMarker"]
+            pages = self._pages(upload.path, "list_multipart_uploads", {"Prefix": key}, markers)
+            ids = [
+                item["UploadId"] for page in pages for item in page.get("Uploads", ()) if item["Key"] == key
+            ]
+        for upload_id in ids:
+            with suppress(NotFound):
+                query = self._naming(upload) | {"UploadId": upload_id}
+                self._call("abort the upload of", upload.path, "abort_multipart_upload", query)
+
+    def _key(self, path: str) -> str:
+        if not path.startswith(self._root):
+            raise ValueError(f"{path} is not in {self._root}")
+        return path[len(self._root) :]
+
+    def _naming(self, upload: Upload) -> dict[str, Any]:
+        return {"Key": self._key(upload.path), "UploadId": upload.id}
+
+    def _pages(
+        self, path: str, operation: str, query: dict[str, Any], markers: Sequence[str]
+    ) -> Iterator[_Response]:
+        """Each page of a listing. The SDK's paginators could not go on after a failed page."""
+        while True:
+            page = self._call("list", path, operation, query)
+            yield page
+            if not page.get("IsTruncated"):
+                return
+            query = query | {marker: page[f"Next{marker}"] for marker in markers}
+
+    def _call(
+        self, verb: str, path: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
+    ) -> _Response:
+        return with_retries(verb, path, self._exceptions, lambda: self._send(operation, query, body))
+
+    def _send(self, operation: str, query: dict[str, Any], body: "_Body | None" = None) -> _Response:
+        self.count(not operation.startswith(_READS), len(body or ()))
+        if body is not None:
+            body.seek(0)
+            query = query | {"Body": body, "ContentLength": len(body)}
+        response: _Response = getattr(self._client, operation)(Bucket=self._bucket, **query)
+        return response
+
+
+class _Body:
+    """Buffers as the file that the SDK sends. It lends slices, so the socket reads the caller's memory."""
+
+    def __init__(self, views: list[memoryview]) -> None:
+        self._views = views
+        self._starts = [0, *accumulate(map(len, views))]
+        self._position = 0
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self))[whence]
+        return self._position
+
+    def take(self, size: int) -> list[memoryview]:
+        """The next `size` bytes, or as many as are left."""
+        taken, end = [], min(self._position + size, len(self))
+        while self._position < end:
+            index = bisect_right(self._starts, self._position) - 1
+            start = self._starts[index]
+            taken.append(self._views[index][self._position - start : end - start])
+            self._position += len(taken[-1])
+        return taken
+
+    def read(self, size: int = -1) -> bytes | memoryview:
+        taken = self.take(size if size >= 0 else len(self))
+        return taken[0] if len(taken) == 1 else b"".join(taken)
