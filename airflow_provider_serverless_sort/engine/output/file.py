@@ -1,0 +1,175 @@
+"""One output file that many tasks write at once.
+
+On disk, each task writes its span into a hidden file. On an object store, the file is cut into equal cells,
+each one part of an upload, whatever the spans are. A task uploads the cells that it covers and leaves its
+edges in scratch, to be joined at the end. A backup writes the same bytes to the same places.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+from ..errors import Cancelled, StorageError, UsageError
+from ..execution import Context, Phase
+from ..storage import Store, Upload, basename, join, open_store
+from ..storage.store import MB, byte_view
+from ..storage.uploads import UploadLog
+from .streams import Piece, Staged
+from .writer import MIN_CELL, Writer
+
+if TYPE_CHECKING:
+    from ..execution import Job
+
+_MAX_CELLS = 9000
+#: What one task joins. Up to this much, the coordinator is done sooner than a task could start.
+_JOIN_BYTES = 64 * MB
+
+
+@dataclass(frozen=True, slots=True)
+class SharedFile:
+    upload: Upload
+    size: int
+    cell: int
+    #: The scratch folder for edges, each named by its offset.
+    edges: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Cell:
+    offset: int
+    sources: list[Piece | bytes]
+
+
+def check_file(job: Job, path: str) -> None:
+    """Refuse, before any work is done, a file that plainly cannot be written."""
+    output_store(job, path).check_output(path)
+
+
+def output_store(job: Job, path: str) -> Store:
+    return open_store(path, job.environment.output_access)
+
+
+def begin_file(job: Job, path: str, size: int) -> SharedFile:
+    """Start a file of `size` bytes for `SpanWriter`s. On disk, a lack of space shows here."""
+    check_file(job, path)
+    upload = UploadLog(job.store, job.folder).start(output_store(job, path), path, exclusive=False, size=size)
+    cell = max(MIN_CELL, -(-size // _MAX_CELLS))
+    return SharedFile(upload, size, cell, join(job.folder, f"edges-{upload.token}"))
+
+
+class SpanWriter(Writer):
+    """Writes exactly the bytes `[start:end]` of a shared file."""
+
+    def __init__(self, context: Context, shared: SharedFile, start: int, end: int) -> None:
+        super().__init__(context.output_store(shared.upload.path), start, context.memory)
+        if not 0 <= start <= end <= shared.size:
+            raise ValueError(f"The span {start}:{end} is not inside a file of {shared.size} bytes.")
+        if self._store.remote and 4 * shared.cell > max(context.memory, 4 * MIN_CELL):
+            raise UsageError(
+                f"One file of {shared.size:,} bytes needs worker_memory={4 * shared.cell // MB + 1} or more. "
+                "Raise it, or write a folder of parts."
+            )
+        self._scratch, self._shared, self._size = context.store, shared, end - start
+
+    def write(self, buffer: Any) -> int:
+        if self.tell() + len(byte_view(buffer)) > self._size:
+            raise ValueError(f"Writing past the end of a span of {self._size} bytes.")
+        return super().write(buffer)
+
+    def _request_size(self, offset: int) -> int:
+        return self._shared.cell - offset % self._shared.cell
+
+    def _request(self, offset: int, data: memoryview, last: bool) -> Callable[[], None]:
+        shared = self._shared
+        index, inside = divmod(offset, shared.cell)
+        if self._store.remote and (inside or len(data) < min(shared.cell, shared.size - offset)):
+            return partial(self._scratch.write, join(shared.edges, str(offset)), data)
+        return partial(self._store.write_part, shared.upload, index + 1, offset, data)
+
+    def _finish(self) -> None:
+        if self.tell() != self._size:
+            raise ValueError(f"Only {self.tell()} bytes were written to a span of {self._size}.")
+
+
+def finish_file(job: Job, shared: SharedFile) -> None:
+    """Commit the file, once every span is written."""
+    edges = job.store.list(shared.edges) if shared.upload.id else []
+    _commit(job, shared, sorted((int(basename(edge.path)), Piece(edge.path, 0, edge.size)) for edge in edges))
+
+
+def join_pieces(job: Job, path: str, pieces: Sequence[Piece | bytes]) -> int:
+    """Commit one file that holds these pieces in order, and return its size."""
+    *offsets, size = accumulate(map(_size, pieces), initial=0)
+    _commit(job, begin_file(job, path, size), zip(offsets, pieces, strict=True))
+    return size
+
+
+def commit_file(job: Job, staged: Staged) -> None:
+    """Commit a file that one `PartWriter` wrote."""
+    check_not_cancelled(job)
+    output_store(job, staged.path).finish_upload(staged.upload, staged.size)
+
+
+def check_not_cancelled(job: Job) -> None:
+    if job.environment.cancel.is_set():
+        raise Cancelled("The run was cancelled before its output was committed.")
+
+
+def _commit(job: Job, shared: SharedFile, placed: Iterable[tuple[int, Piece | bytes]]) -> None:
+    store, cells = output_store(job, shared.upload.path), _cut_into_cells(placed, shared.cell)
+    step = max(1, _JOIN_BYTES // shared.cell)
+    groups = [cells[first : first + step] for first in range(0, len(cells), step)]
+    if store.remote and len(groups) > 1:
+        job.run(Phase("join", join_task, shared, groups, speculative=True))
+    else:
+        for group in groups:
+            check_not_cancelled(job)
+            store.each(partial(_write_cell, job.store, store, shared), group)
+    commit_file(job, Staged(shared.upload, shared.size))
+
+
+def join_task(context: Context, shared: SharedFile, cells: list[_Cell]) -> None:
+    store = context.output_store(shared.upload.path)
+    lanes = max(1, context.memory // 4 // shared.cell)
+    for first in range(0, len(cells), lanes):
+        context.progress(first / len(cells))
+        store.each(partial(_write_cell, context.store, store, shared), cells[first : first + lanes])
+
+
+def _size(source: Piece | bytes) -> int:
+    return source.size if isinstance(source, Piece) else len(source)
+
+
+def _cut_into_cells(placed: Iterable[tuple[int, Piece | bytes]], cell: int) -> list[_Cell]:
+    """Sources at rising offsets, cut wherever they cross from one cell into the next."""
+    cells: dict[int, list[Piece | bytes]] = defaultdict(list)
+    for offset, source in placed:
+        done = 0
+        while done < _size(source):
+            index, inside = divmod(offset + done, cell)
+            size = min(cell - inside, _size(source) - done)
+            if isinstance(source, Piece):
+                cells[index].append(Piece(source.path, source.start + done, size))
+            else:
+                cells[index].append(source[done : done + size])
+            done += size
+    return [_Cell(index * cell, sources) for index, sources in cells.items()]
+
+
+def _write_cell(scratch: Store, store: Store, shared: SharedFile, cell: _Cell) -> None:
+    def fetch(source: Piece | bytes) -> bytes:
+        if isinstance(source, Piece):
+            return scratch.read(source.path, source.start, source.start + source.size)
+        return source
+
+    data = scratch.each(fetch, cell.sources)
+    if (got := sum(map(len, data))) != (wanted := min(shared.cell, shared.size - cell.offset)):
+        raise StorageError(
+            f"Scratch holds only {got:,} of {wanted:,} bytes for a part of {shared.upload.path}."
+        )
+    store.write_part(shared.upload, cell.offset // shared.cell + 1, cell.offset, data)

@@ -1,0 +1,117 @@
+"""A file-like object that cuts what it is given into requests."""
+
+import io
+import mmap
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import TracebackType
+from typing import Any
+
+from ..storage.store import MB, Store, byte_view
+
+#: The smallest part that we upload. The services' own limit is 5 MB.
+MIN_CELL = 8 * MB
+
+#: On disk, smaller writes are gathered up to this size, and larger ones go straight from the caller's buffer.
+_GATHER = MB // 4
+_MAX_UPLOADS = 4
+#: The uploads under way may hold this share of a worker's memory.
+_MEMORY_SHARE = 1 / 8
+
+
+class Writer(io.RawIOBase):
+    """Use it in a `with` block, which finishes the writing, or undoes it after an exception.
+
+    A buffer may be reused as soon as `write` returns. Uploads go on in threads while the caller works, and
+    `write` blocks while too many are under way.
+    """
+
+    def __init__(self, store: Store, start: int, memory: int) -> None:
+        self._store, self._memory = store, memory
+        self._start = self._sent = start
+        self._buffer = memoryview(b"")
+        self._filled = 0
+        self._uploads: deque[tuple[Future[None], memoryview]] = deque()
+        self._threads = ThreadPoolExecutor(_MAX_UPLOADS, "upload")
+
+    @abstractmethod
+    def _request_size(self, offset: int) -> int:
+        """How many bytes an object store's request that starts at `offset` must hold, unless it is the last."""
+
+    @abstractmethod
+    def _request(self, offset: int, data: memoryview, last: bool) -> Callable[[], None]:
+        """What stores `data`, to be run in any thread."""
+
+    def _finish(self) -> None:
+        """Called once everything is stored."""
+
+    def _undo(self) -> None:
+        """Called after a failure, once no request is under way."""
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        """The number of bytes written so far."""
+        return self._sent + self._filled - self._start
+
+    def write(self, buffer: Any) -> int:
+        if self.closed:
+            raise ValueError("write to a closed file")
+        view = byte_view(buffer)
+        size = len(view)
+        if size >= _GATHER and not self._store.remote:
+            self._send_buffer()
+            self._request(self._sent, view, False)()
+            self._sent += size
+            return size
+        while view:
+            wanted = self._request_size(self._sent) if self._store.remote else _GATHER
+            if len(self._buffer) < wanted:
+                # Unlike a bytearray's, these pages cost nothing until they are written.
+                self._buffer = memoryview(mmap.mmap(-1, max(wanted, MIN_CELL), mmap.MAP_PRIVATE))
+            taken = min(len(view), wanted - self._filled)
+            self._buffer[self._filled : self._filled + taken] = view[:taken]
+            self._filled += taken
+            view = view[taken:]
+            if self._filled == wanted:
+                self._send_buffer()
+        return size
+
+    def _send_buffer(self, last: bool = False) -> None:
+        if not self._filled:
+            return
+        request = self._request(self._sent, self._buffer[: self._filled], last)
+        self._sent, self._filled = self._sent + self._filled, 0
+        if last or not self._store.remote:
+            request()
+            return
+        self._uploads.append((self._threads.submit(request), self._buffer))
+        allowed = min(_MAX_UPLOADS, max(1, self._memory * _MEMORY_SHARE // len(self._buffer)))
+        self._buffer = memoryview(b"")
+        while self._uploads and (len(self._uploads) > allowed or self._uploads[0][0].done()):
+            upload, self._buffer = self._uploads.popleft()
+            upload.result()
+            if len(self._uploads) <= allowed:
+                break
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        finished = False
+        try:
+            if kind is None:
+                self._send_buffer(last=True)
+                for upload, _ in self._uploads:
+                    upload.result()
+                self._finish()
+                finished = True
+        finally:
+            self._threads.shutdown(cancel_futures=True)
+            self._uploads.clear()
+            self._buffer = memoryview(b"")
+            self.close()
+            if not finished:
+                self._undo()
