@@ -23,7 +23,7 @@ class AirflowHome:
         self.dags = folder / "dags"
         self.database = folder / "airflow.db"
         self.dags.mkdir(parents=True, exist_ok=True)
-        #: The variables of every Airflow process in this home. The caller's own Airflow settings are left out.
+        #: For every Airflow process in this home. The caller's own Airflow settings are left out.
         self.variables = {
             name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")
         } | {

@@ -9,7 +9,7 @@ from ..engine.errors import SortError
 
 
 def settings_of(connection: Connection) -> dict[str, Any]:
-    """A connection's extras, without the fields that its form left blank. Its secrets are masked from here on."""
+    """A connection's extras, less the fields left blank. Its secrets are masked from here on."""
     settings = {name: value for name, value in connection.extra_dejson.items() if value not in (None, "", {})}
     mask_secret(settings)
     if connection.password:

@@ -17,6 +17,6 @@ def access_for(conn_id: str | None) -> Access:
     connection = BaseHook.get_connection(conn_id)
     if connection.conn_type not in _READERS:
         raise UsageError(
-            f'Connection "{conn_id}" is of type {connection.conn_type}. Storage needs {" or ".join(_READERS)}.'
+            f'Connection "{conn_id}" is of type {connection.conn_type}. Use {" or ".join(_READERS)}.'
         )
     return _READERS[connection.conn_type](connection)

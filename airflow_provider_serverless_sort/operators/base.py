@@ -24,6 +24,9 @@ Paths: TypeAlias = Path | Sequence[Path]
 #: A column's name or position, or several of them.
 Key: TypeAlias = str | int | Sequence[str | int]
 
+#: The optional numbers that trigger forms are apt to leave empty.
+_NUMBERS = ("num_mappers", "num_reducers", "num_workers", "max_workers", "worker_memory", "part_size")
+
 
 def keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
     """The names of a constructor's keyword-only arguments."""
@@ -76,7 +79,7 @@ class EngineOperator(BaseOperator):
         ) as environment:
             self._cancel = environment.cancel
             try:
-                summary = self.run(self._arguments(), environment)
+                summary = self.run(self._arguments(environment), environment)
             finally:
                 self._cancel = None
         if self.transfer:
@@ -90,10 +93,16 @@ class EngineOperator(BaseOperator):
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         return operator_lineage(self.transfer)
 
-    def _arguments(self) -> dict[str, Any]:
-        arguments = {name: getattr(self, name) for name in self.engine_fields}
-        if "job_id" in arguments:
-            arguments["job_id"] = arguments["job_id"] or task_job_id()
+    def _arguments(self, environment: Environment) -> dict[str, Any]:
+        config = environment.lithops_config
+        backend = config.get(config["lithops"]["backend"], {}) if config else {}
+        defaults = {"job_id": task_job_id(), "worker_memory": backend.get("runtime_memory")}
+        arguments = {}
+        for name in self.engine_fields:
+            value = getattr(self, name)
+            # A template renders a param that was left empty as one of these strings.
+            blank = name in _NUMBERS and isinstance(value, str) and value in ("", "None")
+            arguments[name] = defaults.get(name) if value is None or blank else value
         return {name: value for name, value in arguments.items() if value is not None}
 
 

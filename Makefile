@@ -1,0 +1,48 @@
+# Every target sets up what it needs in .venv, with nothing but Python and make installed.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.txt
+PACKAGE := airflow_provider_serverless_sort
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo ui test lint bench requirements
+
+## Generate, profile, sort and validate 100 MB in a throw-away Airflow.
+demo: .venv/package.stamp
+	@$(BIN)/python -m $(PACKAGE).demo run dags/terasort.py --report build/terasort.html
+
+## Start Airflow on 127.0.0.1 with the example DAGs.
+ui: .venv/package.stamp
+	@$(BIN)/python -m $(PACKAGE).demo ui dags --port $(or $(PORT),8080)
+
+test: .venv/dev.stamp
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+## Time the workloads beside DuckDB and Polars.
+bench: .venv/bench.stamp
+	$(BIN)/python -m tests.benchmarks.bench $(ARGS)
+
+## Pin the versions that the targets above install. ARGS=--upgrade moves them on.
+requirements: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev --group bench \
+		--no-annotate --custom-compile-command "make requirements" --output-file requirements.txt $(ARGS) pyproject.toml
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/package.stamp: pyproject.toml requirements.txt | $(BIN)/uv
+	@echo "Installing into .venv"
+	@$(INSTALL) --editable ".[metabolomics]"
+	@$(BIN)/python -m compileall -q $(PACKAGE)
+	@touch $@
+
+.venv/dev.stamp .venv/bench.stamp: .venv/%.stamp: .venv/package.stamp
+	@$(INSTALL) --group $*
+	@touch $@

@@ -1,0 +1,126 @@
+"""What a sort's report shows, as plain figures and names that can be kept in XCom."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from ..engine.errors import SortError
+
+if TYPE_CHECKING:
+    from ..engine.sorting.result import SortResult
+
+XCOM_KEY = "report"
+_VERSION = 1
+_MOST_INPUTS = 5
+
+
+class Bar(msgspec.Struct, frozen=True, array_like=True):
+    """One attempt. Times are seconds since the job began."""
+
+    phase: str
+    task: int
+    backup: bool
+    outcome: str
+    launched: float
+    started: float
+    waited: float
+    ended: float
+    requests: int
+
+
+class RunReport(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = _VERSION
+    #: The first few.
+    inputs: list[str]
+    files: int
+    output: str
+    key_readings: list[str]
+    rows: int
+    invalid_rows: int
+    bytes: int
+    seconds: float
+    backend: str
+    mappers: int
+    reducers: int
+    speculated: int
+    retried: int
+    reused: int
+    bars: list[Bar]
+    segment_bytes: list[int]
+    worker_memory: int
+    worker_seconds: float
+    requests: int
+    cost: float
+    optimal_p: int
+    curve: list[tuple[int, float]]
+    predicted_seconds: float
+    predicted_requests: int
+    predicted_cost: float
+    #: The resource that the model expects to limit each phase.
+    bounds: dict[str, str]
+    #: Where the model's figures came from.
+    profile: str
+
+    def to_json(self) -> Any:
+        return msgspec.json.decode(msgspec.json.encode(self))
+
+    @classmethod
+    def from_json(cls, value: Any) -> Self:
+        try:
+            report = msgspec.convert(value, cls)
+        except msgspec.ValidationError:
+            report = None
+        if report is None or report.version != _VERSION:
+            raise SortError("This is not a sort report, or another version of the provider wrote it.")
+        return report
+
+
+def describe(result: SortResult) -> RunReport:
+    record, forecast = result.record, result.forecast
+    bars = []
+    for attempt in record.attempts:
+        started = attempt.ended if attempt.started is None else attempt.started
+        times = (round(time, 3) for time in (attempt.launched, started, attempt.waited, attempt.ended))
+        launched, started, waited, ended = times
+        what = (attempt.phase, attempt.task, attempt.backup, attempt.outcome)
+        bars.append(Bar(*what, launched, started, waited, ended, attempt.requests))
+    # Requests are counted as one figure, so they are priced in the model's mix of reads and writes.
+    writes = record.requests * sum(phase.writes for phase in forecast.phases) / max(forecast.requests, 1)
+    return RunReport(
+        inputs=[_printable(entry.path) for entry in result.inputs[:_MOST_INPUTS]],
+        files=len(result.inputs),
+        output=_printable(result.output_path),
+        key_readings=[_printable(reading) for reading in result.key_readings],
+        rows=result.rows,
+        invalid_rows=result.invalid_rows,
+        bytes=result.bytes,
+        seconds=result.seconds,
+        backend=record.backend,
+        mappers=result.mappers,
+        reducers=result.reducers,
+        speculated=record.speculated,
+        retried=record.retried,
+        reused=record.reused,
+        bars=bars,
+        segment_bytes=list(result.segment_bytes),
+        worker_memory=result.worker_memory,
+        worker_seconds=record.worker_seconds,
+        requests=record.requests,
+        cost=forecast.prices.cost(
+            record.worker_seconds, result.worker_memory, record.requests - writes, writes
+        ),
+        optimal_p=forecast.optimal_p,
+        curve=[(p, round(seconds, 3)) for p, seconds in forecast.curve],
+        predicted_seconds=forecast.seconds,
+        predicted_requests=forecast.requests,
+        predicted_cost=forecast.cost,
+        bounds={phase.name: phase.bound for phase in forecast.phases},
+        profile=_printable(forecast.source),
+    )
+
+
+def _printable(text: str) -> str:
+    """A file or column name may hold bytes that are not UTF-8, and JSON may not."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", r"\0")

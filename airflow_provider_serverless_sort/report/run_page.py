@@ -1,0 +1,83 @@
+"""A finished sort as one HTML page."""
+
+from markupsafe import Markup
+
+from .charts import model_curve, segment_sizes, timeline
+from .page import facts, page, paragraph, picture, section, table
+from .run import RunReport
+from .units import counted, dollars, duration, size
+
+
+def run_page(report: RunReport) -> str:
+    return page(
+        f"Sorted {counted(report.rows, 'row')} in {duration(report.seconds)}",
+        facts(_headlines(report)),
+        table((), _subject(report)),
+        *_timeline(report),
+        *_segments(report),
+        _model(report),
+    )
+
+
+def _headlines(report: RunReport) -> dict[str, str]:
+    return {
+        "Output": size(report.bytes),
+        "Mappers": f"{report.mappers:,}",
+        "Reducers": f"{report.reducers:,}",
+        "Backups": f"{report.speculated:,}",
+        "Retries": f"{report.retried:,}",
+        "Requests": f"{report.requests:,}",
+        "Estimated cost": dollars(report.cost),
+    }
+
+
+def _subject(report: RunReport) -> list[tuple[str, str]]:
+    unnamed = report.files - len(report.inputs)
+    where = "In the calling process" if report.backend == "inline" else f"Lithops, {report.backend} back end"
+    rows = [
+        ("Input", ", ".join(report.inputs) + (f" and {unnamed:,} more" if unnamed else "")),
+        ("Output", report.output),
+        *(("Key", reading) for reading in report.key_readings),
+        ("Workers", f"{where}, {report.worker_memory:,} MB each"),
+    ]
+    if report.invalid_rows:
+        rows.append(("Invalid", f"{counted(report.invalid_rows, 'row')}, sorted last"))
+    if report.reused:
+        rows.append(("Resumed", f"{counted(report.reused, 'result')} kept from an earlier try"))
+    return rows
+
+
+def _timeline(report: RunReport) -> list[Markup]:
+    if not report.bars:
+        return []
+    note = "Each bar is one attempt at a task."
+    if backups := [bar for bar in report.bars if bar.backup]:
+        won = sum(bar.outcome == "done" for bar in backups)
+        note += f" Slow tasks got {counted(len(backups), 'backup')}, of which {won:,} finished first."
+    return [section("Timeline", paragraph(note), picture(timeline(report.bars), "Timeline of attempts"))]
+
+
+def _segments(report: RunReport) -> list[Markup]:
+    sizes = report.segment_bytes
+    if len(sizes) < 2 or not any(sizes):
+        return []
+    mean = sum(sizes) / len(sizes)
+    note = f"The largest is {max(sizes) / mean:.2f} times the mean of {size(mean)}."
+    return [section("Part sizes", paragraph(note), picture(segment_sizes(sizes), "Bytes for each reducer"))]
+
+
+def _model(report: RunReport) -> Markup:
+    source = "built-in figures" if report.profile == "built-in" else f"the profile {report.profile}"
+    bounds = "".join(f" {phase.capitalize()} is bound by {bound}." for phase, bound in report.bounds.items())
+    comparison = [
+        ("Time", duration(report.predicted_seconds), duration(report.seconds)),
+        ("Requests", f"{report.predicted_requests:,}", f"{report.requests:,}"),
+        ("Cost", dollars(report.predicted_cost), dollars(report.cost)),
+        ("Worker time", "", duration(report.worker_seconds)),
+    ]
+    return section(
+        "Model",
+        paragraph(f"Predicted from {source}.{bounds}"),
+        *([picture(model_curve(report), "Predicted seconds by number of workers")] if report.curve else []),
+        table(("", "Predicted", "This run"), comparison),
+    )

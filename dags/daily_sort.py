@@ -1,0 +1,33 @@
+"""Each night, sort yesterday's orders by customer and time. The result is an asset that starts a consumer."""
+
+import os
+from datetime import timedelta
+
+from airflow.sdk import DAG, Asset, task
+
+from airflow_provider_serverless_sort.operators import ServerlessSortOperator
+
+BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
+SORTED_ORDERS = Asset("sorted_orders")
+
+with DAG("daily_sort", doc_md=__doc__, schedule="@daily", tags=["serverless-sort"]):
+    ServerlessSortOperator(
+        task_id="sort",
+        input_path=BASE + "/orders/{{ macros.ds_add(ds, -1) }}/",
+        output_path=BASE + "/sorted_orders/{{ macros.ds_add(ds, -1) }}.csv",
+        key=["customer", "ordered_at"],
+        on_empty="skip",
+        outlets=[SORTED_ORDERS],
+        retries=2,
+        execution_timeout=timedelta(hours=1),
+    )
+
+with DAG("daily_sort_consumer", doc_md=__doc__, schedule=[SORTED_ORDERS], tags=["serverless-sort"]):
+
+    @task(inlets=[SORTED_ORDERS])
+    def use_sorted_orders(inlet_events=None):
+        """Each event says where the result is and how large."""
+        latest = inlet_events[SORTED_ORDERS][-1].extra
+        return f"{latest['rows']} orders, {latest['bytes']} bytes, in {latest['output_path']}"
+
+    use_sorted_orders()
