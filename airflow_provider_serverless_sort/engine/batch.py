@@ -70,12 +70,14 @@ class Batch:
 
     Keys order as their bytes do, and no key is a prefix of another. For `unique_by`, a key ends in four
     more bytes (little-endian) that give the length of its leading columns. Record i is at input position
-    `base + records.starts[i]`: positions rise through the input, and break ties between equal keys.
+    `base + records.starts[i]`, or `base + i` if `numbered`. Positions rise through the input, and break ties
+    between equal keys.
     """
 
     keys: Spans
     records: Spans
     base: int
+    numbered: bool = False
 
     def __len__(self) -> int:
         return len(self.records)

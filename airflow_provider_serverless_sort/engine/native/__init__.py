@@ -1,0 +1,16 @@
+"""Hot loops: written in Python, compiled once by Numba, and loaded without it.
+
+Importing Numba and loading its own cache costs each process half a second, which is more than a small sort
+takes. So each `*kernels.py` module is compiled to a plain object file, which llvmlite loads in milliseconds.
+The wheel carries these objects for the platform that built it; elsewhere they are built on first use.
+
+A `@kernel` is called like any function, returns an int, and runs without the GIL. Its arguments are ints,
+`Bytes`, `Ints`, and dataclasses or named tuples of those. Inside, an array is a bare pointer: it can be
+indexed, but has no length and no bounds checks. Kernels cannot allocate or raise. They may call
+functions marked `@helper` or `@inlined`, and those in `primitives`.
+"""
+
+from .calling import helper, inlined, kernel
+from .objects import adopt, export
+
+__all__ = ["adopt", "export", "helper", "inlined", "kernel"]

@@ -1,0 +1,5 @@
+"""Compile every kernel ahead of its first use."""
+
+from . import export
+
+export()

@@ -1,0 +1,131 @@
+"""Where the key space is cut, and choosing that from a sample."""
+
+import bisect
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..batch import PAD, Batch, Ints, Spans, padded
+from ..native.span_kernels import take
+from .geometry import ORDER_BYTES
+from .ordering import leading_columns, stable_order
+from .partition_kernels import Search, boundary_words, find_windows
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    """Rising (key, input position) pairs. A record at or after boundary i is in window i + 1 or later.
+
+    The position lets one heavy key span windows. Segment s is windows `segments[s]` up to `segments[s + 1]`.
+    """
+
+    keys: tuple[bytes, ...]
+    positions: tuple[int, ...]
+    segments: tuple[int, ...]
+
+    @classmethod
+    def at(cls, keys: Sequence[bytes]) -> "Boundaries":
+        """One window for each segment, cut at exactly these keys."""
+        return cls(tuple(keys), (0,) * len(keys), tuple(range(len(keys) + 2)))
+
+    @property
+    def windows(self) -> int:
+        return len(self.keys) + 1
+
+
+class WindowFinder:
+    def __init__(self, boundaries: Boundaries) -> None:
+        keys, size = Spans.of(boundaries.keys), len(boundaries.keys)
+        slots = 1 << size.bit_length()
+        words = np.full(slots, np.iinfo(np.int64).max)
+        shared = boundary_words(keys, size, words) if size else 0
+        tie_ends = np.searchsorted(words[:size], words[:size], "right")
+        self._search = Search(
+            keys, np.array(boundaries.positions, np.int64), size, shared, words, slots, tie_ends
+        )
+        self._windows = np.empty(0, np.int64)
+
+    def windows_of(self, batch: Batch) -> Ints:
+        """Each record's window. Valid until the next call."""
+        if len(self._windows) < len(batch):
+            self._windows = np.empty(len(batch), np.int64)
+        find_windows(batch, len(batch), self._search, self._windows)
+        return self._windows[: len(batch)]
+
+
+class Sample:
+    """Keys drawn from the input, in input order, each with the number of records that it stands for."""
+
+    def __init__(self) -> None:
+        self._keys: list[bytes] = []
+        self._columns: list[list[np.ndarray]] = [[np.empty(0, np.int64)] for _ in range(4)]
+
+    def add(self, batch: Batch, scale: float = 1.0, stride: int = 1, positions: Ints | None = None) -> None:
+        """Takes every `stride`-th record of a batch that stands for `scale` times as many. `positions` are
+        for records that were not consecutive in the input."""
+        rows = np.arange(0, len(batch), stride)
+        key_sizes = batch.keys.ends[rows] - batch.keys.starts[rows]
+        keys = padded(int(key_sizes.sum()))
+        self._keys.append(keys[: take(batch.keys, rows, len(rows), keys)].tobytes())
+        starts = batch.records.starts[rows]
+        weights = np.full(len(rows), scale * len(batch) / max(len(rows), 1))
+        places = batch.base + (rows if batch.numbered else starts) if positions is None else positions[rows]
+        values = (key_sizes, batch.records.ends[rows] - starts, places, weights)
+        for column, value in zip(self._columns, values, strict=True):
+            column.append(value)
+
+    def _merged(self) -> list[np.ndarray]:
+        self._columns = [[np.concatenate(column)] for column in self._columns]
+        return [column[0] for column in self._columns]
+
+    @property
+    def rows(self) -> int:
+        """The estimated number of records in the input."""
+        return round(self._merged()[3].sum())
+
+    @property
+    def shuffle_bytes(self) -> int:
+        """The estimated size of all the runs."""
+        key_sizes, record_sizes, _, weights = self._merged()
+        return round(((key_sizes + record_sizes + 2) * weights).sum())
+
+    def boundaries(
+        self, segments: int | Sequence[bytes], window_bytes: int, unique: bool = False
+    ) -> Boundaries:
+        """Cuts into a number of segments of equal size, or at the given keys; and each of those into windows
+        of about `window_bytes`. With `unique`, no segment ends within a value of the leading key columns."""
+        key_sizes, record_sizes, positions, weights = self._merged()
+        offsets = np.concatenate([[0], np.cumsum(key_sizes)])
+        keys = Spans.packed(np.frombuffer(b"".join([*self._keys, bytes(PAD)]), np.uint8), offsets)
+        if not len(keys):
+            return Boundaries.at([b""] * (segments - 1) if isinstance(segments, int) else segments)
+        order = stable_order(keys)
+
+        def quantiles(rows: Ints, sizes: np.ndarray, parts: int) -> list[tuple[bytes, int]]:
+            middles = np.cumsum(sizes[rows]) - sizes[rows] / 2
+            ranks = np.searchsorted(middles, np.arange(1, parts) * sizes[rows].sum() / parts)
+            return [(keys[row], int(positions[row])) for row in rows[np.minimum(ranks, len(rows) - 1)]]
+
+        if isinstance(segments, int):
+            edges = quantiles(order, record_sizes * weights, segments)
+            if unique:
+                edges = [(leading_columns(key), 0) for key, _ in edges]
+        else:
+            edges = [(key, 0) for key in segments]
+        footprints = (key_sizes + record_sizes + 2 + ORDER_BYTES) * weights
+        ranks = [_rank(edge, order, keys, positions) for edge in edges]
+        cuts: list[tuple[bytes, int]] = []
+        firsts = [0]
+        for segment, rows in enumerate(np.split(order, ranks)):
+            windows = min(math.ceil(footprints[rows].sum() / window_bytes), len(rows))
+            cuts += quantiles(rows, footprints, windows) if windows > 1 else []
+            firsts.append(len(cuts) + 1)
+            cuts += edges[segment : segment + 1]
+        return Boundaries(tuple(key for key, _ in cuts), tuple(at for _, at in cuts), tuple(firsts))
+
+
+def _rank(edge: tuple[bytes, int], order: Ints, keys: Spans, positions: Ints) -> int:
+    """How many of the sampled records are before a boundary."""
+    return bisect.bisect_left(range(len(order)), edge, key=lambda at: (keys[order[at]], positions[order[at]]))

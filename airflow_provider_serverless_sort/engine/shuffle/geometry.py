@@ -1,0 +1,59 @@
+"""How large runs and windows are. The shuffle makes one read for each pair of them."""
+
+import math
+from dataclasses import dataclass
+
+MB = 2**20
+
+#: The memory that sorting takes for each record, beside the record itself.
+ORDER_BYTES = 18
+#: A reducer hears of finished mappers in at most this many batches, and reads an index for each.
+INDEX_BATCHES = 5
+#: The reads that a reducer has under way at once on a remote store.
+PARALLEL_READS = 8
+
+# Small windows sort within the processor's cache, but their pieces must stay worth a read.
+_LOCAL_WINDOW, _LOCAL_RUN, _LOCAL_WINDOWS = 8 * MB, 24 * MB, 2048
+_LOCAL_PIECE, _REMOTE_PIECE = 48 * 1024, 8 * MB
+# Offsets within a window have 32 bits.
+_LARGEST_WINDOW = 2048 * MB
+
+
+@dataclass(frozen=True)
+class Geometry:
+    run_bytes: int
+    #: The memory that sorting a window should take.
+    window_bytes: int
+    #: Over all mappers, and over all reducers.
+    runs: int
+    windows: int
+
+
+def usable_memory(memory: int) -> int:
+    """What a worker has for records, once the interpreter and its buffers have theirs."""
+    return max(memory - 160 * MB, memory // 4)
+
+
+def window_limit(memory: int) -> int:
+    """The most that sorting one window may take. A window that turns out larger is cut again."""
+    return min(usable_memory(memory) * 3 // 5, _LARGEST_WINDOW)
+
+
+def geometry(size: int, mappers: int, reducers: int, memory: int, remote: bool, rows: int = 0) -> Geometry:
+    """The layout for `size` bytes of records and keys, with `memory` bytes for each worker."""
+    footprint = size + ORDER_BYTES * rows
+    largest = window_limit(memory) * 2 // 3
+    if remote:
+        run = window = min(largest, max(32 * MB, math.isqrt(footprint * _REMOTE_PIECE)))
+    else:
+        run = min(largest, max(_LOCAL_RUN, footprint * _LOCAL_PIECE // _LOCAL_WINDOW))
+        window = min(largest, max(_LOCAL_WINDOW, footprint // _LOCAL_WINDOWS))
+    runs = mappers * max(1, math.ceil(size / mappers / run))
+    return Geometry(run, window, runs, reducers * max(1, math.ceil(footprint / reducers / window)))
+
+
+def sample_reads(segments: int, windows: int, remote: bool) -> int:
+    """How many evenly spread blocks the sample reads. Sorted input needs many for each segment to balance."""
+    return min(
+        max(64, (16 if remote else 32) * segments, 4 * windows), max(1024 if remote else 8192, 8 * segments)
+    )
