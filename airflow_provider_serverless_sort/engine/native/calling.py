@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from array import array
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
 
@@ -18,7 +19,8 @@ KERNELS: list[Callable[..., int]] = []
 #: Each helper, and whether it must be inlined.
 HELPERS: dict[Callable[..., Any], bool] = {}
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+# Numba's calling convention: a status, from where to put the result, where to put an exception, and arguments.
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def helper(function: F) -> F:
@@ -40,10 +42,14 @@ def kernel(function: Callable[P, int]) -> Callable[P, int]:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> int:
-        words: list[int] = []
+        words = [0, 0]
         for hint, value in zip(members(function).values(), arguments, strict=True):
             _flatten(hint, value, words)
-        return int(entry()((ctypes.c_int64 * len(words))(*words)))
+        block = array("q", words)
+        at = block.buffer_info()[0]
+        if entry()(at, at + 8, at + 16):
+            raise RuntimeError(f"The kernel {function.__name__} raised an exception.")
+        return block[0]
 
     return cast(Callable[P, int], call)
 

@@ -40,19 +40,21 @@ def compile_module(name: str) -> bytes:
     builder.getModulePassManager().run(linked, builder)
     needed = {f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")}
     if needed - _C_LIBRARY:
-        raise TypeError(f"A kernel in {name} can raise or allocate: it calls {sorted(needed - _C_LIBRARY)}.")
+        raise TypeError(f"A kernel in {name} needs Python: it calls {sorted(needed - _C_LIBRARY)}.")
     return bytes(machine.emit_object(linked))
 
 
 def _entry_module(function: Callable[..., int]) -> Any:
-    """The function behind a C entry point of the same name, which takes a pointer to its arguments."""
-    body = numba.njit(function, **_OPTIONS)
-    block = numba.types.CPointer(
-        numba.types.Tuple([_numba_type(hint) for hint in members(function).values()])
+    """The function behind an entry point of the same name, which takes a pointer to its arguments."""
+    body = register_jitable(forceinline=True, **_OPTIONS)(function)
+    block = numba.types.Tuple([_numba_type(hint) for hint in members(function).values()])
+    signature = numba.int64(numba.types.CPointer(block))
+    entry = numba.njit(signature, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
+        lambda arguments: body(*arguments[0])
     )
-    entry = numba.cfunc(numba.int64(block), **_OPTIONS)(lambda arguments: body(*arguments[0]))
-    module = llvm.parse_assembly(entry.inspect_llvm())
-    module.get_function(entry.native_name).name = function.__name__
+    (compiled,) = entry.overloads.values()
+    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    module.get_function(compiled.fndesc.mangled_name).name = function.__name__
     return module
 
 
