@@ -1,0 +1,155 @@
+"""The user's Lithops configuration, completed with settings that suit our workers. Imports no Lithops."""
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..environment import Environment
+from ..errors import UsageError
+from .machine import usable_cores, usable_memory
+
+MB = 2**20
+LOCALHOST = "localhost"
+
+_CONFIG_FILES = (".lithops_config", "~/.lithops/config", "/etc/lithops/config")
+_DEFAULT_BACKENDS = {"localhost": LOCALHOST, "serverless": "aws_lambda", "standalone": "aws_ec2"}
+#: These give a call a whole machine, whose packages are installed otherwise than by an image.
+_VIRTUAL_MACHINES = ("aws_ec2", "azure_vms", "gcp_compute_engine", "ibm_vpc", "vm")
+_LOCAL_CALL_SECONDS = 7 * 24 * 3600
+#: Lithops ends a function this long before its call's time is up.
+_LITHOPS_MARGIN = 5
+#: What is left of this machine's memory is for the coordinator and the page cache.
+_WORKERS_SHARE = 0.8
+
+_CODE_ENGINE_MEMORY = (1024, 2048, 4096, 8192, 12288, 16384, 24576, 32768)
+_LAMBDA_MEMORY = 10240
+_LAMBDA_SECONDS = 900
+
+
+class Limits(NamedTuple):
+    name: str
+    remote: bool
+    #: The most calls at a time.
+    concurrency: int
+    #: The longest that a call may run.
+    call_seconds: float
+    #: That this machine, or its container, may use.
+    cores: int
+    #: Bytes for each worker: `worker_memory`, or less if the back end has no more.
+    memory: int
+
+
+class Backend(NamedTuple):
+    limits: Limits
+    #: For Lithops. It holds secrets.
+    config: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Backend({self.limits})"
+
+
+def backend_limits(environment: Environment, worker_memory: int = 2048) -> Limits:
+    return find_backend(environment, worker_memory).limits
+
+
+def find_backend(environment: Environment, worker_memory: int) -> Backend:
+    config = environment.lithops_config or _users_config()
+    general = _section(config, "lithops")
+    mode = general.get("mode") or ("serverless" if config and LOCALHOST not in config else LOCALHOST)
+    name = (
+        general.get("backend") or _section(config, mode).get("backend") or _DEFAULT_BACKENDS.get(mode, mode)
+    )
+    if name == LOCALHOST or environment.in_process:
+        return _local(_section(config, LOCALHOST), worker_memory)
+    return _remote(config, str(name), worker_memory)
+
+
+def _users_config() -> dict[str, Any]:
+    """Looks where Lithops does, in the same order."""
+    source = "LITHOPS_CONFIG"
+    named = os.environ.get("LITHOPS_CONFIG_FILE")
+    files = [named] if named else [f for f in map(os.path.expanduser, _CONFIG_FILES) if os.path.exists(f)]
+    try:
+        if source in os.environ:
+            return msgspec.json.decode(os.environ[source], type=dict[str, Any])
+        if not files:
+            return {}
+        with open(source := files[0], "rb") as file:
+            return msgspec.yaml.decode(file.read(), type=dict[str, Any] | None) or {}
+    except OSError as error:
+        raise UsageError(f"Cannot read the Lithops configuration in {source}: {error.strerror}.") from None
+    except msgspec.DecodeError:
+        # The parser's own message would quote the text, secrets and all.
+        raise UsageError(f"The Lithops configuration in {source} is not a well-formed mapping.") from None
+
+
+def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
+    section = config.get(name) or {}
+    if not isinstance(section, dict):
+        raise UsageError(f'"{name}" in the Lithops configuration must be a mapping of settings.')
+    return dict(section)
+
+
+def _count(settings: dict[str, Any], key: str, default: int) -> int:
+    value = settings.get(key)
+    if value is not None and not (str(value).isdecimal() and int(value) > 0):
+        raise UsageError(f"{key} in the Lithops configuration must be a whole number above 0, not {value!r}.")
+    return default if value is None else int(value)
+
+
+def _local(settings: dict[str, Any], worker_memory: int) -> Backend:
+    cores, room = usable_cores(), int(usable_memory() * _WORKERS_SHARE)
+    memory = min(worker_memory * MB, room)
+    concurrency = _count(settings, "worker_processes", min(cores, room // memory))
+    config = {
+        "lithops": {
+            "backend": LOCALHOST,
+            "storage": LOCALHOST,
+            "data_cleaner": False,
+            "execution_timeout": _LOCAL_CALL_SECONDS,
+            "monitoring_interval": 0.25,
+        },
+        # Version 1 starts one interpreter for a whole launch and forks the calls from it. It runs an
+        # executor's launches one after another, but each of ours has its own executor.
+        LOCALHOST: {"version": 1, "runtime": sys.executable, "worker_processes": concurrency},
+    }
+    return Backend(Limits(LOCALHOST, False, concurrency, _LOCAL_CALL_SECONDS, cores, memory), config)
+
+
+def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
+    settings, general = _section(config, name), _section(config, "lithops")
+    if name not in _VIRTUAL_MACHINES and settings.get("runtime") in (None, "", "default"):
+        raise UsageError(f"Lithops' default runtime for {name} has no PyArrow. {image_remedy(name)}")
+    memory = _count(settings, "runtime_memory", worker_memory)
+    seconds, concurrency = _count(settings, "runtime_timeout", 3600), 100
+    if name == "code_engine":
+        memory = next((size for size in _CODE_ENGINE_MEMORY if size >= memory), _CODE_ENGINE_MEMORY[-1])
+        # A whole vCPU comes with no less than 4 GB. A project has 128 vCPU, 512 GB and 250 instances.
+        cpu = settings.setdefault("runtime_cpu", 1 if memory >= 4096 else 0.5)
+        concurrency = int(min(128 / float(cpu), 512 * 1024 / memory, 250))
+    elif name == "aws_lambda":
+        memory, seconds, concurrency = min(memory, _LAMBDA_MEMORY), min(seconds, _LAMBDA_SECONDS), 1000
+    elif name == "k8s":
+        settings.setdefault("runtime_cpu", 1)
+        settings.setdefault("master_timeout", seconds)
+    elif name not in ("singularity", *_VIRTUAL_MACHINES):
+        seconds = _count(settings, "runtime_timeout", 300)
+    concurrency = _count(settings, "max_workers", concurrency)
+    settings.update(runtime_memory=memory, runtime_timeout=seconds, max_workers=concurrency)
+    if name not in _VIRTUAL_MACHINES:
+        # A call's memory is for one worker.
+        settings["worker_processes"] = general["chunksize"] = 1
+    general.update(backend=name, data_cleaner=False, execution_timeout=seconds)
+    limits = Limits(
+        name, True, concurrency, seconds - _LITHOPS_MARGIN, usable_cores(), min(memory, worker_memory) * MB
+    )
+    return Backend(limits, {**config, "lithops": general, name: settings})
+
+
+def image_remedy(backend: str) -> str:
+    return (
+        f"Build the worker image with `lithops runtime build -b {backend} -f worker/Dockerfile IMAGE`, and "
+        "name it as the runtime in the Lithops connection or configuration."
+    )

@@ -1,0 +1,123 @@
+"""A job's control objects in the scratch store: one board, and one status for each worker."""
+
+import contextlib
+import threading
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+from ..errors import Cancelled, NotFound, StorageError
+from ..storage import Store, basename, join
+from .messages import FORMAT, Board, Parcel, Status, Stowed
+
+BOARD_SUFFIX = ".board"
+_RETIRED = "retired"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class Channel:
+    def __init__(self, store: Store, folder: str) -> None:
+        self.store = store
+        self.folder = folder
+        #: Beside the folder, so that one listing finds every job's.
+        self.board_path = folder + BOARD_SUFFIX
+        self.control = join(folder, "control")
+        self.requests = 0
+        self.bytes = 0
+        self._statuses = join(self.control, "status")
+        self._versions: dict[int, str | None] = {}
+        self._counting = threading.Lock()
+
+    def write_board(self, board: Board) -> None:
+        self.write(self.board_path, msgspec.msgpack.encode(board))
+
+    def read_board(self) -> Board | None:
+        """None once the job has ended and cleaned up."""
+        try:
+            data = self.read(self.board_path)
+            if msgspec.msgpack.decode(data, type=_Versioned).format == FORMAT:
+                return msgspec.msgpack.decode(data, type=Board)
+        except NotFound:
+            return None
+        except msgspec.DecodeError:
+            pass
+        raise StorageError(
+            f"{self.board_path} is damaged, or from another version. Delete it and its folder."
+        )
+
+    def retire(self) -> None:
+        """Tells this job's coordinator, if it still lives, that a newer try has taken over."""
+        self.write(join(self._statuses, _RETIRED), b"1")
+
+    def write_status(self, worker: int, status: Status) -> None:
+        self.write(self._status_path(worker), msgspec.msgpack.encode(status))
+
+    def delete_status(self, worker: int) -> None:
+        self.store.delete([self._status_path(worker)])
+
+    def changed(self, workers: Collection[int]) -> list[int]:
+        """Which of these workers have written since the last look. Raises Cancelled if the job is retired."""
+        self._count(0)
+        versions = {basename(entry.path): entry.version for entry in self.store.list(self._statuses)}
+        if _RETIRED in versions:
+            raise Retired("A newer run with the same job_id has taken over.")
+        before, self._versions = self._versions, {worker: versions.get(str(worker)) for worker in workers}
+        return [
+            worker for worker, version in self._versions.items() if version not in (None, before.get(worker))
+        ]
+
+    def read_statuses(self, workers: Sequence[int]) -> dict[int, Status]:
+        read = self._read_status
+        statuses = self.store.each(read, workers) if self.store.remote else list(map(read, workers))
+        return {worker: status for worker, status in zip(workers, statuses, strict=True) if status}
+
+    def stow(self, path: str, values: Sequence[bytes], largest: int) -> list[Parcel]:
+        """Values of over `largest` bytes go into one object at `path`. The others stay as they are."""
+        parcels: list[Parcel] = []
+        large: list[bytes] = []
+        end = 0
+        for value in values:
+            if len(value) > largest:
+                large.append(value)
+                end += len(value)
+            parcels.append(Stowed(path, end - len(value), end) if len(value) > largest else value)
+        if large:
+            self._count(end)
+            self.store.write(path, large)
+        return parcels
+
+    def fetch(self, parcel: Parcel) -> bytes:
+        return parcel if isinstance(parcel, bytes) else self.read(parcel.path, parcel.start, parcel.end)
+
+    def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
+        data = b""
+        try:
+            data = self.store.read(path, start, end)
+        finally:
+            self._count(len(data))
+        return data
+
+    def write(self, path: str, data: bytes) -> None:
+        self._count(len(data))
+        self.store.write(path, data)
+
+    def _read_status(self, worker: int) -> Status | None:
+        # A worker deletes its status as it leaves.
+        with contextlib.suppress(NotFound):
+            return msgspec.msgpack.decode(self.read(self._status_path(worker)), type=Status)
+        return None
+
+    def _status_path(self, worker: int) -> str:
+        return join(self._statuses, str(worker))
+
+    def _count(self, size: int) -> None:
+        with self._counting:
+            self.requests += 1
+            self.bytes += size
+
+
+class Retired(Cancelled):
+    """A newer try of the same job has started, and may be using this one's results."""

@@ -1,0 +1,189 @@
+"""The process that calls Lithops for one job. It runs as a script, and imports nothing of this package.
+
+Lithops changes its process's environment and hooks, and writes secrets to the temporary folder. Here that
+folder is the job's own and private. And the end of our input says at once that the coordinator has finished
+or been killed, so that in both cases the workers are stopped and Lithops' files removed.
+
+Input is JSON lines: the settings, then a list of worker numbers for each launch. Output is a JSON line for
+each call that has ended: its worker's number, the class of its error if any, and a message.
+"""
+
+import base64
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import queue
+import shutil
+import sys
+import threading
+import time
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TextIO
+
+_WATCH_SECONDS = 0.25
+_LAUNCH_SECONDS = 30.0
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def call(module: str, libraries: list[str], invitation: bytes, worker: int) -> None:
+    """What Lithops runs. It travels by value, so it can say what a runtime lacks for our package."""
+    if missing := [name for name in libraries if not find_spec(name)]:
+        raise ModuleNotFoundError(", ".join(missing))
+    import_module(module).serve(invitation, worker)
+
+
+class Launch:
+    """One `map`, on an executor of its own: no launch then queues behind another, or behind a dead call."""
+
+    def __init__(self, settings: dict[str, Any], workers: list[int]) -> None:
+        import lithops
+
+        invitation = base64.b64decode(settings["invitation"])
+        # As part of the function the invitation is uploaded once, not once for each call.
+        function = functools.partial(call, settings["entry"], settings["libraries"], invitation)
+        self.executor = lithops.FunctionExecutor(config=settings["config"], log_level=None)
+        self.futures: dict[int, Any] = {}
+        self.vanished = False
+        try:
+            futures = self.executor.map(function, workers, include_modules=settings["packages"])
+        except Exception:
+            self.close()
+            raise
+        self.futures.update(zip(workers, futures, strict=True))
+
+    def close(self) -> None:
+        """Kills the calls where the back end can, and deletes their objects, which hold credentials."""
+        with contextlib.suppress(Exception):
+            self.executor.__exit__(None, None, None)
+        storage = self.executor.storage
+        if storage.backend != "localhost":
+            with contextlib.suppress(Exception):
+                for ending in "-/":
+                    prefix = f"lithops.jobs/{self.executor.executor_id}{ending}"
+                    if keys := storage.list_keys(storage.bucket, prefix):
+                        storage.delete_objects(storage.bucket, keys)
+
+
+class Launcher:
+    def __init__(self, settings: dict[str, Any], events: TextIO) -> None:
+        self.requests: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
+        self._settings = settings
+        self._events = events
+        self._launches: list[Launch] = []
+        self._busy = threading.Lock()
+
+    def serve(self) -> None:
+        while True:
+            workers: list[int] = []
+            with contextlib.suppress(queue.Empty):
+                workers += self.requests.get(timeout=_WATCH_SECONDS)
+                while True:
+                    workers += self.requests.get_nowait()
+            with self._busy:
+                self._report_ended()
+                if workers:
+                    self._launch(workers)
+
+    def stop(self) -> None:
+        local = self._settings["local"]
+        # Never released, so nothing more is launched. A launch that is under way may finish first.
+        self._busy.acquire(timeout=0.5 if local else _LAUNCH_SECONDS)
+        # Remote workers have been told through the board. Given a moment, they end without leaving anything.
+        deadline = time.monotonic() + self._settings["grace"]
+        while time.monotonic() < deadline and any(launch.futures for launch in self._launches):
+            time.sleep(0.02)
+            self._report_ended()
+        for launch in self._launches:
+            launch.close()
+        if local:
+            _kill_descendants()
+
+    def _launch(self, workers: list[int]) -> None:
+        try:
+            self._launches.append(Launch(self._settings, workers))
+        except Exception as error:
+            for worker in workers:
+                self._tell(worker, "launch", f"{type(error).__name__}: {error}")
+
+    def _report_ended(self) -> None:
+        for launch in list(self._launches):
+            waiting = [worker for worker, future in launch.futures.items() if future.invoked]
+            if self._settings["local"] and len(waiting) == len(launch.futures):
+                self._check_interpreter(launch)
+            for worker, future in list(launch.futures.items()):
+                if future.ready or future.done:
+                    del launch.futures[worker]
+                    self._tell(worker, *_error_of(future))
+            if not launch.futures:
+                self._launches.remove(launch)
+                launch.close()
+
+    def _check_interpreter(self, launch: Launch) -> None:
+        """Lithops never notices a local interpreter that dies or is suspended before its calls start."""
+        import psutil
+
+        alive = False
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                ours = f"{launch.executor.executor_id}-" in " ".join(child.cmdline())
+                alive |= ours and child.status() != psutil.STATUS_STOPPED
+        if launch.vanished and not alive:
+            for worker in launch.futures:
+                self._tell(worker, "died", "Its process ended while starting.")
+            launch.futures.clear()
+        launch.vanished = not alive
+
+    def _tell(self, worker: int, kind: str, message: str) -> None:
+        with contextlib.suppress(OSError):
+            print(json.dumps([worker, kind, message[:2000]]), file=self._events, flush=True)
+
+
+def _error_of(future: Any) -> tuple[str, str]:
+    try:
+        future.status()
+    except BaseException as error:
+        return f"{type(error).__module__}.{type(error).__qualname__}", str(error)
+    return "", ""
+
+
+def _kill_descendants() -> None:
+    """Returns once they are all gone. On Linux, orphans become our children, so none is missed."""
+    import psutil
+
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            for child in psutil.Process().children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+            os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
+def main(private_folder: str) -> None:
+    # Whatever a library prints must not get in among the events.
+    events = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        if (first := sys.stdin.readline()).endswith("\n"):
+            launcher = Launcher(json.loads(first), events)
+            threading.Thread(target=launcher.serve, daemon=True).start()
+            for line in sys.stdin:
+                if line.endswith("\n"):
+                    launcher.requests.put(json.loads(line))
+            launcher.stop()
+    finally:
+        with contextlib.suppress(OSError):
+            events.close()
+        shutil.rmtree(private_folder, ignore_errors=True)
+    # Lithops' threads and exit handlers have nothing left to do, and would take their time over it.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

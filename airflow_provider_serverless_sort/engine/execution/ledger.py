@@ -1,0 +1,167 @@
+"""Keeps the books of attempts: which are running, which result counts, and when a task has failed."""
+
+import logging
+from typing import Any
+
+from ..errors import JobFailed
+from .messages import Failure, Parcel, Report
+from .record import AttemptRecord, Outcome
+from .state import Attempt, PhaseRun, Task, Worker
+
+log = logging.getLogger(__name__)
+
+#: A task that has failed or been lost this many times fails the job.
+MOST_FAILURES = 4
+
+
+class Ledger:
+    """Has no I/O and no clock: times are seconds since `began`, given by the caller."""
+
+    def __init__(self, began: float) -> None:
+        self.began = began
+        self.runs: list[PhaseRun[Any, Any]] = []
+        self.speculated = self.retried = self.reused = 0
+        #: Workers whose orders have changed, and results to keep for a later try. The caller empties both.
+        self.touched: set[int] = set()
+        self.to_keep: dict[bytes, Parcel] = {}
+        self.open: dict[int, Attempt] = {}
+        self.records: dict[int, AttemptRecord] = {}
+        self._serial = 0
+
+    def require(self, task: Task, item: Parcel, kept: Parcel | None, now: float) -> None:
+        """Asks for a result for this item, in place of any that the task had. `kept` is an earlier try's."""
+        self._stop_all(task, "discarded", now)
+        if task.result is not None:
+            task.run.done -= 1
+            if task in task.run.unseen:
+                task.run.unseen.remove(task)
+        task.item, task.result = item, None
+        task.run.pending[task.index] = task
+        if kept is not None:
+            self.reused += 1
+            self._accept(task, kept)
+
+    def drop(self, run: PhaseRun[Any, Any], now: float) -> None:
+        for attempt in list(run.attempts.values()):
+            self._stop_all(attempt.task, "discarded", now)
+        run.pending.clear()
+        self.runs.remove(run)
+
+    def publish(self, run: PhaseRun[Any, Any], message: Parcel, seal: bool) -> None:
+        run.feed += (message,)
+        run.sealed = seal
+        self.touched.update(attempt.worker.number for attempt in run.attempts.values())
+
+    def assign(self, task: Task, worker: Worker, now: float) -> Attempt:
+        self._serial += 1
+        attempt = worker.attempt = Attempt(self._serial, task, worker, now)
+        self.open[attempt.serial] = task.run.attempts[attempt.serial] = attempt
+        task.run.pending.pop(task.index, None)
+        task.attempts.append(attempt)
+        task.launched += 1
+        self.retried += task.failed
+        task.failed = False
+        if attempt.backup:
+            log.info("Backing up %s, which is slow.", task)
+            self.speculated += 1
+            task.run.backups += 1
+        self.touched.add(worker.number)
+        return attempt
+
+    def stop(self, attempt: Attempt, why: Outcome, now: float) -> None:
+        """The attempt can no longer win, but holds its worker until it has ended."""
+        attempt.stopped, attempt.stopped_at = why, now
+        self._withdraw(attempt)
+        self.touched.add(attempt.worker.number)
+
+    def report(self, attempt: Attempt, report: Report, now: float) -> None:
+        """Raises if the job cannot go on."""
+        attempt.report = report
+        if not report.ended:
+            return
+        task = attempt.task
+        if attempt.stopped:
+            self.close(attempt, attempt.stopped, now)
+        elif report.result is not None:
+            task.attempts.remove(attempt)
+            self._stop_all(task, "beaten", now)
+            self.close(attempt, "done", now)
+            self._accept(task, report.result)
+            task.run.rates.append(task.size / max(report.elapsed - report.waited, 1e-6))
+            task.run.longest = max(task.run.longest, report.elapsed - report.waited)
+            if task.fingerprint:
+                self.to_keep[task.fingerprint] = report.result
+        else:
+            self._fail(attempt, "failed", report.failure or Failure.of(JobFailed("Its worker left.")), now)
+
+    def lose(self, attempt: Attempt, reason: str, now: float) -> None:
+        """The attempt's worker is gone. That is not held against a task that had not begun to work."""
+        if attempt.stopped:
+            self.close(attempt, attempt.stopped, now)
+        elif attempt.worker.started is None or (attempt.waiting and not attempt.task.run.sealed):
+            attempt.task.failed = True
+            self._withdraw(attempt)
+            self.close(attempt, "lost", now)
+        else:
+            self._fail(attempt, "lost", Failure.of(JobFailed(reason)), now)
+
+    def close(self, attempt: Attempt, outcome: Outcome, now: float) -> None:
+        self.records[attempt.serial] = self.record(attempt, outcome, now)
+        del self.open[attempt.serial], attempt.task.run.attempts[attempt.serial]
+        attempt.worker.attempt, attempt.worker.idle_since = None, now
+        self.touched.add(attempt.worker.number)
+
+    def record(self, attempt: Attempt, outcome: Outcome, now: float) -> AttemptRecord:
+        report, started, ended = attempt.report, None, now
+        if report:
+            started = self.local_time(report.started, attempt.launched, now)
+            ended = min(now, started + report.elapsed) if report.ended else now
+        return AttemptRecord(
+            phase=attempt.task.run.phase.name,
+            task=attempt.task.index,
+            number=attempt.number,
+            backup=attempt.backup,
+            launched=attempt.launched,
+            started=started,
+            ended=ended,
+            bytes=report.moved if report else 0,
+            requests=report.requests if report else 0,
+            outcome=outcome,
+            worker=attempt.worker.number,
+            waited=report.waited if report else 0.0,
+        )
+
+    def local_time(self, unix_time: float, earliest: float, latest: float) -> float:
+        """A time by a worker's clock, which may be off, within what the coordinator knows for sure."""
+        return min(max(unix_time - self.began, earliest), latest)
+
+    def _accept(self, task: Task, result: Parcel) -> None:
+        task.result = result
+        task.run.pending.pop(task.index, None)
+        task.run.done += 1
+        task.run.unseen.append(task)
+
+    def _fail(self, attempt: Attempt, outcome: Outcome, failure: Failure, now: float) -> None:
+        task = attempt.task
+        self._withdraw(attempt)
+        self.close(attempt, outcome, now)
+        task.failures += 1
+        task.failed = not task.attempts
+        if not failure.transient:
+            raise failure.error()
+        if not task.run.phase.retry:
+            raise failure.error(f"{task} failed, and may not run twice. ")
+        if task.failures >= MOST_FAILURES and not task.attempts:
+            raise failure.error(f"{task} failed {task.failures} times. The last time: ")
+        log.warning("Attempt %d of %s failed. %s", attempt.number + 1, task, failure.message)
+
+    def _withdraw(self, attempt: Attempt) -> None:
+        task = attempt.task
+        task.attempts.remove(attempt)
+        if not task.attempts and task.result is None:
+            task.run.pending[task.index] = task
+            task.run.pending.move_to_end(task.index, last=False)
+
+    def _stop_all(self, task: Task, why: Outcome, now: float) -> None:
+        for attempt in list(task.attempts):
+            self.stop(attempt, why, now)

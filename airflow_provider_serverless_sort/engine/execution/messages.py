@@ -1,0 +1,126 @@
+"""What the coordinator and its workers tell each other, as msgpack."""
+
+import traceback
+from typing import Self
+
+from msgspec import Struct
+
+from ..errors import JobFailed, SortError
+from ..storage import Access
+from .pace import Pace
+
+#: Of the board, which is the first thing read from any job's scratch, and of all that it leads to.
+FORMAT = 1
+
+
+class Stowed(Struct, frozen=True, array_like=True):
+    path: str
+    start: int
+    end: int
+
+
+#: An encoded value, or where to find one that is too large to go inside a message.
+Parcel = bytes | Stowed
+
+
+class Invitation(Struct, frozen=True):
+    """What a worker gets in its Lithops call. None of this is ever written to scratch."""
+
+    version: str
+    folder: str
+    input_access: Access
+    output_access: Access
+    #: Only functions of these modules may be run.
+    modules: tuple[str, ...]
+    memory: int
+    #: The folder of bells, for workers on the coordinator's machine.
+    bells: str | None = None
+    #: Compiled kernels, for the others.
+    kernels: bytes = b""
+
+
+class Notice(Struct, frozen=True):
+    """What the tasks of one phase have in common."""
+
+    module: str
+    function: str
+    shared: Parcel
+    folder: str
+    feed: tuple[Parcel, ...]
+    sealed: bool
+
+
+class Order(Struct, frozen=True, array_like=True):
+    """One attempt. It stays on the board until its worker has reported its end."""
+
+    serial: int
+    phase: int
+    task: int
+    number: int
+    item: Parcel
+    stop: bool
+
+
+class Board(Struct, frozen=True):
+    """The one object that the coordinator writes. Each new `renewed` extends the lease."""
+
+    renewed: float
+    pace: Pace
+    #: A worker that is not in here ends.
+    orders: dict[int, Order | None] = {}
+    notices: dict[int, Notice] = {}
+    format: int = FORMAT
+
+
+class Failure(Struct, frozen=True):
+    kind: str
+    message: str
+    transient: bool
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        if isinstance(error, SortError):
+            return cls(_name(type(error)), str(error), error.transient)
+        if isinstance(error, MemoryError):
+            return cls(_name(JobFailed), "It ran out of memory. Raise worker_memory.", True)
+        return cls(_name(JobFailed), "".join(traceback.format_exception(error)).strip(), True)
+
+    def error(self, preface: str = "") -> SortError:
+        """The same class of error. Only classes that are already loaded count: a name imports nothing."""
+        kinds: list[type[SortError]] = [SortError]
+        for kind in kinds:
+            kinds.extend(kind.__subclasses__())
+        kind = next((kind for kind in kinds if _name(kind) == self.kind), SortError)
+        error = kind.__new__(kind)
+        error.args = (preface + self.message,)
+        return error
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+class Report(Struct, frozen=True):
+    """How an attempt is getting on. One that has ended with neither result nor failure was stopped."""
+
+    serial: int
+    #: Unix time, by the worker's clock.
+    started: float
+    elapsed: float = 0.0
+    waited: float = 0.0
+    waiting: bool = False
+    progress: float = 0.0
+    moved: int = 0
+    requests: int = 0
+    ended: bool = False
+    result: Parcel | None = None
+    failure: Failure | None = None
+
+
+class Status(Struct, frozen=True):
+    """The one object that a worker writes: its heartbeat, progress and result."""
+
+    started: float
+    #: Control requests so far, which also makes each status differ from the last.
+    requests: int
+    report: Report | None

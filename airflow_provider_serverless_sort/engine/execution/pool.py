@@ -1,0 +1,214 @@
+"""The coordinator's end of the launcher: starts calls, and learns which have ended."""
+
+import contextlib
+import os
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ..errors import JobFailed, SortError, UsageError
+from .backends import Backend, image_remedy
+from .bells import COORDINATOR, Bell, ring
+from .messages import Failure, Invitation
+from .pace import Pace
+
+_HERE = os.path.dirname(__file__)
+_WORKER = __name__.replace(".pool", ".worker")
+_LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow"]
+_LONGEST_GRACE = 10.0
+#: Each worker has one core. Idle threads of numeric libraries would only cost start-up time.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+class Pool:
+    def __init__(self, backend: Backend, invitation: Invitation) -> None:
+        """Starts the launcher, and does not wait for it."""
+        self.remote = backend.limits.remote
+        self._backend = backend
+        self._invitation = invitation
+        self._folder = tempfile.mkdtemp(prefix="serverless-sort-")
+        self._bell = Bell(self._folder, COORDINATOR)
+        self._pids: dict[int, int] = {}
+        self._probed: dict[int, tuple[bool, float]] = {}
+        self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._introduced = False
+        self._log = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, os.path.join(_HERE, "launcher.py"), self._folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=self._variables(),
+            # Out of reach of Ctrl-C and of signals to the caller's group, so that it can always clean up.
+            start_new_session=True,
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        threading.Thread(target=self._speak, daemon=True).start()
+
+    def launch(self, workers: list[int], pace: Pace) -> None:
+        if not self._introduced:
+            self._introduced = True
+            self._requests.put(lambda: self._settings(pace, len(workers)))
+        self._requests.put(lambda: workers)
+
+    def wake(self, workers: Iterable[int] = ()) -> None:
+        for worker in workers:
+            if worker in self._pids:
+                ring(self._folder, worker)
+
+    def interrupt(self) -> None:
+        """Ends the present `wait`. Any thread may call it."""
+        ring(self._folder, COORDINATOR)
+
+    def wait(self, seconds: float) -> list[int]:
+        """Sleeps until something happens, or for this long. Returns the workers that have news."""
+        rung = self._bell.wait(seconds)
+        rung.pop(-1, None)
+        self._pids.update(rung)
+        return list(rung)
+
+    def ended(self) -> Iterator[tuple[int, str]]:
+        """Workers whose call has ended, and why. Raises if no other call would fare better."""
+        while not self._events.empty():
+            if not (line := self._events.get()):
+                self._log.seek(0)
+                last_words = self._log.read()[-2000:].decode(errors="replace").strip()
+                raise JobFailed(f"The process that calls Lithops has died. {last_words}".strip())
+            worker, kind, message = msgspec.json.decode(line, type=tuple[int, str, str])
+            self._pids.pop(worker, None)
+            yield worker, self._explain(kind, message)
+
+    def examine(self, worker: int) -> str | None:
+        """What a silent local worker is doing: "working", "gone", "suspended", or None if that is unclear."""
+        import psutil
+
+        if worker not in self._pids:
+            return None
+        try:
+            process = psutil.Process(self._pids[worker])
+            status, used = process.status(), sum(process.cpu_times()[:2])
+        except psutil.NoSuchProcess:
+            status, used = psutil.STATUS_ZOMBIE, 0.0
+        if status == psutil.STATUS_ZOMBIE:
+            del self._pids[worker]
+            return "gone"
+        was_suspended, used_before = self._probed.get(worker, (False, used))
+        self._probed[worker] = (status == psutil.STATUS_STOPPED, used)
+        if status == psutil.STATUS_STOPPED and was_suspended:
+            return "suspended"
+        return "working" if used > used_before else None
+
+    def kill(self, workers: Iterable[int]) -> None:
+        for worker in workers:
+            if pid := self._pids.pop(worker, None):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        """Returns when no local worker is left, or remote ones have had their chance to leave."""
+        self.kill(list(self._pids))
+        self._requests.put(None)
+        self._listener.join()
+
+    def close(self) -> None:
+        if self._process.wait():
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self._bell.close()
+        self._log.close()
+
+    def _variables(self) -> dict[str, str]:
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("__LITHOPS")}
+        paths = [os.path.abspath(path) for path in sys.path]
+        if not self.remote:
+            paths.insert(0, os.path.join(_HERE, "boot"))
+            variables = _ONE_THREAD | variables
+            variables["SERVERLESS_SORT_MODULES"] = " ".join([_WORKER, *self._invitation.modules])
+        if not os.access(os.path.expanduser("~"), os.W_OK):
+            # Lithops insists on a cache in the home folder.
+            variables["HOME"] = self._folder
+        # With a safe path, workers import the installed Lithops and not the uncompiled copy that it makes.
+        return variables | {
+            "TMPDIR": self._folder,
+            "PYTHONSAFEPATH": "1",
+            "PYTHONPATH": os.pathsep.join(paths),
+        }
+
+    def _settings(self, pace: Pace, calls: int) -> dict[str, Any]:
+        invitation, config, packages = self._invitation, self._backend.config, None
+        if self.remote:
+            from ..native import export
+
+            invitation = replace(
+                invitation,
+                input_access=invitation.input_access.with_variables(),
+                output_access=invitation.output_access.with_variables(),
+                kernels=export(),
+            )
+            packages = sorted({name.partition(".")[0] for name in (_WORKER, *invitation.modules)})
+            # Lithops lists two objects for each call at this interval.
+            config = config | {"lithops": {"monitoring_interval": max(0.5, calls / 100)} | config["lithops"]}
+        return {
+            "config": config,
+            "invitation": msgspec.msgpack.encode(
+                replace(invitation, bells=None if self.remote else self._folder)
+            ),
+            "entry": _WORKER,
+            "libraries": _LIBRARIES if self.remote else [],
+            "packages": packages,
+            "local": not self.remote,
+            "grace": min(_LONGEST_GRACE, 2 * pace.heartbeat + 1) if self.remote else 0,
+        }
+
+    def _speak(self) -> None:
+        """In a thread, since the first message may have to wait for a compiler, and then for its reader."""
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
+            while request := self._requests.get():
+                pipe.write(msgspec.json.encode(request()) + b"\n")
+                pipe.flush()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            for line in pipe:
+                self._events.put(line)
+                if not self.remote:
+                    self.interrupt()
+        self._events.put(b"")
+
+    def _explain(self, kind: str, message: str) -> str:
+        name = self._backend.limits.name
+        message = _without_secrets(message, self._backend.config)
+        if kind == "builtins.ModuleNotFoundError" and self.remote:
+            raise UsageError(f"The runtime on {name} lacks a library: {message}. {image_remedy(name)}")
+        error = Failure(kind, message, transient=False).error("A worker could not go on: ")
+        if type(error) is not SortError and not error.transient:
+            raise error
+        if kind == "builtins.MemoryError":
+            return "Its worker was killed, most likely for lack of memory. If so, raise worker_memory."
+        if kind == "launch":
+            return f"Lithops could not launch on {name}. {message}"
+        return (
+            f"Its worker ended. {kind.removeprefix('builtins.')}: {message}" if kind else "Its worker ended."
+        )
+
+
+def _without_secrets(message: str, config: dict[str, Any]) -> str:
+    """Errors of Lithops and of cloud SDKs may quote the configuration."""
+    for key, value in config.items():
+        if isinstance(value, dict):
+            message = _without_secrets(message, value)
+        elif value and any(word in str(key) for word in ("key", "secret", "password", "token", "amqp_url")):
+            message = message.replace(str(value), "***")
+    return message

@@ -1,0 +1,132 @@
+"""Which workers there are, and when one is lost or should go. No I/O and no clock."""
+
+import logging
+
+from ..errors import JobFailed
+from .ledger import MOST_FAILURES, Ledger
+from .messages import Status
+from .pace import Pace, pace_for
+from .record import WorkerRecord
+from .state import Worker
+
+log = logging.getLogger(__name__)
+
+#: A remote worker costs money while it is idle, and a new one takes time to start.
+_LINGER_SECONDS = 30.0
+
+
+class Roster:
+    def __init__(self, ledger: Ledger, remote: bool, limit: int) -> None:
+        self.limit = limit
+        self.request_rate: float | None = None
+        self.workers: dict[int, Worker] = {}
+        self.pace = pace_for(1, None, remote)
+        #: The longest that a worker has taken to start.
+        self.start_up = 0.0
+        #: Calls to start, and workers to kill if that is possible. The caller empties both.
+        self.to_launch: list[int] = []
+        self.to_kill: list[int] = []
+        self.records: list[WorkerRecord] = []
+        self.requests = 0
+        self._ledger = ledger
+        self._launched = 0
+        self._peak = 1
+        self._silence = 0.0
+        self._failed_launches: set[float] = set()
+        self._next_launch = 0.0
+
+    def room(self, now: float) -> int:
+        """How many workers may be launched now."""
+        return self.limit - len(self.workers) if now >= self._next_launch or self.to_launch else 0
+
+    def launch(self, now: float) -> Worker:
+        worker = self.workers[self._launched] = Worker(self._launched, now)
+        self._launched += 1
+        self._peak = max(self._peak, len(self.workers))
+        self.to_launch.append(worker.number)
+        # Batch back ends allow few jobs at a time, so launches are gathered.
+        self._next_launch = now + (1.0 if self.pace.remote else 0.0)
+        return worker
+
+    def hear(self, number: int, status: Status, now: float) -> None:
+        if (worker := self.workers.get(number)) is None:
+            return
+        worker.heard = now
+        self.requests += max(0, status.requests - worker.requests)
+        worker.requests = max(worker.requests, status.requests)
+        if worker.started is None:
+            worker.started = self._ledger.local_time(status.started, worker.launched, now)
+            worker.idle_since = now
+            self.start_up = max(self.start_up, now - worker.launched)
+            self._failed_launches.clear()
+        if worker.attempt and status.report and status.report.serial == worker.attempt.serial:
+            self._ledger.report(worker.attempt, status.report, now)
+
+    def lose(self, number: int, reason: str, now: float) -> None:
+        """Its call has ended, or is given up on. Raises if the job cannot go on."""
+        if (worker := self.workers.pop(number, None)) is None:
+            return
+        self.records.append(WorkerRecord(number, worker.launched, worker.started, now))
+        self.to_kill.append(number)
+        self._ledger.touched.add(number)
+        if worker.attempt:
+            self._ledger.lose(worker.attempt, reason, now)
+        if worker.started is None and worker.dismissed_at is None:
+            self._note_failed_launch(worker, reason, now)
+
+    def dismiss(self, worker: Worker, now: float) -> None:
+        worker.dismissed_at = now
+        self._ledger.touched.add(worker.number)
+        if not self.pace.remote:
+            self.lose(worker.number, "", now)
+
+    def dismiss_idle(self, now: float) -> None:
+        if self.pace.remote and not any(run.pending for run in self._ledger.runs):
+            for worker in self.idle():
+                if worker.started is not None and now - worker.idle_since > _LINGER_SECONDS + self.pace.poll:
+                    self.dismiss(worker, now)
+
+    def idle(self) -> list[Worker]:
+        return [w for w in self.workers.values() if w.attempt is None and w.dismissed_at is None]
+
+    def excuse(self, seconds: float) -> None:
+        """The coordinator itself was not running for this long, so it cannot tell who was silent."""
+        for worker in self.workers.values():
+            worker.heard += seconds
+
+    def check_deadlines(self, now: float) -> None:
+        for worker in list(self.workers.values()):
+            if reason := self._overdue(worker, now):
+                self.lose(worker.number, reason, now)
+
+    def set_pace(self) -> Pace:
+        self.pace = pace_for(self._peak, self.request_rate, self.pace.remote)
+        # A worker may still be asleep on a slower pace than the present one.
+        self._silence = max(self._silence, self.pace.silence)
+        return self.pace
+
+    def _overdue(self, worker: Worker, now: float) -> str | None:
+        pace, attempt, silent = self.pace, worker.attempt, now - worker.heard
+        if worker.dismissed_at is not None:
+            return "It was dismissed." if now - worker.dismissed_at > pace.stop else None
+        if worker.started is None:
+            return f"It did not start within {pace.start:.0f} s." if silent > pace.start else None
+        if attempt and attempt.stopped and now - max(attempt.stopped_at, worker.started) > pace.stop:
+            if not pace.remote:
+                return "It did not stop."
+            # It is alive, so it holds its slot until it has seen that it is off the board.
+            self._ledger.lose(attempt, "", now)
+            self.dismiss(worker, now)
+        # A long call that holds the GIL silences a healthy worker, so a retry is given longer.
+        elif silent > max(self._silence, pace.silence) * (3**attempt.task.failures if attempt else 1):
+            return f"Its worker was silent for {silent:.0f} s."
+        return None
+
+    def _note_failed_launch(self, worker: Worker, reason: str, now: float) -> None:
+        if worker.launched not in self._failed_launches:
+            log.warning("A worker could not be started. %s", reason)
+            self._failed_launches.add(worker.launched)
+        failures = len(self._failed_launches)
+        self._next_launch = now + min(60.0, self.pace.tick * 2 ** min(failures - 1, 20))
+        if failures >= MOST_FAILURES and all(other.started is None for other in self.workers.values()):
+            raise JobFailed(f"No worker could be started in {failures} tries. The last time: {reason}")

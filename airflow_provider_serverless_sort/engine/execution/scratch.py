@@ -1,0 +1,139 @@
+"""A try's scratch folder, and what earlier tries and abandoned jobs have left beside it.
+
+    _serverless-sort/JOB.TIME.RUN.board   the board, which is also the lease, and the last thing to go
+    _serverless-sort/JOB.TIME.RUN/
+        control/   statuses, and values too large for the board
+        tasks/     the attempts' folders, as PHASE/TASK-ATTEMPT
+        kept/      the same for resumable phases
+        journal/   which of those results were accepted
+
+JOB is the same for every try of a job.
+"""
+
+import contextlib
+import logging
+import os
+import re
+import time
+
+import msgspec
+
+from ... import __version__
+from ..errors import AccessDenied, NotFound, SortError, StorageError
+from ..storage import Access, abort_recorded, basename, is_remote, join, open_store, parent
+from .channel import BOARD_SUFFIX, Channel
+from .messages import Board, Parcel
+from .pace import Pace
+
+log = logging.getLogger(__name__)
+
+_ROOT = "_serverless-sort"
+_BOARD = re.compile(r"([0-9a-f]+)\.(\d+)\.[0-9a-f]+" + re.escape(BOARD_SUFFIX))
+_ABANDONED_SECONDS = 24 * 3600
+
+
+def fingerprint(*parts: bytes) -> bytes:
+    from hashlib import blake2b
+
+    return blake2b(msgspec.msgpack.encode([__version__, *parts]), digest_size=16).digest()
+
+
+def purge(folder: str, access: Access) -> None:
+    """Aborts a try's uploads and deletes all that it wrote."""
+    store = open_store(folder, access)
+    abort_recorded(lambda path: open_store(path, access), folder)
+    store.delete_tree(folder)
+    store.delete([folder + BOARD_SUFFIX])
+    if not store.remote:
+        with contextlib.suppress(OSError):
+            os.rmdir(parent(folder))
+
+
+class Scratch:
+    def __init__(self, place: str, identity: tuple[str, str] | None, access: Access) -> None:
+        """The scratch goes inside the folder `place`. Tries with the same `identity` are one job."""
+        self.run_id = os.urandom(4).hex()
+        self._job = fingerprint(*map(os.fsencode, identity)).hex()[:16] if identity else self.run_id
+        # Users who share a folder on disk cannot share a private one inside it.
+        self._root = join(place, _ROOT if is_remote(place) else f"{_ROOT}-{os.getuid()}")
+        self._access = access
+        self._earlier: list[str] = []
+        self._journal_entries = 0
+        self.folder = join(self._root, f"{self._job}.{int(time.time())}.{self.run_id}")
+        self.channel = Channel(open_store(self.folder, access), self.folder)
+        #: Accepted results of earlier tries, by their task's fingerprint.
+        self.kept: dict[bytes, Parcel] = {}
+
+    def claim(self, pace: Pace) -> None:
+        """Takes the lease, retires earlier tries of this job, and sweeps jobs that were abandoned."""
+        store = self.channel.store
+        if not store.remote:
+            self._make_private_root()
+        jobs: dict[str, list[tuple[str, int]]] = {}
+        for entry in store.list(self._root):
+            if name := _BOARD.fullmatch(basename(entry.path)):
+                jobs.setdefault(name[1], []).append((entry.path.removesuffix(BOARD_SUFFIX), int(name[2])))
+        self.channel.write_board(Board(time.time(), pace))
+        self._earlier = [folder for folder, _ in jobs.pop(self._job, [])]
+        for folder in self._earlier:
+            self._take_over(Channel(store, folder), pace)
+        for tries in jobs.values():
+            self._sweep(tries)
+
+    def phase_folder(self, name: str, resumable: bool) -> str:
+        return join(self.folder, "kept" if resumable else "tasks", name)
+
+    def journal(self, results: dict[bytes, Parcel]) -> None:
+        if results:
+            self._journal_entries += 1
+            path = join(self.folder, "journal", str(self._journal_entries))
+            self.channel.write(path, msgspec.msgpack.encode(results))
+
+    @property
+    def worth_keeping(self) -> bool:
+        return bool(self._journal_entries or self._earlier)
+
+    def remove(self) -> None:
+        for folder in [*self._earlier, self.folder]:
+            purge(folder, self._access)
+
+    def leave_results(self) -> None:
+        """Removes all but what a later try can use."""
+        abort_recorded(lambda path: open_store(path, self._access), self.folder)
+        for name in ("control", "tasks"):
+            self.channel.store.delete_tree(join(self.folder, name))
+
+    def _make_private_root(self) -> None:
+        try:
+            os.makedirs(self._root, mode=0o700, exist_ok=True)
+            owner = os.lstat(self._root).st_uid
+        except (FileNotFoundError, FileExistsError):
+            # Another job's clean-up has just removed it, or a file is in the way: writing will tell.
+            return
+        except OSError as error:
+            message = f"Cannot create {self._root}: {error.strerror}. Set scratch_path to a writable folder."
+            raise (AccessDenied if isinstance(error, PermissionError) else StorageError)(message) from error
+        # Some network file systems show one owner for everything, so only a public folder is suspect.
+        if owner != os.getuid() and os.stat(parent(self._root)).st_mode & 0o1002 == 0o1002:
+            raise AccessDenied(f"{self._root} belongs to another user. Set scratch_path to another folder.")
+
+    def _take_over(self, earlier: Channel, pace: Pace) -> None:
+        earlier.retire()
+        earlier.write_board(Board(time.time(), pace))
+        for entry in earlier.store.list(join(earlier.folder, "journal")):
+            with contextlib.suppress(NotFound, msgspec.DecodeError):
+                self.kept |= msgspec.msgpack.decode(earlier.read(entry.path), type=dict[bytes, Parcel])
+
+    def _sweep(self, tries: list[tuple[str, int]]) -> None:
+        """A job is swept whole or not at all, since a live try may be reading an old one's results."""
+        long_ago = time.time() - _ABANDONED_SECONDS
+        if any(began > long_ago for _, began in tries):
+            return
+        try:
+            boards = [Channel(self.channel.store, folder).read_board() for folder, _ in tries]
+            if all(board is None or board.renewed + board.pace.lease < long_ago for board in boards):
+                for folder, _ in tries:
+                    log.info("Removing %s, which was abandoned over a day ago.", folder)
+                    purge(folder, self._access)
+        except SortError as error:
+            log.warning("Could not remove the scratch of an abandoned job: %s", error)

@@ -1,0 +1,65 @@
+"""Which attempts deserve a backup: Primula's rule, with thresholds that scale with the phase."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_PERCENTILE = 0.2
+_BUDGET_SHARE = 0.1
+_BUDGET = 10
+#: A straggler works at under this share of the median rate.
+_SLOW = 0.5
+#: Progress comes in steps, so an attempt must look slow for this share of a usual task, and this many
+#: seconds, before it is believed.
+_PATIENCE_SHARE = 0.05
+_PATIENCE_SECONDS = 1.0
+
+
+class Score(NamedTuple):
+    """A running attempt: `progress` of a task of this `size` took it `seconds`, not counting waits."""
+
+    progress: float
+    seconds: float
+    size: float = 1.0
+
+    @property
+    def rate(self) -> float:
+        return self.progress * self.size / self.seconds
+
+    @property
+    def time_left(self) -> float:
+        return (1 - self.progress) * self.seconds / self.progress if self.progress else math.inf
+
+
+class Straggler(NamedTuple):
+    position: int
+    #: For how many more seconds of its work it must stay one before it gets a backup.
+    patience: float
+
+
+def budget(tasks: int) -> int:
+    return max(1, min(_BUDGET, int(_BUDGET_SHARE * tasks)))
+
+
+def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay: float) -> list[Straggler]:
+    """The attempts that a backup starting in `delay` seconds would beat, the one with most time left first.
+
+    Primula ranks progress. Ranking the rate of progress is the same when all tasks start together, and is
+    also right when they run in waves. Finished attempts count, so that the last task has peers.
+    """
+    rates = sorted([*finished_rates, *(score.rate for score in running)])
+    if len(rates) < 2 or not (usual := rates[len(rates) // 2]):
+        return []
+    percentile = rates[math.ceil(_PERCENTILE * len(rates)) - 1]
+    slow = [
+        position
+        for position, score in enumerate(running)
+        if score.rate <= percentile
+        and score.rate < _SLOW * usual
+        and score.time_left > delay + score.size / usual
+    ]
+    slow.sort(key=lambda position: (running[position].time_left, running[position].seconds), reverse=True)
+    return [
+        Straggler(position, max(_PATIENCE_SECONDS, _PATIENCE_SHARE * running[position].size / usual))
+        for position in slow
+    ]
