@@ -115,7 +115,10 @@ class ShapedStore:
         from airflow_provider_serverless_sort.engine.storage import Access
 
         return Access(
-            endpoint=self.endpoint, region="us-east-1", access_key="shaped", secret_key="shaped-secret"
+            endpoint_url=self.endpoint,
+            region="us-east-1",
+            access_key_id="shaped",
+            secret_access_key="shaped-secret",
         )
 
     def environment(self, workers=None, **settings):
