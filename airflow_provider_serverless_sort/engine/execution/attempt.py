@@ -67,6 +67,7 @@ class Context:
         #: This attempt's own scratch folder, which is kept if it wins.
         self.folder = join(attempt.notice.folder, f"{attempt.order.task}-{attempt.order.number}")
         self.job_folder = invitation.folder
+        self.run_id = invitation.run_id
         #: Bytes that the task may use.
         self.memory = invitation.memory
 

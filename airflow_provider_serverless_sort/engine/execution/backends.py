@@ -150,6 +150,6 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
 
 def image_remedy(backend: str) -> str:
     return (
-        f"Build the worker image with `lithops runtime build -b {backend} -f worker/Dockerfile IMAGE`, and "
-        "name it as the runtime in the Lithops connection or configuration."
+        f"Build the worker image with `lithops runtime build -b {backend} -f worker/Dockerfile IMAGE "
+        f"--target {backend}`, and name it as the runtime in the Lithops connection or configuration."
     )

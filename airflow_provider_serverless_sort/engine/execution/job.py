@@ -66,6 +66,7 @@ class Job:
         self.folder, self.store, self.run_id = self._scratch.folder, self._channel.store, self._scratch.run_id
         self._invitation = Invitation(
             version=__version__,
+            run_id=self.run_id,
             folder=self.folder,
             input_access=environment.input_access,
             output_access=environment.output_access,

@@ -47,6 +47,7 @@ class Launch:
         self.executor = lithops.FunctionExecutor(config=settings["config"], log_level=None)
         self.futures: dict[int, Any] = {}
         self.vanished = False
+        self._settings = settings
         try:
             futures = self.executor.map(function, workers, include_modules=settings["packages"])
         except Exception:
@@ -58,9 +59,10 @@ class Launch:
         """Kills the calls where the back end can, and deletes their objects, which hold credentials."""
         with contextlib.suppress(Exception):
             self.executor.__exit__(None, None, None)
-        storage = self.executor.storage
-        if storage.backend != "localhost":
+        if not self._settings["local"]:
             with contextlib.suppress(Exception):
+                # A new client, because the executor's never renews its IAM token.
+                storage = import_module("lithops").Storage(config=self._settings["config"])
                 for ending in "-/":
                     prefix = f"lithops.jobs/{self.executor.executor_id}{ending}"
                     if keys := storage.list_keys(storage.bucket, prefix):

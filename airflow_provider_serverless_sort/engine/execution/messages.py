@@ -27,6 +27,7 @@ class Invitation(Struct, frozen=True):
     """What a worker gets in its Lithops call. None of this is ever written to scratch."""
 
     version: str
+    run_id: str
     folder: str
     input_access: Access
     output_access: Access
