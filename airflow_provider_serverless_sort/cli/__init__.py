@@ -22,6 +22,7 @@ COMMANDS = {
     "validate": "check that a result is in order and holds its input's records",
     "profile": "measure a store and save its profile",
     "teragen": "write TeraSort test data",
+    "annotate": "find the metabolites in an imaging mass spectrometry data set",
 }
 
 

@@ -1,6 +1,7 @@
 """Airflow operators. Importing them loads none of the engine's libraries, so DAGs parse quickly."""
 
 from .confinement import path_inside
+from .metabolomics import AnnotateOperator, ImzMLToPeaksOperator
 from .profile import ProfileCOSOperator
 from .running import task_environment
 from .sort import ServerlessSortOperator
@@ -8,6 +9,8 @@ from .teragen import TeraGenOperator
 from .validate import ValidateSortOperator
 
 __all__ = [
+    "AnnotateOperator",
+    "ImzMLToPeaksOperator",
     "ProfileCOSOperator",
     "ServerlessSortOperator",
     "TeraGenOperator",

@@ -1,0 +1,208 @@
+"""Sorted peaks and a formula list to annotations."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine.environment import Environment
+from ..engine.errors import UsageError
+from ..engine.execution import Job, Phase
+from ..engine.output import Piece, check_file, join_pieces
+from ..engine.storage import join, normalise, open_store
+from ..engine.storage.paths import as_folder
+from . import annotation_tasks
+from .annotation_tasks import Compounds, Imaging, Instrument, MzRange, images_task, patterns_task, scores_task
+from .formula_list import FormulaList, read_formula_list
+from .ions import Ions, list_ions
+from .isotopes import Patterns
+from .options import PPM, RESOLVING_POWER, Path, Search, settle_search
+from .peak_table import Acquisition
+from .ragged import Floats
+from .results import Findings, annotation_table, annotations_csv, rejected_csv
+from .segments import Block, find_blocks, touched_blocks, window_peaks
+from .stopwatch import Stopwatch
+from .workers import Workers, cut, transfer_seconds
+
+log = logging.getLogger(__name__)
+
+ANNOTATIONS, IMAGES, REJECTED, REPORT = FILES = (
+    "annotations.csv",
+    "images.npz",
+    "rejected_formulas.csv",
+    "report.html",
+)
+
+#: Rough seconds, which only size the job and balance its tasks: for an ion's pattern, for its scores
+#: and for each cell of its image, for a peak in one of its windows, and for reading a peak.
+_PATTERN, _SCORE, _CELL, _WINDOW_PEAK, _READ = 1.2e-5, 2e-6, 3e-10, 4e-8, 2e-8
+#: Formulas in one task: a few tenths of a second, and a result of a few megabytes.
+_FORMULAS_PER_TASK = 500
+
+
+@dataclass(frozen=True, slots=True)
+class AnnotateResult:
+    output_path: str
+    annotations_path: str
+    images_path: str
+    report_path: str
+    polarity: str
+    #: Distinct formulas that were searched, and rows of the list that could not be read.
+    formulas: int
+    rejected_formulas: int
+    #: Target ions that were searched, those that score above 0, and those within 5, 10 and 20% FDR.
+    ions: int
+    rows: int
+    fdr_5: int
+    fdr_10: int
+    fdr_20: int
+    seconds: float
+    stage_seconds: dict[str, float]
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def annotate(
+    peaks_path: Path,
+    formulas_path: Path,
+    output_path: Path,
+    *,
+    polarity: str | None = None,
+    adducts: str | Sequence[str] | None = None,
+    ppm: float | str = PPM,
+    resolving_power: float | str = RESOLVING_POWER,
+    encoding: str = "utf-8",
+    num_workers: int | str | None = None,
+    worker_memory: int | str = 2048,
+    scratch_path: Path | None = None,
+    environment: Environment | None = None,
+) -> AnnotateResult:
+    """Search peaks that are sorted by m/z for each formula's ions, and write the results to a folder."""
+    watch = Stopwatch()
+    workers = Workers.of(num_workers, worker_memory, scratch_path, environment)
+    access = workers.environment.input_access
+    acquisition, blocks = find_blocks(normalise(peaks_path), access)
+    search = settle_search(acquisition.polarity, polarity, adducts, ppm, resolving_power)
+    formulas = read_formula_list(normalise(formulas_path), access, encoding)
+    return search_peaks(
+        acquisition, blocks, formulas, search, results_folder(output_path, formulas), workers, watch
+    )
+
+
+def results_folder(output_path: Path, formulas: FormulaList) -> str:
+    folder = as_folder(normalise(output_path))
+    if formulas.path in (join(folder, name) for name in FILES):
+        raise UsageError(f"The results would replace the formula list {formulas.path}. Use another folder.")
+    return folder
+
+
+def search_peaks(
+    acquisition: Acquisition,
+    blocks: list[Block],
+    formulas: FormulaList,
+    search: Search,
+    folder: str,
+    workers: Workers,
+    watch: Stopwatch,
+) -> AnnotateResult:
+    if formulas.rejected:
+        log.warning(
+            "Rows of %s that are not formulas: %d. See %s.", formulas.path, len(formulas.rejected), REJECTED
+        )
+    ions = list_ions([molecule.composition for molecule in formulas.molecules], search.adducts)
+    imaging = Imaging(acquisition.grid, search.ppm)
+    count = workers.count_for(_total_seconds(ions, blocks, imaging))
+    inputs = [block.entry.path for block in blocks[:1]]
+    with workers.job(count, annotation_tasks, join(folder, ANNOTATIONS), *inputs) as job:
+        for name in FILES:
+            check_file(job, join(folder, name))
+        patterns = _patterns(job, formulas, ions, search)
+        watch.lap("patterns")
+        scores = _scores(job, patterns, blocks, imaging, count)
+        watch.lap("scores")
+        table = annotation_table(formulas, ions, patterns, scores, search)
+        findings = Findings(acquisition, formulas, search, sum(map(len, ions.targets)), table, patterns)
+        images = _images(job, findings, blocks, imaging)
+        watch.lap("images")
+        _publish(job, findings, images, folder)
+    watch.lap("report")
+    return AnnotateResult(
+        output_path=folder,
+        annotations_path=join(folder, ANNOTATIONS),
+        images_path=join(folder, IMAGES),
+        report_path=join(folder, REPORT),
+        polarity=search.polarity,
+        formulas=len(formulas.molecules),
+        rejected_formulas=len(formulas.rejected),
+        ions=findings.searched,
+        rows=len(table),
+        fdr_5=len(findings.within(5)),
+        fdr_10=len(findings.within(10)),
+        fdr_20=len(findings.within(20)),
+        seconds=sum(watch.laps.values()),
+        stage_seconds=watch.laps,
+    )
+
+
+def _total_seconds(ions: Ions, blocks: Sequence[Block], imaging: Imaging) -> float:
+    """A guess before any pattern is known: four windows at m/z 500, with the peaks spread over 500 Da."""
+    if not blocks:
+        return 0.0
+    peaks = sum(block.rows for block in blocks)
+    in_windows = 4 * peaks * 2e-6 * imaging.ppm
+    each = _PATTERN + _SCORE + _CELL * imaging.grid.cells + _WINDOW_PEAK * in_windows
+    return len(ions.formula) * each + peaks * (_READ + transfer_seconds(blocks[0].entry.path))
+
+
+def _patterns(job: Job, formulas: FormulaList, ions: Ions, search: Search) -> Patterns:
+    items = []
+    for first in range(0, len(formulas.molecules), _FORMULAS_PER_TASK):
+        molecules = formulas.molecules[first : first + _FORMULAS_PER_TASK]
+        own = slice(*np.searchsorted(ions.formula, [first, first + len(molecules)]))
+        numbers = np.column_stack([ions.formula[own] - first, ions.adduct[own]]).astype("<i4")
+        items.append(Compounds([molecule.composition for molecule in molecules], numbers.tobytes()))
+    instrument = Instrument(ions.adducts, search.resolving_power, search.charge)
+    phase = Phase("patterns", patterns_task, instrument, items, speculative=True)
+    return Patterns.from_bytes(b"".join(job.run(phase)))
+
+
+def _scores(job: Job, patterns: Patterns, blocks: Sequence[Block], imaging: Imaging, workers: int) -> Floats:
+    """Each task takes the ions whose first centroid is in one range of m/z."""
+    order = np.argsort(patterns.mz[:, 0], kind="stable")
+    in_windows = 4 * window_peaks(blocks, patterns.mz[order, 0], imaging.ppm)
+    order, in_windows = order[in_windows > 0], in_windows[in_windows > 0]
+    runs = cut(_SCORE + _CELL * imaging.grid.cells + _WINDOW_PEAK * in_windows, workers)
+    items = [_mz_range(patterns[order[run]], blocks, imaging) for run in runs]
+    results = job.run(Phase("scores", scores_task, imaging, items, speculative=True))
+    scores = np.zeros((len(patterns), 3))
+    scores[order] = np.frombuffer(b"".join(results), "<f8").reshape(-1, 3)
+    return scores
+
+
+def _mz_range(patterns: Patterns, blocks: Sequence[Block], imaging: Imaging) -> MzRange:
+    return MzRange(patterns.to_bytes(), touched_blocks(blocks, patterns.mz.ravel(), imaging.ppm))
+
+
+def _images(job: Job, findings: Findings, blocks: Sequence[Block], imaging: Imaging) -> Piece:
+    accepted = findings.accepted.sort_values(["mz", "ion"])
+    ions = _mz_range(findings.patterns[accepted.index.to_numpy(int)], blocks, imaging)
+    return job.run(Phase("images", images_task, imaging, [(ions, list(accepted.ion))]))[0]
+
+
+def _publish(job: Job, findings: Findings, images: Piece, folder: str) -> None:
+    """No earlier result is replaced until every file is ready, and the annotations come last."""
+    from .report import annotation_page
+
+    with job.store.open(job.store.stat(images.path)) as file, np.load(file) as arrays:
+        report = annotation_page(findings, arrays).encode(errors="replace")
+    files = {
+        REJECTED: rejected_csv(findings.formulas),
+        REPORT: report,
+        ANNOTATIONS: annotations_csv(findings.table),
+    }
+    join_pieces(job, join(folder, IMAGES), [images])
+    for name, data in files.items():
+        open_store(folder, job.environment.output_access).write(join(folder, name), data, private=False)

@@ -1,0 +1,84 @@
+"""What workers do to annotate: isotope patterns, scores, and the images of accepted ions."""
+
+import zipfile
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.execution import Context
+from ..engine.output import Piece, PieceWriter
+from .formulas import Adduct, Composition
+from .grid import Grid
+from .isotopes import Patterns, isotope_patterns
+from .scores import score_ions
+from .segments import Block, SortedPeaks
+
+_IONS_AT_A_TIME = 16_384
+
+
+@dataclass(frozen=True, slots=True)
+class Instrument:
+    adducts: tuple[Adduct, ...]
+    resolving_power: float
+    charge: int
+
+
+@dataclass(frozen=True, slots=True)
+class Compounds:
+    """Formulas, and as little-endian integers the (formula, adduct) numbers of each of their ions."""
+
+    formulas: list[Composition]
+    ions: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Imaging:
+    grid: Grid
+    ppm: float
+
+
+@dataclass(frozen=True, slots=True)
+class MzRange:
+    """The patterns of ions in m/z order, and the row groups that their windows may touch."""
+
+    patterns: bytes
+    blocks: list[Block]
+
+
+def patterns_task(context: Context, instrument: Instrument, item: Compounds) -> bytes:
+    numbers, done = np.frombuffer(item.ions, "<i4").reshape(-1, 2), []
+    for start in range(0, len(numbers), _IONS_AT_A_TIME):
+        context.progress(start / len(numbers))
+        batch = numbers[start : start + _IONS_AT_A_TIME].tolist()
+        ions = [(item.formulas[formula], instrument.adducts[adduct]) for formula, adduct in batch]
+        done.append(isotope_patterns(ions, instrument.resolving_power, instrument.charge).to_bytes())
+    return b"".join(done)
+
+
+def scores_task(context: Context, imaging: Imaging, item: MzRange) -> bytes:
+    """Each ion's three scores, as little-endian doubles."""
+    patterns = Patterns.from_bytes(item.patterns)
+    peaks = SortedPeaks(item.blocks, imaging.grid, context.input_store, context.memory)
+    scores = np.zeros((len(patterns), 3), "<f8")
+    for ions, images in peaks.images(patterns, imaging.ppm):
+        context.progress(ions[0] / len(patterns))
+        scores[ions] = score_ions(images, patterns.heights[ions], imaging.grid)
+    return scores.tobytes()
+
+
+def images_task(context: Context, imaging: Imaging, item: tuple[MzRange, list[str]]) -> Piece:
+    """Streams an `.npz` with one array for each named ion: centroid by row by column."""
+    ions, names = item
+    grid = imaging.grid
+    peaks = SortedPeaks(ions.blocks, grid, context.input_store, context.memory)
+    with (
+        PieceWriter(context, "images.npz") as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for numbers, images in peaks.images(Patterns.from_bytes(ions.patterns), imaging.ppm):
+            for row, number in enumerate(numbers):
+                context.progress(number / len(names))
+                dense = np.array([image[row : row + 1].toarray() for image in images], np.float32)
+                with archive.open(f"{names[number]}.npy", "w") as member:
+                    np.save(member, dense.reshape(-1, grid.height, grid.width))
+    return file.piece

@@ -1,0 +1,104 @@
+"""imzML to a peaks table."""
+
+import logging
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine.environment import Environment
+from ..engine.errors import DataError
+from ..engine.execution import Phase
+from ..engine.output import Manifest, Part, check_folder, commit_folder, part_name
+from ..engine.storage import basename, join, normalise
+from ..engine.storage.paths import as_folder
+from . import conversion_tasks
+from .conversion_tasks import Source, Spectra, checksum_task, convert_task
+from .imzml import ImzML, read_imzml
+from .options import Path, as_flag
+from .peak_table import Acquisition
+from .workers import Workers, cut, transfer_seconds
+
+log = logging.getLogger(__name__)
+
+#: A checksum cannot be computed in parallel, so a larger `.ibd` is checked by its identifier and size alone.
+MAX_CHECKSUM_BYTES = 8 << 30
+
+_SECONDS_PER_VALUE = 5e-8
+
+
+@dataclass(frozen=True, slots=True)
+class PeaksResult:
+    output_path: str
+    rows: int
+    bytes: int
+    pixels: int
+    polarity: str | None
+    seconds: float
+    #: The imzML and the `.ibd`.
+    inputs: tuple[str, str]
+
+    def summary(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "inputs"}
+
+
+def imzml_to_peaks(
+    imzml_path: Path,
+    output_path: Path,
+    *,
+    ibd_path: Path | None = None,
+    verify_checksum: bool | str = True,
+    num_workers: int | str | None = None,
+    worker_memory: int | str = 2048,
+    scratch_path: Path | None = None,
+    environment: Environment | None = None,
+) -> PeaksResult:
+    """Write the peaks of a centroided data set to a folder of Parquet parts, all or nothing."""
+    began = time.monotonic()
+    workers = Workers.of(num_workers, worker_memory, scratch_path, environment)
+    verify = as_flag("verify_checksum", verify_checksum)
+    index = read_imzml(imzml_path, workers.environment.input_access, ibd_path)
+    folder = as_folder(normalise(output_path))
+    parts = convert(index, folder, verify, workers)
+    return PeaksResult(
+        folder,
+        rows=sum(part.rows for part in parts),
+        bytes=sum(part.bytes for part in parts),
+        pixels=index.grid.pixels,
+        polarity=index.polarity,
+        seconds=time.monotonic() - began,
+        inputs=(index.path, index.ibd.path),
+    )
+
+
+def convert(index: ImzML, folder: str, verify_checksum: bool, workers: Workers) -> list[Part]:
+    """Each task reads a stretch of the `.ibd` and writes one part."""
+    acquisition = Acquisition(basename(index.path), index.grid, index.polarity, index.synthetic)
+    source = Source(index.ibd, index.mz_dtype, index.intensity_dtype, acquisition)
+    spectra = index.spectra[np.argsort(index.spectra[:, -1], kind="stable")].astype("<i8")
+    values = int(spectra[:, 2].sum())
+    seconds = spectra[:, 2] * (_SECONDS_PER_VALUE + 2 * transfer_seconds(folder))
+    checksum = index.checksum if verify_checksum else None
+    if checksum and index.ibd.size > MAX_CHECKSUM_BYTES:
+        log.info("%s is checked by its identifier and size, and is too large for a checksum.", index.ibd.path)
+        checksum = None
+
+    count = workers.count_for(seconds.sum())
+    with workers.job(count, conversion_tasks, folder, index.ibd.path) as job:
+        check_folder(job, folder)
+        check = job.submit(Phase("checksum", checksum_task, index.ibd, [checksum] if checksum else []))
+        items = [
+            Spectra(spectra[run].tobytes(), join(folder, part_name(number, job.run_id, "parquet")))
+            for number, run in enumerate(cut(seconds, count))
+        ]
+        converted = job.run(Phase("peaks", convert_task, source, items, speculative=True))
+        job.wait(check)
+        parts = [Part(part.staged.name, part.rows, part.staged.size) for part in converted]
+        rows = sum(part.rows for part in parts)
+        if not rows:
+            raise DataError(f"{index.path} has no peaks: its spectra are empty, or every intensity is 0.")
+        manifest = Manifest(inputs=[index.ibd], parts=parts, rows=rows)
+        commit_folder(job, folder, [part.staged for part in converted], manifest)
+    log.info("%d peaks in %d pixels; %d values were zero or invalid.", rows, index.grid.pixels, values - rows)
+    return parts

@@ -1,0 +1,176 @@
+"""Ion images from peaks that are sorted by m/z. Only the row groups that a window touches are read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ..engine.batch import Ints
+from ..engine.errors import DataError, EmptyInput
+from ..engine.storage import Access, Entry, Store, find_inputs, open_store
+from .grid import Grid
+from .isotopes import CENTROIDS, Patterns
+from .peak_table import COLUMNS, Acquisition, acquisition_of
+from .ragged import Floats, batches, ranges
+
+#: Bytes for each peak: of a row group in the cache, of one being decoded, and of images being scored.
+_CACHED, _DECODING, _SCORING = 20, 64, 128
+#: Ions whose windows are sized at a time, and the peaks in a batch of images that still suits the caches.
+_IONS, _PEAKS = 8192, 1 << 19
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One row group, with its lowest and highest m/z."""
+
+    entry: Entry
+    group: int
+    rows: int
+    low: float
+    high: float
+
+
+def find_blocks(path: str, access: Access) -> tuple[Acquisition, list[Block]]:
+    """The row groups of a sorted peaks table, one file or a folder of segments, in m/z order."""
+    entries = find_inputs(path, access)
+    if not entries:
+        raise EmptyInput(f"{path} holds no peaks table.")
+    store = open_store(path, access)
+    footers = store.each(lambda entry: _footer(store, entry), entries)
+    if len({acquisition for acquisition, _ in footers}) > 1:
+        raise DataError(f"{path} holds the peaks of several data sets. Annotate each alone.")
+    blocks = [block for _, blocks in footers for block in blocks]
+    for before, after in pairwise(blocks):
+        if before.high > after.low:
+            raise _unsorted(after.entry)
+    return footers[0][0], blocks
+
+
+def _footer(store: Store, entry: Entry) -> tuple[Acquisition, list[Block]]:
+    try:
+        with store.open(entry) as file:
+            footer = pq.read_metadata(file)
+    except pa.ArrowInvalid:
+        raise DataError(f"{entry.path} is not Parquet. Sort the peaks with no other output format.") from None
+    schema = footer.schema.to_arrow_schema().with_metadata(footer.metadata or {})
+    acquisition, blocks = acquisition_of(schema, entry.path), []
+    for number in range(footer.num_row_groups):
+        if (group := footer.row_group(number)).num_rows:
+            mz = group.column(schema.get_field_index("mz")).statistics
+            if mz is None or not mz.has_min_max:
+                raise _unsorted(entry)
+            blocks.append(Block(entry, number, group.num_rows, mz.min, mz.max))
+    return acquisition, blocks
+
+
+def _unsorted(entry: Entry) -> DataError:
+    return DataError(f'{entry.path} is not sorted by m/z. Sort the peaks with key="mz" first.')
+
+
+def windows(mz: Floats, ppm: float) -> tuple[Floats, Floats]:
+    """The ends of each centroid's window, both included. An absent centroid's window holds no peak."""
+    return mz - mz * ppm * 1e-6, mz + mz * ppm * 1e-6
+
+
+def _reach(blocks: Sequence[Block], low: Floats, high: Floats) -> tuple[Ints, Ints]:
+    """For each window, the first block that it touches and the one after its last."""
+    first = np.searchsorted([block.high for block in blocks], low)
+    return first, np.searchsorted([block.low for block in blocks], high, "right")
+
+
+def touched_blocks(blocks: Sequence[Block], mz: Floats, ppm: float) -> list[Block]:
+    first, end = _reach(blocks, *windows(mz, ppm))
+    return [blocks[number] for number in np.unique(ranges(first, end - first))]
+
+
+def window_peaks(blocks: Sequence[Block], mz: Floats, ppm: float) -> Floats:
+    """About how many peaks each window holds, judging by the row groups. It is 0 only where that is sure."""
+    low, high = windows(mz, ppm)
+    first, end = _reach(blocks, low, high)
+    rows, widths = np.array([*((block.rows, block.high - block.low) for block in blocks), (0, 1)]).T
+    return np.asarray((end - first) * rows[first] * (high - low) / np.maximum(widths[first], high - low))
+
+
+@dataclass(frozen=True, slots=True)
+class _Peaks:
+    mz: Floats
+    cells: NDArray[np.int32]
+    intensities: NDArray[np.floating[Any]]
+
+
+class SortedPeaks:
+    """Makes images within `memory` bytes. It is quickest when ions come in order of m/z."""
+
+    def __init__(
+        self, blocks: Sequence[Block], grid: Grid, store_for: Callable[[str], Store], memory: int
+    ) -> None:
+        largest = max(blocks, key=lambda block: block.rows, default=None)
+        if largest and largest.rows * _DECODING > memory:
+            raise DataError(
+                f"{largest.entry.path} has a row group of {largest.rows:,} peaks, which does not fit in a "
+                f"worker. Sort with row_group_size={memory // _DECODING // 4}, or raise worker_memory."
+            )
+        self._blocks, self._grid, self._store_for = blocks, grid, store_for
+        self._most_peaks = min(_PEAKS, memory // 8 // _SCORING)
+        cached = memory // 4 // (_CACHED * largest.rows) if largest else 0
+        self._peaks = lru_cache(max(1, cached))(self._read)
+
+    def images(self, patterns: Patterns, ppm: float) -> Iterator[tuple[Ints, list[csr_array]]]:
+        """Batches of ions, by number, each with a matrix of images for each centroid.
+
+        Ions that cannot score are left out: those with under two peaks in the first window, or none in
+        the others.
+        """
+        for start in range(0, len(patterns), _IONS):
+            low, high = windows(patterns.mz[start : start + _IONS], ppm)
+            counts = self._count(low.ravel(), high.ravel()).reshape(low.shape)
+            hopeful = np.flatnonzero((counts[:, 0] >= 2) & counts[:, 1:].any(axis=1))
+            for batch in batches(counts[hopeful].sum(axis=1), self._most_peaks):
+                ions = hopeful[batch]
+                yield start + ions, [self._sum(low[ions, k], high[ions, k]) for k in range(CENTROIDS)]
+
+    def _count(self, low: Floats, high: Floats) -> Ints:
+        counts = np.zeros(len(low), np.int64)
+        for _, touching, _, found in self._search(low, high):
+            counts[touching] += found
+        return counts
+
+    def _sum(self, low: Floats, high: Floats) -> csr_array:
+        """A row for each window, with its intensities summed by cell."""
+        rows, cells = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+        # Starting with doubles makes the sums doubles, whatever the table's intensities are.
+        values: list[NDArray[Any]] = [np.empty(0, np.float64)]
+        for peaks, touching, starts, found in self._search(low, high):
+            taken = ranges(starts, found)
+            rows.append(np.repeat(touching.astype(np.int32), found))
+            cells.append(peaks.cells[taken])
+            values.append(peaks.intensities[taken])
+        places = np.concatenate(rows), np.concatenate(cells)
+        return csr_array((np.concatenate(values), places), shape=(len(low), self._grid.cells))
+
+    def _search(self, low: Floats, high: Floats) -> Iterator[tuple[_Peaks, Ints, Ints, Ints]]:
+        """For each block that windows touch: its peaks, those windows, and their starts and lengths in it."""
+        first, end = _reach(self._blocks, low, high)
+        for number in np.unique(ranges(first, end - first)).tolist():
+            peaks = self._peaks(number)
+            touching = np.flatnonzero((first <= number) & (number < end))
+            starts = np.searchsorted(peaks.mz, low[touching])
+            yield peaks, touching, starts, np.searchsorted(peaks.mz, high[touching], "right") - starts
+
+    def _read(self, number: int) -> _Peaks:
+        block = self._blocks[number]
+        with self._store_for(block.entry.path).open(block.entry) as file:
+            table = pq.ParquetFile(file).read_row_group(block.group, COLUMNS, use_threads=False)
+        # Arrow's own conversion to NumPy would import pandas.
+        columns: list[Any] = [np.from_dlpack(column.combine_chunks()) for column in table.columns]
+        x, y, mz, intensities = columns
+        if (mz[1:] < mz[:-1]).any():
+            raise _unsorted(block.entry)
+        return _Peaks(mz, self._grid.cell(x, y), intensities)
