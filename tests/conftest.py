@@ -8,4 +8,6 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 pytest_plugins = [
     "tests.support.airflow_home",
     "tests.support.minio",
+    "tests.support.places",
+    "tests.support.remote_backend",
 ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .environment import Environment as Environment
     from .errors import SortError as SortError
+    from .generator import teragen as teragen
 
 _HOMES = {
     "Dataset": "dataset",

@@ -38,7 +38,7 @@ class Writer(io.RawIOBase):
 
     @abstractmethod
     def _request_size(self, offset: int) -> int:
-        """How many bytes an object store's request that starts at `offset` must hold, unless it is the last."""
+        """On an object store, the size of the request that starts at `offset`, unless it is the last."""
 
     @abstractmethod
     def _request(self, offset: int, data: memoryview, last: bool) -> Callable[[], None]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import AccessDenied, NotFound, StorageError, StoreUnavailable, UsageError
 from .access import Access
-from .clients import new_client, sdk_module
+from .clients import content_md5, new_client, sdk_module
 from .paths import Location, as_folder
 from .retries import Refused, with_retries
 from .store import MAX_PARTS, MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
@@ -49,6 +49,7 @@ class BucketStore(Store):
             "ServerSideEncryption": access.encryption or (access.kms_key_id and "aws:kms"),
             "SSEKMSKeyId": access.kms_key_id,
         }
+        self._wants_digests = False
         self._encryption = {name: value for name, value in encryption.items() if value}
 
     def stat(self, path: str) -> Entry:
@@ -248,7 +249,17 @@ class BucketStore(Store):
     def _call(
         self, verb: str, path: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
     ) -> _Response:
-        return with_retries(verb, path, self._exceptions, lambda: self._send(operation, query, body))
+        digest = {"ContentMD5": content_md5(body.views)} if body is not None and self._wants_digests else {}
+        try:
+            return with_retries(
+                verb, path, self._exceptions, lambda: self._send(operation, query | digest, body)
+            )
+        except Refused as error:
+            # Hashing costs more than sending, so it waits until a bucket with a retention policy asks for it.
+            if digest or body is None or "content-md5" not in str(error).lower():
+                raise
+            self._wants_digests = True
+            return self._call(verb, path, operation, query, body)
 
     def _send(self, operation: str, query: dict[str, Any], body: "_Body | None" = None) -> _Response:
         self.count(not operation.startswith(_READS), len(body or ()))
@@ -263,7 +274,7 @@ class _Body:
     """Buffers as the file that the SDK sends. It lends slices, so the socket reads the caller's memory."""
 
     def __init__(self, views: list[memoryview]) -> None:
-        self._views = views
+        self.views = views
         self._starts = [0, *accumulate(map(len, views))]
         self._position = 0
 
@@ -283,7 +294,7 @@ class _Body:
         while self._position < end:
             index = bisect_right(self._starts, self._position) - 1
             start = self._starts[index]
-            taken.append(self._views[index][self._position - start : end - start])
+            taken.append(self.views[index][self._position - start : end - start])
             self._position += len(taken[-1])
         return taken
 

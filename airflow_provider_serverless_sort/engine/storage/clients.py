@@ -1,8 +1,12 @@
 """SDK clients: botocore for S3, and IBM's fork of it for COS."""
 
+import base64
+import hashlib
+import logging
 import os
 import threading
 import time
+from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -18,6 +22,11 @@ SILENT_SECONDS = 30
 
 _CONNECTIONS = 64
 
+# At DEBUG the SDKs log tokens and keys, so they reach that level only when it is set on them by name.
+for _logger in map(logging.getLogger, ("botocore", "ibm_botocore", "ibm-cloud-sdk-core")):
+    if _logger.level == logging.NOTSET:
+        _logger.setLevel(max(logging.INFO, _logger.getEffectiveLevel()))
+
 
 def sdk_module(location: Location, name: str) -> ModuleType:
     """A module of the SDK that serves this location."""
@@ -25,7 +34,7 @@ def sdk_module(location: Location, name: str) -> ModuleType:
 
 
 def cos_endpoint(region: str, access: Access) -> str:
-    if url := access.with_variables().endpoint_url:
+    if url := (access if access.endpoint_type else access.with_variables()).endpoint_url:
         return url
     kind = access.endpoint_type or ("direct" if "CE_JOBRUN" in os.environ else "public")
     network = "" if kind == "public" else f"{kind}."
@@ -49,7 +58,9 @@ def new_client(location: Location, access: Access) -> Any:
     )
     # Nothing here uses timestamps, and parsing them is most of the cost of a listing.
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
-    session.get_component("event_emitter").register_last("before-call.s3", _send_small_body_at_once)
+    events = session.get_component("event_emitter")
+    events.register_last("before-call.s3", _send_small_body_at_once)
+    events.register_last("before-call.s3.DeleteObjects", _add_digest)
     connect = _cos_client if location.region else _s3_client
     return connect(session, config, location, access)
 
@@ -131,7 +142,7 @@ class _IamTokens:
         from ibm_cloud_sdk_core import ApiException
 
         try:
-            return self._source.request_token()
+            return dict(self._source.request_token())
         except ApiException as error:
             kind = StoreUnavailable if error.status_code == 429 or error.status_code >= 500 else AccessDenied
             raise kind(f"IBM Cloud IAM gave no token: {error.message}") from None
@@ -142,6 +153,18 @@ class _IamTokens:
 
     def set_from_config(self, config: Any) -> None:
         """The SDK offers its client's settings, none of which concerns IAM."""
+
+
+def content_md5(buffers: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for buffer in buffers:
+        digest.update(buffer)
+    return base64.b64encode(digest.digest()).decode()
+
+
+def _add_digest(params: dict[str, Any], **_: Any) -> None:
+    """botocore proves a batch deletion with a CRC, but COS and other stores insist on MD5."""
+    params["headers"]["Content-MD5"] = content_md5([params["body"]])
 
 
 def _send_small_body_at_once(params: dict[str, Any], **_: Any) -> None:

@@ -4,11 +4,10 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from ..errors import InputChanged, NotFound, UsageError
+from ..errors import AccessDenied, InputChanged, NotFound, UsageError
 from .access import Access
 from .manifest import INTENT, MANIFEST, read_intent, read_manifest
 from .paths import as_folder, basename, join, normalise, parent
@@ -61,22 +60,30 @@ class _Search:
         self.store, self._path, self._output_path = store, path, output_path
 
     def files(self) -> list[Entry]:
-        path = self._path
-        if not path.endswith("/"):
-            with suppress(NotFound):
-                return [self.store.stat(path)]
+        try:
+            return [self.store.stat(self._path)]
+        except (NotFound, AccessDenied) as error:
+            # S3 denies that a key is missing to those who may list only some prefixes.
+            try:
+                found = self._expand(self._path)
+            except AccessDenied:
+                if isinstance(error, NotFound):
+                    raise
+                found = None
+            if found is None:
+                raise
+        return sorted(set(found), key=lambda entry: entry.path)
+
+    def _expand(self, path: str) -> list[Entry] | None:
+        """The files of a folder or a glob, or None if `path` is neither."""
         if self._folder_exists(as_folder(path)):
-            found = self._walk([as_folder(path)])
-        elif wildcard := _WILDCARD.search(path):
+            return self._walk([as_folder(path)])
+        if wildcard := _WILDCARD.search(path):
             folder = parent(path[: wildcard.end()])
             matches = list(self._match(folder, path[len(folder) :].split("/")))
-            found = [entry for entry in matches if entry.size]
-            found += self._walk([entry.path for entry in matches if _is_folder(entry)])
-        elif self.store.remote and path.endswith("/"):
-            return []
-        else:
-            raise NotFound(f"{path} does not exist.")
-        return sorted(set(found), key=lambda entry: entry.path)
+            files = [entry for entry in matches if entry.size]
+            return files + self._walk([entry.path for entry in matches if _is_folder(entry)])
+        return [] if self.store.remote and path.endswith("/") else None
 
     def _folder_exists(self, folder: str) -> bool:
         return any(self.store.scan(folder)) if self.store.remote else os.path.isdir(folder)
@@ -112,13 +119,13 @@ class _Search:
         files: list[Entry] = []
         while folders:
             level = [entry for entries in self.store.each(self._contents, folders) for entry in entries]
-            files += [entry for entry in level if entry.size]
+            files += [entry for entry in level if not _is_folder(entry)]
             folders = [entry.path for entry in level if _is_folder(entry)]
             _check_count(len(files) + len(folders))
         return files
 
     def _contents(self, folder: str) -> list[Entry]:
-        """A folder's manifest's parts if it has one, or else whatever in it is not hidden."""
+        """A folder's manifest's parts if it has one, or else whatever in it is not hidden or empty."""
         children = {child.path: child for child in self._children(folder)}
         visible = {path for path in children if not basename(path).startswith(_HIDDEN)}
         for path in children:
@@ -126,7 +133,7 @@ class _Search:
                 visible -= {join(folder, name) for name in read_intent(self.store, path)}
         manifest = read_manifest(self.store, folder) if join(folder, MANIFEST) in children else None
         if manifest is None:
-            return [children[path] for path in visible]
+            return [children[path] for path in visible if children[path].size or path.endswith("/")]
         sizes = {join(folder, part.name): part.bytes for part in manifest.parts}
         for path, size in sizes.items():
             if path not in children or children[path].size != size:
@@ -136,4 +143,6 @@ class _Search:
                 )
         if others := visible - sizes.keys():
             log.warning("Passing over %d files that %s does not list: %s", len(others), MANIFEST, min(others))
-        return [children[path] for path in sizes]
+        # A result with no rows is still an input.
+        parts = [children[path] for path in sizes]
+        return [part for part in parts if part.size] or parts[:1]
