@@ -1,4 +1,4 @@
-"""Arguments that several commands take. Values stay strings: the engine converts and checks them."""
+"""Arguments that several commands take. The engine checks their values."""
 
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
@@ -70,7 +70,7 @@ def add_writing(parser: ArgumentParser) -> None:
 
 
 def add_memory(parser: ArgumentParser) -> None:
-    parser.add_argument("--worker-memory", metavar="MB", help="for each worker (default 2048)")
+    parser.add_argument("--worker-memory", type=int, metavar="MB", help="for each worker (default 2048)")
 
 
 def add_model(parser: ArgumentParser) -> None:

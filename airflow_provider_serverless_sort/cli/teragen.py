@@ -12,9 +12,9 @@ from .outcome import Outcome
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("output_path", metavar="OUTPUT", help="the file to write")
-    parser.add_argument("--rows", required=True, metavar="N", help="how many 100-byte records")
+    parser.add_argument("--rows", required=True, type=int, metavar="N", help="how many 100-byte records")
     parser.add_argument("--layout", help="text (the default), gensort or hadoop")
-    parser.add_argument("--workers", dest="num_workers", metavar="N", help="default: by the size")
+    parser.add_argument("--workers", dest="num_workers", type=int, metavar="N", help="default: by the size")
     add_memory(parser)
 
 

@@ -46,7 +46,7 @@ LITHOPS_FORM: dict[str, Any] = {
             "Back end", "code_engine, aws_lambda, k8s or another of Lithops'. Default: localhost."
         ),
         "runtime": _field("Runtime image", "The worker image."),
-        "worker_memory": _field("Worker memory (MB)", "For tasks that do not set their own.", "integer"),
+        "worker_memory": _field("Worker memory (MB)", "Of each worker. A task may ask for less.", "integer"),
         "max_workers": _field("Concurrency", "The most workers that one task runs at once.", "integer"),
         "storage_conn_id": _field(
             "Storage connection",

@@ -40,7 +40,9 @@ class LithopsHook(FormHook):
             backend: {
                 "runtime": settings.get("runtime"),
                 "runtime_memory": _count(settings, "worker_memory"),
-                "max_workers": _count(settings, "max_workers"),
+                "worker_processes" if backend == "localhost" else "max_workers": _count(
+                    settings, "max_workers"
+                ),
                 "execution_role": settings.get("execution_role"),
             },
             "ibm": {"resource_group_id": settings.get("resource_group_id")},

@@ -24,8 +24,16 @@ Paths: TypeAlias = Path | Sequence[Path]
 #: A column's name or position, or several of them.
 Key: TypeAlias = str | int | Sequence[str | int]
 
-#: The optional numbers that trigger forms are apt to leave empty.
-_NUMBERS = ("num_mappers", "num_reducers", "num_workers", "max_workers", "worker_memory", "part_size")
+_COUNTS = ("rows", "num_mappers", "num_reducers", "num_workers", "max_workers", "worker_memory")
+
+
+def _unrendered(name: str, value: Any) -> Any:
+    """A template makes text of a count, and of a param that was left empty. The engine checks the rest."""
+    if name not in _COUNTS or not isinstance(value, str):
+        return value
+    if name != "rows" and value in ("", "None"):
+        return None
+    return int(value) if value.isdecimal() else value
 
 
 def keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
@@ -97,12 +105,8 @@ class EngineOperator(BaseOperator):
         config = environment.lithops_config
         backend = config.get(config["lithops"]["backend"], {}) if config else {}
         defaults = {"job_id": task_job_id(), "worker_memory": backend.get("runtime_memory")}
-        arguments = {}
-        for name in self.engine_fields:
-            value = getattr(self, name)
-            # A template renders a param that was left empty as one of these strings.
-            blank = name in _NUMBERS and isinstance(value, str) and value in ("", "None")
-            arguments[name] = defaults.get(name) if value is None or blank else value
+        given = {name: _unrendered(name, getattr(self, name)) for name in self.engine_fields}
+        arguments = {name: defaults.get(name) if value is None else value for name, value in given.items()}
         return {name: value for name, value in arguments.items() if value is not None}
 
 

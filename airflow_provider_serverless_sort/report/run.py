@@ -27,7 +27,6 @@ class Bar(msgspec.Struct, frozen=True, array_like=True):
     started: float
     waited: float
     ended: float
-    requests: int
 
 
 class RunReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -85,7 +84,7 @@ def describe(result: SortResult) -> RunReport:
         times = (round(time, 3) for time in (attempt.launched, started, attempt.waited, attempt.ended))
         launched, started, waited, ended = times
         what = (attempt.phase, attempt.task, attempt.backup, attempt.outcome)
-        bars.append(Bar(*what, launched, started, waited, ended, attempt.requests))
+        bars.append(Bar(*what, launched, started, waited, ended))
     # Requests are counted as one figure, so they are priced in the model's mix of reads and writes.
     writes = record.requests * sum(phase.writes for phase in forecast.phases) / max(forecast.requests, 1)
     return RunReport(

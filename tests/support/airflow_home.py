@@ -2,9 +2,11 @@
 
 import fcntl
 import json
+import secrets
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from textwrap import dedent, indent
 
 import pytest
 
@@ -12,10 +14,37 @@ from airflow_provider_serverless_sort.demo.home import AirflowHome
 
 DAGS = Path(__file__).parents[2] / "dags"
 
+_DAG_FILE = """
+from datetime import timedelta
+from airflow.sdk import DAG, Asset, AssetAlias, task
+from airflow_provider_serverless_sort.operators import *
+
+HERE = {here!r}
+with DAG({dag_id!r}, default_args={{"retry_delay": timedelta(0)}}) as dag:
+"""
+
 
 def connection(conn_id, conn_type, **fields):
     """The environment variable that defines an Airflow connection."""
     return {f"AIRFLOW_CONN_{conn_id.upper()}": json.dumps({"conn_type": conn_type, **fields})}
+
+
+def amazon_connection(conn_id, store, **extra):
+    """An Amazon connection to a test server."""
+    access = store.access
+    extra = {"endpoint_url": access.endpoint_url, "region_name": access.region, **extra}
+    return connection(
+        conn_id, "aws", login=access.access_key_id, password=access.secret_access_key, extra=extra
+    )
+
+
+def cos_connection(conn_id, store, **extra):
+    """An IBM COS connection to a test server."""
+    access = store.access
+    extra = {"endpoint_url": access.endpoint_url, "ca_bundle": access.ca_bundle, **extra}
+    return connection(
+        conn_id, "ibm_cos", login=access.access_key_id, password=access.secret_access_key, extra=extra
+    )
 
 
 def copy_database(source, target):
@@ -43,3 +72,15 @@ def airflow_home(tmp_path_factory, empty_database):
     with AirflowHome(tmp_path_factory.mktemp("airflow")) as home:
         copy_database(empty_database, home.database)
         yield home
+
+
+@pytest.fixture
+def run_tasks(airflow_home, tmp_path):
+    """Run the body of a `with DAG(...)` block. In it, `HERE` is the test's folder."""
+
+    def run(body, **settings):
+        file = tmp_path / f"dag_{secrets.token_hex(6)}.py"
+        file.write_text(_DAG_FILE.format(here=str(tmp_path), dag_id=file.stem) + indent(dedent(body), "    "))
+        return airflow_home.run(file, **settings)
+
+    return run

@@ -1,0 +1,190 @@
+import os
+from unittest.mock import patch
+
+import pytest
+
+from airflow_provider_serverless_sort.engine.errors import UsageError
+from airflow_provider_serverless_sort.engine.storage import Access
+from tests.support.airflow_home import amazon_connection, connection, cos_connection
+
+HMAC = {"login": "key-id", "password": "key-secret"}
+KEYS = {"access_key_id": "key-id", "secret_access_key": "key-secret"}
+
+
+def read_storage(variables):
+    from airflow_provider_serverless_sort.hooks.storage import access_for
+
+    with patch.dict(os.environ, variables):
+        return access_for("store")
+
+
+def read_lithops(variables):
+    """Our configuration, and what Lithops makes of it."""
+    from lithops.config import default_config
+
+    from airflow_provider_serverless_sort.hooks.lithops import LithopsHook
+
+    with patch.dict(os.environ, variables):
+        config = LithopsHook("workers").get_conn()
+    return config, default_config(config_data=config)
+
+
+def press_test(variables, conn_id):
+    """What the form's Test button does."""
+    from airflow.models.connection import Connection
+
+    with patch.dict(os.environ, variables):
+        return Connection.from_json(variables[f"AIRFLOW_CONN_{conn_id.upper()}"], conn_id).test_connection()
+
+
+def forms():
+    from airflow.api_fastapi.core_api.services.ui.connections import HookMetaService
+
+    return {form.connection_type: form.model_dump() for form in HookMetaService.hook_meta_data()}
+
+
+@pytest.mark.parametrize(
+    ("conn_type", "fields", "access"),
+    [
+        ("ibm_cos", {**HMAC, "extra": {"api_key": "", "endpoint_type": None}}, Access(**KEYS)),
+        (
+            "ibm_cos",
+            {"extra": {"api_key": "iam-key", "endpoint_type": "private"}},
+            Access(api_key="iam-key", endpoint_type="private"),
+        ),
+        ("aws", {}, Access()),
+        ("aws", {**HMAC, "extra": {"region_name": "eu-west-1"}}, Access(**KEYS, region="eu-west-1")),
+        (
+            "aws",
+            {
+                "extra": {
+                    "aws_access_key_id": "key-id",
+                    "aws_secret_access_key": "key-secret",
+                    "kms_key_id": "k",
+                }
+            },
+            Access(**KEYS, kms_key_id="k"),
+        ),
+        (
+            "aws",
+            {"extra": {"role_arn": "arn:role", "assume_role_kwargs": {"ExternalId": "outside"}}},
+            Access(role_arn="arn:role", external_id="outside"),
+        ),
+        (
+            "aws",
+            {
+                "extra": {
+                    "service_config": {"s3": {"endpoint_url": "https://127.0.0.1:1"}},
+                    "verify": "/ca.pem",
+                }
+            },
+            Access(endpoint_url="https://127.0.0.1:1", ca_bundle="/ca.pem"),
+        ),
+    ],
+)
+def test_a_storage_connection_gives_its_access(airflow_home, conn_type, fields, access):
+    assert airflow_home.call(read_storage, connection("store", conn_type, **fields)) == access
+
+
+@pytest.mark.parametrize(
+    ("conn_type", "fields", "message"),
+    [
+        ("postgres", {}, "of type postgres"),
+        ("ibm_cos", {"login": "key-id"}, "both or neither"),
+        ("ibm_cos", {"extra": {"endpoint_type": "fast"}}, "public, private, direct"),
+        ("aws", {"extra": {"role_arn": "r", "assume_role_method": "assume_role_with_saml"}}, "cannot renew"),
+    ],
+)
+def test_an_unusable_storage_connection_is_refused(airflow_home, conn_type, fields, message):
+    with pytest.raises(UsageError, match=message):
+        airflow_home.call(read_storage, connection("store", conn_type, **fields))
+
+
+def test_lithops_accepts_code_engine_with_an_iam_key(airflow_home):
+    settings = {
+        "backend": "code_engine",
+        "runtime": "registry.example/sort/worker:1",
+        "max_workers": "50",
+        "storage_conn_id": "store",
+        "bucket": "cos://eu-de/calls",
+        "resource_group_id": "group",
+    }
+    variables = connection("workers", "lithops", extra=settings)
+    variables |= connection("store", "ibm_cos", extra={"api_key": "iam-key"})
+    _, config = airflow_home.call(read_lithops, variables)
+    assert (config["code_engine"]["region"], config["code_engine"]["max_workers"]) == ("eu-de", 50)
+    assert config["code_engine"]["runtime"] == settings["runtime"]
+    assert (config["ibm_cos"]["iam_api_key"], config["ibm_cos"]["storage_bucket"]) == ("iam-key", "calls")
+    assert ".direct.eu-de." in config["ibm_cos"]["private_endpoint"]
+
+
+def test_lithops_accepts_lambda_with_further_settings(airflow_home):
+    settings = {
+        "backend": "aws_lambda",
+        "worker_memory": 3008,
+        "storage_conn_id": "store",
+        "bucket": "s3://calls",
+        "execution_role": "arn:role",
+        "config": '{"aws_lambda": {"architecture": "arm64"}}',
+    }
+    variables = connection("workers", "lithops", extra=settings)
+    variables |= connection("store", "aws", **HMAC, extra={"region_name": "eu-west-1"})
+    _, config = airflow_home.call(read_lithops, variables)
+    expected = {**KEYS, "region": "eu-west-1", "runtime_memory": 3008, "architecture": "arm64"}
+    assert expected.items() <= config["aws_lambda"].items()
+    assert (config["lithops"]["storage"], config["aws_s3"]["storage_bucket"]) == ("aws_s3", "calls")
+
+
+def test_an_empty_lithops_connection_is_this_machine(airflow_home):
+    config, _ = airflow_home.call(read_lithops, connection("workers", "lithops"))
+    assert config == {"lithops": {"backend": "localhost", "storage": "localhost"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"backend": "k8s"}, "needs a bucket"),
+        ({"bucket": "calls"}, "does not name a bucket"),
+        ({"max_workers": "many"}, "max_workers is a positive whole number"),
+        ({"config": "{k8s"}, "config is JSON"),
+        ({"bucket": "s3://calls", "storage_conn_id": "role"}, "cannot use a role"),
+    ],
+)
+def test_an_unusable_lithops_connection_is_refused(airflow_home, settings, message):
+    variables = connection("workers", "lithops", extra=settings) | connection(
+        "role", "aws", extra={"role_arn": "r"}
+    )
+    with pytest.raises(UsageError, match=message):
+        airflow_home.call(read_lithops, variables)
+
+
+def test_the_cos_test_lists_a_real_bucket(airflow_home, minio_tls):
+    folder = minio_tls.new_folder("cos")
+    good = cos_connection("store", minio_tls, test_path=folder)
+    assert airflow_home.call(press_test, good, "store") == (True, f"Listed {folder} and found 0 files.")
+
+    wrong = {name: value.replace(minio_tls.secret_key, "not-the-secret") for name, value in good.items()}
+    passed, message = airflow_home.call(press_test, wrong, "store")
+    assert not passed
+    assert "not-the-secret" not in message
+
+    assert not airflow_home.call(
+        press_test, cos_connection("store", minio_tls, test_path=folder[:-1] + "x/"), "store"
+    )[0]
+    assert "Path to test" in airflow_home.call(press_test, cos_connection("store", minio_tls), "store")[1]
+
+
+def test_the_lithops_test_runs_workers_and_leaves_nothing(airflow_home, minio):
+    bucket = minio.new_bucket()
+    settings = {"storage_conn_id": "store", "bucket": f"s3://{bucket}"}
+    variables = connection("workers", "lithops", extra=settings) | amazon_connection("store", minio)
+    passed, message = airflow_home.call(press_test, variables, "workers")
+    assert passed, message
+    assert not [key for key in minio.keys(bucket) if "connection-test" in key]
+
+
+def test_airflow_shows_both_forms(airflow_home):
+    shown = airflow_home.call(forms)
+    assert shown["ibm_cos"]["standard_fields"]["login"]["title"] == "HMAC access key id"
+    assert shown["ibm_cos"]["extra_fields"]["api_key"]["schema"]["format"] == "password"
+    assert {"backend", "runtime", "worker_memory", "max_workers"} <= shown["lithops"]["extra_fields"].keys()
