@@ -1,9 +1,16 @@
 """How fast stores and workers are: the model's constants, and those used until they are measured."""
 
-import math
 from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from ..execution import Limits
 
 MB = 2**20
+
+Rate = Annotated[float, Meta(ge=1e-3)]
+Seconds = Annotated[float, Meta(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -11,13 +18,13 @@ class Channel:
     """One direction of a store: its reads or its writes."""
 
     #: Bytes a second for one worker.
-    bandwidth: float
+    bandwidth: Rate
     #: Bytes a second for all workers together.
-    total_bandwidth: float
+    total_bandwidth: Rate
     #: Small requests a second for all workers together.
-    request_rate: float
-    #: Seconds that one small request takes on an idle store.
-    latency: float
+    request_rate: Rate
+    #: What one small request takes on an idle store.
+    latency: Seconds
 
 
 @dataclass(frozen=True)
@@ -32,18 +39,22 @@ class StoreFigures:
 
 @dataclass(frozen=True)
 class WorkerFigures:
-    #: Seconds until the first worker of a job runs a task.
-    startup: float
-    #: Seconds that each further worker adds to that.
-    startup_each: float
-    #: Bytes of 100-byte records that one worker sorts in a second.
-    compute_rate: float
+    #: Until the first worker of a job runs a task.
+    startup: Seconds
+    #: What each further worker adds to that.
+    startup_each: Seconds
+    #: Random 10-byte keys that one worker sorts in a second.
+    compute_rate: Rate
     #: How many workers can compute at that rate at once.
-    cores: float
+    cores: Rate
 
 
-def built_in_store(remote: bool, cores: float) -> StoreFigures:
-    """A typical object store, or a disk whose files fit the page cache, so that I/O is a copy."""
+#: One core of an AMD EPYC (Zen 5).
+_COMPUTE_RATE = 30e6
+
+
+def built_in_store(remote: bool, cores: int) -> StoreFigures:
+    """A typical object store with S3's request rates, or a disk whose I/O is a copy to the page cache."""
     if remote:
         return StoreFigures(
             read=Channel(80 * MB, 12_000 * MB, 5500, 0.03),
@@ -55,8 +66,10 @@ def built_in_store(remote: bool, cores: float) -> StoreFigures:
     )
 
 
-def built_in_workers(remote: bool, cores: float) -> WorkerFigures:
-    """Cloud functions, which each bring a core, or processes that share this machine's `cores`."""
-    if remote:
-        return WorkerFigures(startup=5.0, startup_each=0.01, compute_rate=500 * MB, cores=math.inf)
-    return WorkerFigures(startup=0.45, startup_each=0.05 / cores, compute_rate=1400 * MB, cores=cores)
+def built_in_workers(limits: Limits, remote_store: bool) -> WorkerFigures:
+    """Cloud functions that each bring a slower core, or processes that share this machine's cores."""
+    if limits.remote:
+        return WorkerFigures(5.0, 0.01, _COMPUTE_RATE / 3, limits.concurrency)
+    # A worker on an object store has an SDK to import.
+    own = 0.4 if remote_store else 0.1
+    return WorkerFigures(0.3 + own, own / limits.cores, _COMPUTE_RATE, limits.cores)

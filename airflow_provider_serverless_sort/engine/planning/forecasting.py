@@ -1,17 +1,31 @@
 """Choose p for a sort, and say what it will take."""
 
+import logging
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
+
 from ..environment import Environment
+from ..errors import JobFailed, StorageError
 from ..execution import backend_limits
-from ..storage import open_store
-from .demand import Setting, Workload, sort_demand
+from ..storage import is_remote, normalise, parent
+from .choice import Prediction, best_p, candidates, predict
+from .demand import Setting, Workload
 from .figures import MB, built_in_store, built_in_workers
-from .model import PhaseForecast, phase_forecast, startup_forecast
+from .model import PhaseForecast
 from .prices import Prices, prices_for
+from .profiles import Budget, Profile, Shelf
+
+log = logging.getLogger(__name__)
+
+BUILT_IN = "built-in"
+
+#: A sort measures its store first if it is expected to take this many times as long as that does.
+_REPAYS = 5
+_CURVE_POINTS = 100
 
 
 @dataclass(frozen=True)
@@ -20,9 +34,13 @@ class Forecast:
     optimal_p: int
     #: The number of mappers that the other figures are for: the user's, or else `optimal_p`.
     workers: int
+    #: Whether they are for a run in the calling process.
+    inline: bool
     seconds: float
     cost: float
+    #: Of all phases, and `control_requests`.
     requests: int
+    control_requests: int
     #: The requests a second that the scratch store can take, which paces control traffic.
     request_rate: float
     phases: tuple[PhaseForecast, ...]
@@ -33,7 +51,21 @@ class Forecast:
     prices: Prices
 
     def summary(self) -> dict[str, Any]:
-        return asdict(self)
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
+
+    def __str__(self) -> str:
+        asked = "" if self.workers == self.optimal_p else f" With {self.workers}, as asked:"
+        lines = [
+            f"The best p is {self.optimal_p} (figures: {self.source}).{asked}",
+            f"About {self.seconds:,.1f} s, {self.requests:,} requests and a cost of {self.cost:,.4f}.",
+        ]
+        for phase in self.phases:
+            waves = f", in {phase.waves} waves" if phase.waves > 1 else ""
+            lines.append(
+                f"  {phase.name:<7}{phase.seconds:8,.1f} s{phase.reads + phase.writes:10,} requests"
+                f"  bound by {phase.bound}{waves}"
+            )
+        return "\n".join(lines)
 
 
 def forecast(
@@ -48,39 +80,105 @@ def forecast(
     workers: int | None = None,
     reducers: int | None = None,
     prices: Prices | Mapping[str, float] | None = None,
-    profile_path: str | None = None,
+    profile_path: str | os.PathLike[str] | None = None,
     may_profile: bool = True,
+    profile: Profile | None = None,
 ) -> Forecast:
-    """Predict a sort with `workers` mappers and `reducers` reducers, by default the best number of each."""
-    limits = backend_limits(environment, worker_memory)
-    source = open_store(input_path, environment.input_access)
-    scratch = open_store(scratch_path, environment.output_access)
-    cores = len(os.sched_getaffinity(0))
-    figures = built_in_workers(limits.remote, cores)
+    """Predict a sort with `workers` mappers and `reducers` reducers, by default the best number of each.
+
+    `scratch_path` is the scratch folder, or an output file beside it. The figures are those of `profile`, or
+    of a saved one, or are measured now if that will repay, or are built in.
+    """
+    input_path, scratch_path = normalise(input_path), normalise(scratch_path)
+    limits, remote = backend_limits(environment, worker_memory), is_remote(scratch_path)
+    prices = prices_for(prices, remote_workers=limits.remote, remote_store=remote)
     setting = Setting(
-        workload,
-        built_in_store(source.remote, cores),
-        built_in_store(scratch.remote, cores),
-        scratch.remote,
-        worker_memory * MB,
-        int(granularity * MB),
+        workload=workload,
+        input=built_in_store(is_remote(input_path), limits.cores),
+        scratch=built_in_store(remote, limits.cores),
+        workers=built_in_workers(limits, remote),
+        limits=limits,
+        slots=min(limits.concurrency, max_workers or limits.concurrency),
+        remote=remote,
+        remote_input=is_remote(input_path),
+        chunk=max(1, int(granularity * MB)),
     )
-    slots = min(limits.concurrency, max_workers or limits.concurrency)
+    shelf, input_shelf = (
+        Shelf.of(path, access, limits).within(profile_path, environment.output_access)
+        for path, access in [
+            (scratch_path, environment.output_access),
+            (input_path, environment.input_access),
+        ]
+    )
+    profile = profile or shelf.load()
+    if not profile and may_profile and not (workers and reducers) and (budget := _worthwhile(setting)):
+        profile = _profile_first(scratch_path, environment, worker_memory, budget, shelf)
+    if profile:
+        setting = replace(setting, scratch=profile.store, workers=profile.workers)
+    of_input = profile if input_shelf.key == shelf.key else input_shelf.load()
+    if of_input:
+        setting = replace(setting, input=of_input.store)
+    return forecast_for(setting, prices, shelf.path if profile else BUILT_IN, workers, reducers)
 
-    def phases(mappers: int, reducers: int) -> tuple[PhaseForecast, ...]:
-        count = min(max(mappers, reducers), slots)
-        start = [startup_forecast(figures, count)] if mappers * reducers > 1 else []
-        return (*start, *(phase_forecast(d, figures, slots) for d in sort_demand(setting, mappers, reducers)))
 
-    most = max(1, min(slots, workload.bytes // MB))
-    curve = tuple((p, sum(phase.seconds for phase in phases(p, p))) for p in range(1, most + 1))
-    best = min(curve, key=lambda point: point[1])[0]
-    chosen = phases(workers or best, reducers or workers or best)
-    seconds = sum(phase.seconds for phase in chosen)
-    reads, writes = sum(phase.reads for phase in chosen), sum(phase.writes for phase in chosen)
-    prices = prices_for(prices, remote_workers=limits.remote, remote_store=scratch.remote)
-    cost = prices.cost(seconds * min(workers or best, slots), worker_memory, reads, writes)
-    rate = setting.scratch.request_rate
+def forecast_for(
+    setting: Setting, prices: Prices, source: str, mappers: int | None = None, reducers: int | None = None
+) -> Forecast:
+    """The pure part of `forecast`."""
+    found = candidates(setting)
+    best = best_p(setting, found)
+    chosen = predict(setting, mappers or best, reducers or mappers or best)
+    control = chosen.control_requests
+    # Of a heartbeat's three requests, one is a write.
+    reads = sum(phase.reads for phase in chosen.phases) + control - control // 3
+    writes = sum(phase.writes for phase in chosen.phases) + control // 3
+    billed = chosen.calls * sum(phase.seconds for phase in chosen.phases if phase.name != "start")
     return Forecast(
-        best, workers or best, seconds, cost, reads + writes, rate, chosen, curve, "built-in", prices
+        optimal_p=best,
+        workers=mappers or best,
+        inline=not chosen.calls,
+        seconds=chosen.seconds,
+        cost=prices.cost(billed, setting.limits.memory // MB, reads, writes),
+        requests=reads + writes,
+        control_requests=control,
+        request_rate=setting.scratch.request_rate,
+        phases=chosen.phases,
+        curve=_curve(found, best),
+        source=source,
+        prices=prices,
     )
+
+
+def _curve(found: dict[int, Prediction], best: int) -> tuple[tuple[int, float], ...]:
+    """Enough points to draw, closer together at small p, where the curve bends."""
+    counts = list(found)
+    ranks = {round(len(counts) ** (point / _CURVE_POINTS)) for point in range(_CURVE_POINTS + 1)}
+    return tuple((p, found[p].seconds) for p in sorted({best, *(counts[rank - 1] for rank in ranks)}))
+
+
+def _worthwhile(setting: Setting) -> Budget | None:
+    """What to spend on measuring first, if anything. On this machine's disk, p would not change."""
+    if not setting.remote or setting.slots == 1:
+        return None
+    found = candidates(setting)
+    best = best_p(setting, found)
+    budget = Budget(workers=min(setting.slots, 2 * best, Budget.workers))
+    budget = replace(budget, bytes=max(setting.workload.bytes // 2, 4 * budget.workers * MB))
+    takes = budget.seconds + len(budget.levels) * setting.workers.startup
+    return budget if found[best].seconds >= _REPAYS * takes else None
+
+
+def _profile_first(
+    scratch_path: str, environment: Environment, worker_memory: int, budget: Budget, shelf: Shelf
+) -> Profile | None:
+    from .survey import survey
+
+    log.info("This store has no recent profile, so it is measured first.")
+    folder = scratch_path if scratch_path.endswith("/") else parent(scratch_path)
+    try:
+        profile = survey(folder, environment, worker_memory, budget)
+    except (JobFailed, StorageError) as error:
+        log.warning("Could not measure the store, so built-in figures are used: %s", error)
+        return None
+    shelf.try_to_save(profile)
+    return profile

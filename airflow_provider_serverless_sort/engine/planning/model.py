@@ -27,7 +27,7 @@ class PhaseDemand:
     name: str
     tasks: int
     transfers: tuple[Transfer, ...]
-    #: The computing to do, as the bytes of 100-byte records that take as long to sort.
+    #: The computing to do, as the number of keys that take as long to sort.
     work: float = 0
 
 

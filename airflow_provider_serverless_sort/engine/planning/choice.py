@@ -1,0 +1,71 @@
+"""A whole sort's time for each p, and the best of them."""
+
+from dataclasses import dataclass
+
+from ..execution import pace_for
+from .demand import Setting, sort_demand
+from .figures import MB
+from .model import PhaseForecast, phase_forecast, startup_forecast
+
+#: A task should fit a call with this much to spare, since calls are reused and run at uneven speeds.
+_TIMEOUT_MARGIN = 2
+#: A cloud back end is not asked for workers if the calling process is quicker, up to this size.
+_LARGEST_INLINE = 256 * MB
+#: Handing a task over, and hearing that it has ended.
+_REQUESTS_AN_ATTEMPT = 4
+_MOST_TASKS = 20_000
+
+
+@dataclass(frozen=True)
+class Prediction:
+    phases: tuple[PhaseForecast, ...]
+    #: How many workers run at once; none if the calling process does it all.
+    calls: int
+    control_requests: int
+
+    @property
+    def seconds(self) -> float:
+        return sum(phase.seconds for phase in self.phases)
+
+    @property
+    def longest_task(self) -> float:
+        return max(phase.seconds / phase.waves for phase in self.phases)
+
+
+def predict(setting: Setting, mappers: int, reducers: int) -> Prediction:
+    small = setting.workload.bytes <= _LARGEST_INLINE
+    inline = mappers == reducers == 1 and (small or not setting.limits.remote)
+    demands = sort_demand(setting, mappers, reducers)
+    phases = [phase_forecast(demand, setting.workers, setting.slots) for demand in demands]
+    if inline:
+        return Prediction(tuple(phases), 0, 0)
+    calls = min(max(mappers, reducers), setting.slots)
+    phases.insert(0, startup_forecast(setting.workers, calls))
+    pace = pace_for(calls, setting.scratch.request_rate, setting.limits.remote)
+    steady = pace.requests_a_second(calls) * sum(phase.seconds for phase in phases)
+    return Prediction(tuple(phases), calls, round(steady) + _REQUESTS_AN_ATTEMPT * (mappers + reducers))
+
+
+def candidates(setting: Setting) -> dict[int, Prediction]:
+    """Every p that the concurrency limit allows, and further waves for as long as tasks would time out."""
+    most = min(setting.slots, max(1, setting.workload.bytes // MB))
+    # On this machine's own disk nothing waits, so workers beyond its cores only take turns.
+    if not (setting.limits.remote or setting.remote or setting.remote_input):
+        most = min(most, setting.limits.cores)
+    found = {p: predict(setting, p, p) for p in range(1, most + 1)}
+    p = most
+    while not any(_in_time(setting, each) for each in found.values()) and p + most <= _MOST_TASKS:
+        p += most * max(1, p // most // 8)
+        found[p] = predict(setting, p, p)
+    return found
+
+
+def _in_time(setting: Setting, prediction: Prediction) -> bool:
+    return prediction.longest_task * _TIMEOUT_MARGIN <= setting.limits.call_seconds
+
+
+def best_p(setting: Setting, found: dict[int, Prediction]) -> int:
+    """The fastest p whose tasks fit a call, or if none does, the one with the shortest tasks."""
+    if allowed := [p for p, prediction in found.items() if _in_time(setting, prediction)]:
+        return min(allowed, key=lambda p: found[p].seconds)
+    return min(found, key=lambda p: found[p].longest_task)
