@@ -77,7 +77,12 @@ class Minio:
         return [item["Key"] for page in pages for item in page.get("Contents", [])]
 
     def open_uploads(self, bucket: str) -> list[str]:
-        return [item["Key"] for item in self.client.list_multipart_uploads(Bucket=bucket).get("Uploads", [])]
+        def keys(prefix):
+            listing = self.client.list_multipart_uploads(Bucket=bucket, Prefix=prefix)
+            return [item["Key"] for item in listing.get("Uploads", [])]
+
+        # With no prefix, MinIO lists the uploads of every bucket.
+        return [key for candidate in sorted(set(keys(""))) for key in keys(candidate)]
 
 
 def conda_environment(package: str) -> Path:
