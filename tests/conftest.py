@@ -7,6 +7,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 pytest_plugins = [
     "tests.support.airflow_home",
+    "tests.support.stuck_sort",
     "tests.support.minio",
     "tests.support.places",
     "tests.support.remote_backend",
