@@ -126,7 +126,7 @@ class Job:
         folder = self._scratch.phase_folder(f"{self._phases}-{phase.name}", phase.resumable)
         run = PhaseRun(self._phases, phase, self._stow([shared])[0], folder)
         if phase.resumable and self._resumes:
-            run.fingerprint = fingerprint(f"{phase.task.__module__}.{phase.task.__name__}".encode(), shared)
+            run.fingerprint = fingerprint(__version__, phase.task.__module__, phase.task.__name__, shared)
         run.tasks = [Task(run, index) for index in range(len(phase.items))]
         with self._changed:
             self._ledger.runs.append(run)

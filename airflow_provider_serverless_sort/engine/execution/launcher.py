@@ -108,7 +108,7 @@ class Launcher:
             self._launches.append(Launch(self._settings, workers))
         except Exception as error:
             for worker in workers:
-                self._tell(worker, "launch", f"{type(error).__name__}: {error}")
+                self._tell(worker, "no library" if isinstance(error, ImportError) else "launch", str(error))
 
     def _report_ended(self) -> None:
         for launch in list(self._launches):

@@ -192,6 +192,8 @@ class Pool:
         message = _without_secrets(message, self._backend.config)
         if kind == "builtins.ModuleNotFoundError" and self.remote:
             raise UsageError(f"The runtime on {name} lacks a library: {message}. {image_remedy(name)}")
+        if kind == "no library":
+            raise UsageError(f"Lithops needs its client library for {name} on this machine. {message}.")
         error = Failure(kind, message, transient=False).error("A worker could not go on: ")
         if type(error) is not SortError and not error.transient:
             raise error

@@ -25,9 +25,8 @@ class Scheduler:
 
     def plan(self, now: float) -> None:
         self._gather_idle(now)
-        runs = [run for run in self._ledger.runs if run.may_start]
-        firm = [run for run in runs if run.sealed]
-        early = [run for run in runs if not run.sealed]
+        firm = [run for run in self._ledger.runs if run.sealed]
+        early = [run for run in self._ledger.runs if not run.sealed]
         unmet = sum(self._start_pending(run, now) for run in firm)
         unmet += sum(self._take_from_late(run, now) for run in firm)
         for run in firm:
@@ -36,7 +35,8 @@ class Scheduler:
             self._make_way(unmet, early, now)
         else:
             for run in early:
-                self._start_pending(run, now)
+                if run.may_start_early:
+                    self._start_pending(run, now)
         self._roster.dismiss_idle(now)
 
     def _gather_idle(self, now: float) -> None:

@@ -18,7 +18,6 @@ import time
 
 import msgspec
 
-from ... import __version__
 from ..errors import AccessDenied, NotFound, SortError, StorageError
 from ..storage import Access, abort_recorded, basename, is_remote, join, open_store, parent
 from .channel import BOARD_SUFFIX, Channel
@@ -32,10 +31,10 @@ _BOARD = re.compile(r"([0-9a-f]+)\.(\d+)\.[0-9a-f]+" + re.escape(BOARD_SUFFIX))
 _ABANDONED_SECONDS = 24 * 3600
 
 
-def fingerprint(*parts: bytes) -> bytes:
+def fingerprint(*parts: bytes | str) -> bytes:
     from hashlib import blake2b
 
-    return blake2b(msgspec.msgpack.encode([__version__, *parts]), digest_size=16).digest()
+    return blake2b(msgspec.msgpack.encode(parts), digest_size=16).digest()
 
 
 def purge(folder: str, access: Access) -> None:

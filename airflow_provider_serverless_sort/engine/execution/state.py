@@ -34,12 +34,12 @@ class PhaseRun(Generic[T, R]):
         self.sealed = phase.fed_by is None
 
     @property
-    def may_start(self) -> bool:
+    def may_start_early(self) -> bool:
         source, share = self.phase.fed_by, self.phase.start_at
-        if self.sealed or source is None:
-            return True
         # An early start can end in giving way and starting again.
-        return self.phase.retry and share is not None and source.done >= share * len(source.tasks)
+        if source is None or share is None or not self.phase.retry:
+            return False
+        return source.done >= share * len(source.tasks)
 
     @property
     def fraction(self) -> float:

@@ -1,0 +1,118 @@
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from airflow_provider_serverless_sort.engine.errors import JobFailed
+from airflow_provider_serverless_sort.engine.execution import pace_for
+from airflow_provider_serverless_sort.engine.execution.speculation import Score, budget, stragglers
+from tests.engine.execution.simulation import Simulation, World
+
+
+def backups(record):
+    return Counter(attempt.phase for attempt in record.attempts if attempt.backup)
+
+
+def test_1200_workers_keep_to_the_limit_the_backup_budget_and_a_tenth_of_the_stores_requests():
+    # A shuffle among 1,200 workers makes 1.44 million reads, which take this store 4,200 s.
+    world = World(1200, 1200, 1200, 2100, request_rate=340, start_up=20, slow=frozenset(range(0, 1200, 150)))
+    simulation = Simulation(replace(world, deaths=0.005, stillbirths=0.005))
+    record = simulation.run()
+    assert simulation.most_running <= 1200
+    assert backups(record).keys() == {"map", "reduce"}
+    assert max(backups(record).values()) <= 10
+    assert record.retried > 0
+    assert simulation.channel.requests / record.seconds < 34
+
+
+@pytest.mark.parametrize("workers", [1, 4, 100, 1200, 10_000])
+@pytest.mark.parametrize("rate", [10, 340, 5500])
+@pytest.mark.parametrize("remote", [False, True])
+def test_steady_control_traffic_is_under_a_tenth_of_any_store(workers, rate, remote):
+    pace = pace_for(workers, rate, remote)
+    assert pace.requests_a_second(workers) < rate / 10
+    assert pace.lease > 2 * pace.renewal
+    assert pace.silence > 2 * pace.next_heartbeat(waiting=True)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "slow", "seconds"), [(2, {1}, 20), (4, {3}, 600), (20, {0, 19}, 20), (200, {5, 50, 150}, 20)]
+)
+def test_backups_rescue_jobs_of_any_width_and_length(tasks, slow, seconds):
+    healthy = World(tasks, tasks, tasks + 4, seconds, request_rate=50 * tasks + 500, start_at=None)
+    baseline = Simulation(healthy).run()
+    rescued = Simulation(replace(healthy, slow=frozenset(slow))).run()
+    assert baseline.speculated == 0
+    assert backups(rescued) == {"map": len(slow), "reduce": len(slow)}
+    assert rescued.seconds < 1.5 * baseline.seconds
+
+
+def test_each_switch_turns_off_alone():
+    world = World(20, 20, 40, 30, slow=frozenset({3}))
+
+    def overlaps(record):
+        sealed = max(a.ended for a in record.attempts if a.phase == "map" and a.outcome == "done")
+        return min(a.launched for a in record.attempts if a.phase == "reduce") < sealed
+
+    plain = Simulation(replace(world, speculative=False)).run()
+    assert (plain.speculated, overlaps(plain)) == (0, True)
+    in_turn = Simulation(replace(world, start_at=None)).run()
+    assert (in_turn.speculated, overlaps(in_turn)) == (2, False)
+
+
+def test_reducers_start_once_their_share_of_mappers_has_finished():
+    record = Simulation(World(20, 20, 40, 100, start_at=0.5)).run()
+    first = min(attempt.launched for attempt in record.attempts if attempt.phase == "reduce")
+    assert 10 <= sum(attempt.phase == "map" and attempt.ended <= first for attempt in record.attempts) <= 12
+
+
+def test_a_call_near_its_time_limit_is_replaced_between_tasks():
+    record = Simulation(World(40, 40, 3, 100, call_seconds=900, start_at=None)).run()
+    assert {attempt.outcome for attempt in record.attempts} == {"done"}
+    assert 3 < len(record.workers) < 20
+
+
+def test_calls_that_never_start_fail_the_job():
+    with pytest.raises(JobFailed, match="did not start within 300 s"):
+        Simulation(World(3, 3, 3, 10, stillbirths=1.0)).run()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_mix_of_limits_faults_and_backups_deadlocks(seed):
+    pick = random.Random(seed)
+    mappers, limit = pick.randint(1, 12), pick.randint(1, 10)
+    world = World(
+        mappers=mappers,
+        reducers=pick.randint(1, 12),
+        limit=limit,
+        task_seconds=pick.choice([1, 10]),
+        capacity=pick.choice([None, pick.randint(1, limit)]),
+        slow=frozenset(pick.sample(range(12), 2)),
+        deaths=pick.choice([0, 0.08]),
+        redos=pick.choice([0, 0.4]),
+        stillbirths=pick.choice([0, 0.1]),
+        start_at=pick.choice([None, 0, 0.15, 0.9]),
+        seed=seed,
+    )
+    simulation = Simulation(world)
+    record = simulation.run(deadline=3000)
+    assert Counter(a.task for a in record.attempts if (a.phase, a.outcome) == ("reduce", "done")) == Counter(
+        range(world.reducers)
+    )
+    assert simulation.most_running <= limit
+    assert backups(record)["map"] <= budget(mappers)
+
+
+def test_stragglers_are_under_the_20th_percentile_and_ranked_by_time_left():
+    running = [Score(0.5, 10)] * 7 + [Score(0.1, 10), Score(0.2, 10), Score(0.05, 10)]
+    assert [straggler.position for straggler in stragglers(running, [], delay=1)] == [9, 7]
+
+
+@pytest.mark.parametrize(
+    "score",
+    [Score(0.95, 100), Score(0.1, 10, size=10), Score(0.6, 10)],
+    ids=["nearly done", "large, not slow", "a little slow"],
+)
+def test_a_backup_that_could_not_win_is_not_launched(score):
+    assert stragglers([score], [0.1] * 9, delay=1) == []
