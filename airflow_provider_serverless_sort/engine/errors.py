@@ -1,5 +1,7 @@
 """What can go wrong. Each message says what happened, where, and what to do."""
 
+from typing import Any
+
 
 class SortError(Exception):
     """A failure whose message is meant for the user, with no traceback."""
@@ -22,6 +24,11 @@ class EmptyInput(DataError):
 
 class CheckFailed(SortError):
     """An output is out of order, or does not hold its input's records."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        #: What the check found.
+        self.result = result
 
 
 class StorageError(SortError):

@@ -1,0 +1,34 @@
+"""Compressed text, which is known by its file extension."""
+
+import sys
+from importlib import import_module
+from typing import Any, BinaryIO
+
+EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
+_CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_LIBRARIES = {"gzip": "isal.igzip", "zstd": _ZSTD, "bz2": "bz2", "xz": "lzma"}
+
+
+def split_extension(path: str) -> tuple[str, str | None]:
+    """A path's own extension in lower case, and the codec that a further one names."""
+    parts = path.rpartition("/")[2].lower().split(".")[1:]
+    codec = _CODECS.get(f".{parts[-1]}") if parts else None
+    parts = parts[:-1] if codec else parts
+    return f".{parts[-1]}" if parts else "", codec
+
+
+def _library(codec: str) -> Any:
+    return import_module(_LIBRARIES[codec])
+
+
+def open_compressed(file: BinaryIO, codec: str) -> BinaryIO:
+    opened: BinaryIO = _library(codec).open(file, "rb")
+    return opened
+
+
+def compress(data: bytes | memoryview, codec: str) -> bytes:
+    """One whole stream. Streams that follow each other in a file read as one."""
+    # A fixed time in the gzip header keeps the bytes the same from run to run.
+    packed: bytes = _library(codec).compress(data, **({"mtime": 0} if codec == "gzip" else {}))
+    return packed

@@ -1,0 +1,122 @@
+"""Key columns, and turning their values into bytes that order as they do."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+
+import numpy as np
+
+from ..batch import MISSING, Ints, Spans, padded
+from ..errors import UsageError
+from .form_kernels import CLOCK, DATES, ISO, NULL, NUMBERS, POINT
+from .key_kernels import SLOTS, TEXT, Columns, classify, write_keys
+
+#: For each form, how many values have it and the position of the first.
+Tally = dict[int, tuple[int, int]]
+
+#: The most that a key column adds to twice its value's size.
+_KEY_OVERHEAD = 24
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    #: A position, or a dotted path in JSON.
+    column: int | str
+    descending: bool = False
+    #: What the user pinned: "number", "datetime", "text" or a `strptime` pattern.
+    dtype: str | None = None
+    #: One bit of a form, or one of the readings for text; and a hash of the numbers' currency sign or unit.
+    reading: int = TEXT
+    unit: int = 0
+
+    @property
+    def pattern(self) -> str | None:
+        return self.dtype if self.dtype and "%" in self.dtype else None
+
+
+class KeyWriter:
+    """Writes the keys of batch after batch, and tallies their values. Key i's values start at `offsets[i]`."""
+
+    def __init__(self, keys: Sequence[Key], offsets: Sequence[int], unique: int = 0) -> None:
+        self._keys, self._offsets, self._unique = keys, offsets, unique
+        settings = [
+            (at, key.reading, key.unit, key.descending) for key, at in zip(keys, offsets, strict=True)
+        ]
+        self._settings = np.array(settings, np.int64).reshape(-1)
+        self._tallies = np.zeros(len(keys) * SLOTS * 3, np.int64)
+        self._target, self._digits, self._ends = padded(0), padded(0), np.zeros(1, np.int64)
+        self.invalid_rows = 0
+
+    def write(self, fields: Spans, records: Spans, base: int) -> Spans:
+        """The records' keys, valid until the next call."""
+        count = len(records)
+        if any(key.pattern for key in self._keys):
+            fields = self._with_iso_dates(fields, count)
+        room = len(self._keys) * (2 * len(fields.data) + _KEY_OVERHEAD * count)
+        if len(self._target) < room or len(self._digits) < len(fields.data):
+            self._target, self._digits = padded(room), padded(len(fields.data))
+        if len(self._ends) <= count:
+            self._ends = np.zeros(count + 1, np.int64)
+        keys = Spans(self._target, self._ends[:count], self._ends[1 : count + 1])
+        columns = Columns(len(self._keys), self._settings, self._unique, self._tallies, self._digits)
+        self.invalid_rows += write_keys(fields, records, count, base, columns, keys)
+        return keys
+
+    def _with_iso_dates(self, fields: Spans, count: int) -> Spans:
+        """The slow route: Python reads the columns that have a pattern, and spells them as ISO 8601."""
+        values: list[bytes] = []
+        for key, at in zip(self._keys, self._offsets, strict=True):
+            column = fields.cut(at, at + count)
+            texts = [column[row] for row in range(count)]
+            if key.pattern:
+                nulls = (forms_of(Spans.of(texts)) == NULL).tolist()
+                texts = [
+                    b"" if null else _iso(text, key.pattern) for text, null in zip(texts, nulls, strict=True)
+                ]
+            values += texts
+        self._settings[::4] = np.arange(len(self._keys)) * count
+        return Spans.of(values)
+
+    def tallies(self) -> list[Tally]:
+        return [
+            {form: (count, first) for form, count, first in slots[slots[:, 1] > 0].tolist()}
+            for slots in self._tallies.reshape(-1, SLOTS, 3)
+        ]
+
+
+@functools.lru_cache(2**16)
+def _iso(text: bytes, pattern: str) -> bytes:
+    try:
+        return datetime.strptime(text.decode().strip(), pattern).isoformat().encode()
+    except ValueError:
+        return b"?"
+
+
+def forms_of(values: Spans) -> Ints:
+    """Each value's form. An empty one's is NULL."""
+    forms = np.empty(len(values), np.int64)
+    classify(values, len(values), forms, padded(0), padded(len(values.data)))
+    return forms
+
+
+def write_values(key: Key, values: Sequence[bytes]) -> Spans:
+    """One column's keys for values as the file spells them."""
+    fields = Spans.of(values)
+    return KeyWriter([key], [0]).write(fields, fields, 0)
+
+
+def bound_key(key: Key, value: object) -> bytes:
+    """The key of a value that a user names: a Python number or date, or text as the file or Python spells it."""
+    spelled = value.isoformat() if isinstance(value, date | time) else value
+    text = spelled if isinstance(spelled, bytes) else str(spelled).encode(errors="surrogateescape")
+    typed = key.reading > TEXT
+    plain = (POINT,) if key.reading & NUMBERS else (ISO, CLOCK) if key.reading & DATES else ()
+    attempts = [key] if isinstance(value, str | bytes) or not typed else []
+    attempts += [replace(key, dtype=None, reading=reading, unit=0) for reading in plain if typed]
+    for attempt in attempts:
+        if (written := write_values(attempt, [text])[0])[0] != MISSING:
+            return written
+    kind = "a number" if key.reading & NUMBERS else "a date" if typed else "text"
+    raise UsageError(f'{value!r} cannot bound the key "{key.name}", whose values are each {kind}.')

@@ -1,0 +1,49 @@
+"""What a sort would do, without doing it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..environment import Environment
+from ..execution import Job
+from ..planning import Forecast
+from ..shuffle.geometry import sample_reads
+from .inspection import preview
+from .options import SortOptions
+from .preparation import TASK_MODULES, Paths, find_files, predict
+
+
+@dataclass(frozen=True)
+class SortPlan:
+    files: int
+    #: Estimates, once the files are expanded.
+    bytes: int
+    rows: int
+    #: The format, delimiter, header and columns.
+    inferred: dict[str, Any]
+    #: A sentence for each key, from a sample. The sort itself decides over every record.
+    key_readings: list[str]
+    forecast: Forecast
+
+    @property
+    def optimal_p(self) -> int:
+        return self.forecast.optimal_p
+
+    def summary(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("files", "bytes", "rows", "inferred", "key_readings")}
+        return own | self.forecast.summary()
+
+
+def plan(input_path: Paths, *, environment: Environment | None = None, **given: Any) -> SortPlan:
+    """Inspect and sample an input, and predict its sort. Takes the options of `sort`, and writes nothing to
+    the input's store. Without `scratch_path`, the shuffle is taken to go beside the input."""
+    options, environment = SortOptions.of(given), environment or Environment()
+    files = find_files(input_path, options, environment)
+    if not options.scratch_path:
+        environment = replace(environment, output_access=environment.input_access)
+    here = replace(environment, in_process=True, lithops_config={"lithops": {"backend": "localhost"}})
+    with Job(here, beside=None, modules=TASK_MODULES, worker_memory=options.worker_memory) as job:
+        source, scale = preview(job, files, options)
+        source, _ = source.sample(job, sample_reads(1, 1, remote=True), options)
+    size, rows = round(source.size * scale), round(source.estimated_rows * scale)
+    prediction = predict(files, size, rows, files.entries[0].path, options, environment, may_profile=False)
+    return SortPlan(len(files.entries), size, rows, source.inferred(), source.key_readings(), prediction)

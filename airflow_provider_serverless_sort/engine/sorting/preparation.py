@@ -1,0 +1,87 @@
+"""What sort, plan and validate all begin with: find the files, choose p, and open a job."""
+
+import os
+from collections.abc import Sequence
+
+from ..environment import Environment
+from ..errors import EmptyInput
+from ..execution import Job
+from ..planning import Forecast, Workload, forecast
+from ..storage import find_inputs, normalise
+from .inspection import Files, identify
+from .options import SortOptions
+
+Path = str | os.PathLike[str]
+Paths = Path | Sequence[Path]
+
+_ENGINE = __name__.rsplit(".", 2)[0]
+#: Workers import these as they start.
+TASK_MODULES = (
+    "llvmlite.binding",
+    *(
+        f"{_ENGINE}.{name}"
+        for name in ("sorting.tasks", "sorting.expansion", "sorting.text_input", "output.file")
+    ),
+)
+
+
+def find_files(
+    path: Paths,
+    options: SortOptions,
+    environment: Environment,
+    output_path: str = "",
+    as_output: bool = False,
+) -> Files:
+    entries = find_inputs(
+        path, environment.output_access if as_output else environment.input_access, output_path
+    )
+    if not entries:
+        raise EmptyInput(f"There are no files in {path}.")
+    return identify(entries, options, environment, as_output)
+
+
+def predict(
+    files: Files,
+    size: int,
+    rows: int | None,
+    beside: str,
+    options: SortOptions,
+    environment: Environment,
+    may_profile: bool = True,
+) -> Forecast:
+    return forecast(
+        Workload(size, rows, len(files.entries)),
+        files.entries[0].path,
+        f"{normalise(options.scratch_path).rstrip('/')}/" if options.scratch_path else beside,
+        environment,
+        worker_memory=options.worker_memory,
+        granularity=options.granularity,
+        max_workers=options.max_workers,
+        workers=options.num_mappers,
+        reducers=options.num_reducers,
+        prices=options.prices,
+        profile_path=options.profile_path,
+        may_profile=may_profile,
+    )
+
+
+def open_job(
+    paths: Sequence[str],
+    beside: str,
+    prediction: Forecast,
+    options: SortOptions,
+    environment: Environment,
+    modules: Sequence[str] = (),
+) -> Job:
+    job = Job(
+        environment,
+        beside=beside,
+        scratch_path=options.scratch_path,
+        job_id=options.job_id,
+        worker_memory=options.worker_memory,
+        modules=[*TASK_MODULES, *modules],
+        inline=prediction.inline,
+        paths=paths,
+    )
+    job.set_limits(workers=options.max_workers, request_rate=prediction.request_rate)
+    return job

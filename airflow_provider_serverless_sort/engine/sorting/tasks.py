@@ -1,0 +1,70 @@
+"""What the workers do: a mapper turns a split into runs, and a reducer turns a segment into output."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from ..batch import Spans
+from ..execution import Context
+from ..shuffle.boundaries import Boundaries
+from ..shuffle.geometry import window_limit
+from ..shuffle.runs import IndexBatch, MapOutput, RunWriter
+from ..shuffle.segment import Segment
+from .formats import Split, SplitReport
+from .inspection import AnyInput
+from .writing import Destination, Written, write_segment
+
+
+@dataclass(frozen=True)
+class MapPlan:
+    source: AnyInput
+    boundaries: Boundaries
+    run_bytes: int
+
+
+@dataclass(frozen=True)
+class Mapped:
+    report: SplitReport
+    output: MapOutput
+
+
+@dataclass(frozen=True)
+class ReducePlan:
+    #: See `Boundaries.segments`.
+    segments: tuple[int, ...]
+    unique: bool
+
+
+@dataclass(frozen=True)
+class News:
+    """A message to the reducers. The last one seals the mappers, and says where the output goes."""
+
+    runs: IndexBatch
+    sealed: bool = False
+    destination: Destination | None = None
+
+
+def map_split(context: Context, plan: MapPlan, split: Split) -> Mapped:
+    reader = plan.source.read(context, split)
+    overlap = context.store.remote and 2 * plan.run_bytes <= window_limit(context.memory)
+    with closing(
+        RunWriter(context.store, context.folder, plan.boundaries, plan.run_bytes, overlap)
+    ) as writer:
+        for batch in reader:
+            writer.add(batch)
+        return Mapped(reader.report(), writer.finish())
+
+
+def sorted_segment(context: Context, plan: ReducePlan, number: int) -> tuple[Iterator[Spans], News]:
+    """Prefetches until the mappers are sealed, and gives the segment's records with the sealing message."""
+    first, last = plan.segments[number : number + 2]
+    segment = Segment(context.store, context.folder, first, last, context.memory)
+    for news in context.feed(News):
+        segment.add(news.runs, prefetch=not news.sealed)
+    return segment.records(context.progress, unique=plan.unique), news
+
+
+def reduce_segment(context: Context, plan: ReducePlan, number: int) -> list[Written]:
+    blocks, news = sorted_segment(context, plan, number)
+    assert news.destination
+    return write_segment(context, news.destination, number, blocks)
