@@ -10,7 +10,7 @@ from itertools import islice
 from ..errors import AccessDenied, InputChanged, NotFound, UsageError
 from .access import Access
 from .manifest import INTENT, MANIFEST, read_intent, read_manifest
-from .paths import as_folder, basename, join, normalise, parent
+from .paths import as_folder, basename, encodable, join, normalise, parent
 from .registry import open_store
 from .store import Entry, Store
 
@@ -72,7 +72,7 @@ class _Search:
                 found = None
             if found is None:
                 raise
-        return sorted(set(found), key=lambda entry: entry.path)
+        return sorted(set(found), key=lambda entry: encodable(entry.path))
 
     def _expand(self, path: str) -> list[Entry] | None:
         """The files of a folder or a glob, or None if `path` is neither."""

@@ -41,7 +41,7 @@ def normalise(path: str | os.PathLike[str]) -> str:
         name, rest = scheme[1].lower(), text[scheme.end() :]
         if name in ("s3", "cos"):
             location = locate(f"{name}://{rest}")
-            return location.root + location.key
+            return encodable(location.root + location.key)
         if name != "file":
             raise UsageError(f"{name}:// paths are not supported. {_FORMS}")
         if not rest.startswith(("/", "localhost/")):
@@ -53,7 +53,16 @@ def normalise(path: str | os.PathLike[str]) -> str:
     # The parent of a symbolic link is that of its target, which only the file system knows.
     above, dots, below = text.rpartition("/../")
     absolute = os.path.abspath(f"{os.path.realpath(above + dots)}/{below}" if dots else text)
-    return absolute.rstrip("/") + "/" if text.endswith("/") else absolute
+    return encodable(absolute.rstrip("/") + "/" if text.endswith("/") else absolute)
+
+
+def encodable(path: str) -> str:
+    """`path`, if it can travel to workers and into a manifest, which hold UTF-8."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"The name {path!a} is not valid UTF-8. Rename it.") from None
+    return path
 
 
 def is_remote(path: str) -> bool:

@@ -103,6 +103,15 @@ def test_links_are_followed_but_not_in_circles(place):
 
 
 @only_on("local")
+def test_a_name_that_is_not_utf8_is_refused_only_if_it_is_an_input(place):
+    place.put({"in/\udcff.txt": b"1", "in/a.csv": b"1"})
+    assert found(place, "in/*.csv") == ["in/a.csv"]
+    for given in ("in", "in/\udcff.txt"):
+        with pytest.raises(UsageError, match="not valid UTF-8"):
+            found(place, given)
+
+
+@only_on("local")
 def test_a_pipe_is_refused(place):
     os.mkfifo(place / "pipe")
     with pytest.raises(StorageError, match="pipe or a device"):
