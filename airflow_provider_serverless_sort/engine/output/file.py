@@ -45,6 +45,16 @@ class _Cell:
     sources: list[Piece | bytes]
 
 
+def cell_size(size: int) -> int:
+    """The size of the upload parts of a file of `size` bytes."""
+    return max(MIN_CELL, -(-size // _MAX_CELLS))
+
+
+def join_group(cell: int) -> int:
+    """How many cells one task joins."""
+    return max(1, _JOIN_BYTES // cell)
+
+
 def check_file(job: Job, path: str) -> None:
     """Refuse, before any work is done, a file that plainly cannot be written."""
     output_store(job, path).check_output(path)
@@ -58,8 +68,7 @@ def begin_file(job: Job, path: str, size: int) -> SharedFile:
     """Start a file of `size` bytes for `SpanWriter`s. On disk, a lack of space shows here."""
     check_file(job, path)
     upload = UploadLog(job.store, job.folder).start(output_store(job, path), path, exclusive=False, size=size)
-    cell = max(MIN_CELL, -(-size // _MAX_CELLS))
-    return SharedFile(upload, size, cell, join(job.folder, f"edges-{upload.token}"))
+    return SharedFile(upload, size, cell_size(size), join(job.folder, f"edges-{upload.token}"))
 
 
 class SpanWriter(Writer):
@@ -122,7 +131,7 @@ def check_not_cancelled(job: Job) -> None:
 
 def _commit(job: Job, shared: SharedFile, placed: Iterable[tuple[int, Piece | bytes]]) -> None:
     store, cells = output_store(job, shared.upload.path), _cut_into_cells(placed, shared.cell)
-    step = max(1, _JOIN_BYTES // shared.cell)
+    step = join_group(shared.cell)
     groups = [cells[first : first + step] for first in range(0, len(cells), step)]
     if store.remote and len(groups) > 1:
         job.run(Phase("join", join_task, shared, groups, speculative=True))

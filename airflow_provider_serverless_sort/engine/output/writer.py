@@ -16,7 +16,7 @@ MIN_CELL = 8 * MB
 
 #: On disk, smaller writes are gathered up to this size, and larger ones go straight from the caller's buffer.
 _GATHER = MB // 4
-_MAX_UPLOADS = 4
+MAX_UPLOADS = 4
 #: The uploads under way may hold this share of a worker's memory.
 _MEMORY_SHARE = 1 / 8
 
@@ -34,7 +34,7 @@ class Writer(io.RawIOBase):
         self._buffer = memoryview(b"")
         self._filled = 0
         self._uploads: deque[tuple[Future[None], memoryview]] = deque()
-        self._threads = ThreadPoolExecutor(_MAX_UPLOADS, "upload")
+        self._threads = ThreadPoolExecutor(MAX_UPLOADS, "upload")
 
     @abstractmethod
     def _request_size(self, offset: int) -> int:
@@ -89,7 +89,7 @@ class Writer(io.RawIOBase):
             request()
             return
         self._uploads.append((self._threads.submit(request), self._buffer))
-        allowed = min(_MAX_UPLOADS, max(1, self._memory * _MEMORY_SHARE // len(self._buffer)))
+        allowed = min(MAX_UPLOADS, max(1, self._memory * _MEMORY_SHARE // len(self._buffer)))
         self._buffer = memoryview(b"")
         while self._uploads and (len(self._uploads) > allowed or self._uploads[0][0].done()):
             upload, self._buffer = self._uploads.popleft()

@@ -1,19 +1,17 @@
 """A whole sort's time for each p, and the best of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..execution import pace_for
-from .demand import Setting, sort_demand
+from .demand import Setting, SortDemand
 from .figures import MB
-from .model import PhaseForecast, phase_forecast, startup_forecast
+from .model import PhaseForecast, phase_forecast
 
 #: A task should fit a call with this much to spare, since calls are reused and run at uneven speeds.
 _TIMEOUT_MARGIN = 2
 #: A cloud back end is not asked for workers if the calling process is quicker, up to this size.
 _LARGEST_INLINE = 256 * MB
-#: Handing a task over, and hearing that it has ended.
-_REQUESTS_AN_ATTEMPT = 4
-_MOST_TASKS = 20_000
+_MOST_TASKS = 10_000
+_ON_WORKERS = ("map", "reduce", "join")
 
 
 @dataclass(frozen=True)
@@ -28,22 +26,29 @@ class Prediction:
         return sum(phase.seconds for phase in self.phases)
 
     @property
+    def working_seconds(self) -> float:
+        return sum(phase.seconds for phase in self.phases if phase.name in _ON_WORKERS)
+
+    @property
     def longest_task(self) -> float:
-        return max(phase.seconds / phase.waves for phase in self.phases)
+        return max(phase.seconds / phase.waves for phase in self.phases if phase.name in _ON_WORKERS)
 
 
 def predict(setting: Setting, mappers: int, reducers: int) -> Prediction:
     small = setting.workload.bytes <= _LARGEST_INLINE
     inline = mappers == reducers == 1 and (small or not setting.limits.remote)
-    demands = sort_demand(setting, mappers, reducers)
-    phases = [phase_forecast(demand, setting.workers, setting.slots) for demand in demands]
+    calls = 0 if inline else min(max(mappers, reducers), setting.slots)
+    demand = SortDemand(setting, mappers, reducers, calls)
+    demands = demand.sample(), demand.map(), demand.reduce(), demand.join(), demand.commit()
+    phases = [phase_forecast(each, setting.workers, setting.slots) for each in demands if each]
     if inline:
         return Prediction(tuple(phases), 0, 0)
-    calls = min(max(mappers, reducers), setting.slots)
-    phases.insert(0, startup_forecast(setting.workers, calls))
-    pace = pace_for(calls, setting.scratch.request_rate, setting.limits.remote)
-    steady = pace.requests_a_second(calls) * sum(phase.seconds for phase in phases)
-    return Prediction(tuple(phases), calls, round(steady) + _REQUESTS_AN_ATTEMPT * (mappers + reducers))
+    # Workers start while the coordinator samples.
+    startup = setting.workers.startup + setting.workers.startup_each * (calls - 1)
+    phases.insert(1, PhaseForecast("start", max(0, startup - phases[0].seconds), "worker start-up"))
+    prediction = Prediction(tuple(phases), calls, 0)
+    heartbeats = demand.pace.requests_a_second(calls) * prediction.working_seconds
+    return replace(prediction, control_requests=round(heartbeats))
 
 
 def candidates(setting: Setting) -> dict[int, Prediction]:

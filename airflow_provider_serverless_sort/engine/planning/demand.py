@@ -1,36 +1,61 @@
-"""The bytes, requests and computing that the engine's sort needs."""
+"""The bytes, requests and computing that each phase of the engine's sort needs."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..execution import Limits
-from ..shuffle.geometry import geometry
+from ..execution import Limits, pace_for
+from ..output import MAX_UPLOADS, cell_size, join_group
+from ..records.compression import split_extension
+from ..shuffle import geometry as shuffle
 from ..storage import Entry
-from .figures import MB, StoreFigures, WorkerFigures
+from ..storage.bucket import PAGE, BucketStore
+from .figures import StoreFigures, WorkerFigures
 from .model import PhaseDemand, Transfer
+
+#: About how many times larger records are than a compressed or Parquet file, until that is known.
+_EXPANSION = 4
+_TYPICAL_ROW = 100
+
+# Computing, in keys of the profiler's probe for each row and byte. Fitted to rows of 23 and of 100 bytes.
+_MAP_ROW, _MAP_BYTE = 0.5, 0.004
+_REDUCE_ROW, _REDUCE_BYTE = 0.6, 0.002
+
+# The coordinator's own reads and writes, one after another: to open the job, and to commit and close it.
+_OPENING, _CLOSING = (5, 2), (6, 5)
+# An attempt's order is written and read, and so is its result.
+_HAND_OVER = 2
 
 
 @dataclass(frozen=True)
 class Workload:
-    """An input: its size once expanded, an estimate of its rows, and its number of files."""
+    """An input's size once expanded, an estimate of its rows, and its number of files."""
 
     bytes: int
     rows: int | None = None
     files: int = 1
+    #: Whether the output is a folder of parts, which needs no joining.
+    parts: bool = False
 
     @classmethod
-    def of(cls, inputs: Sequence[Entry]) -> "Workload":
+    def of(cls, inputs: Sequence[Entry], parquet: bool = False) -> "Workload":
         """As far as a listing tells."""
-        return cls(sum(entry.size for entry in inputs), files=len(inputs))
+
+        def packed(path: str) -> bool:
+            extension, codec = split_extension(path)
+            return parquet or bool(codec) or extension == ".parquet"
+
+        size = sum(entry.size * (_EXPANSION if packed(entry.path) else 1) for entry in inputs)
+        return cls(size, files=len(inputs))
 
 
 @dataclass(frozen=True)
 class Setting:
-    """Everything about a sort that its demand depends on, but for the numbers of tasks."""
+    """Everything about a sort that its time depends on, but for the numbers of tasks."""
 
     workload: Workload
     input: StoreFigures
+    #: The output is taken to be in the same store.
     scratch: StoreFigures
     workers: WorkerFigures
     limits: Limits
@@ -43,21 +68,104 @@ class Setting:
     chunk: int
 
 
-def sort_demand(setting: Setting, mappers: int, reducers: int) -> list[PhaseDemand]:
-    size = setting.workload.bytes
-    shape = geometry(size, mappers, reducers, setting.limits.memory, setting.remote)
-    runs = shape.runs
-    chunks = math.ceil(size / mappers / setting.chunk) * mappers + setting.workload.files - 1
-    read, write = setting.scratch.read, setting.scratch.write
-    mapping = (
-        Transfer("read input", setting.input.read, size, chunks),
-        Transfer("write runs", write, size, runs, writes=True),
-    )
-    reducing = (
-        Transfer("read runs", read, size, runs * shape.windows, depth=8),
-        Transfer("write output", write, size, math.ceil(size / (8 * MB)), writes=True, depth=4),
-    )
-    return [
-        PhaseDemand("map", mappers, mapping, size / 45),
-        PhaseDemand("reduce", reducers, reducing, size / 45),
-    ]
+class SortDemand:
+    """The phases of a sort with these numbers of tasks. `calls` is 0 in the calling process."""
+
+    def __init__(self, setting: Setting, mappers: int, reducers: int, calls: int) -> None:
+        self._setting, self._mappers, self._reducers, self._calls = setting, mappers, reducers, calls
+        self._size, self._memory = setting.workload.bytes, setting.limits.memory
+        self._rows = setting.workload.rows or self._size // _TYPICAL_ROW
+        self._shuffled = self._size + shuffle.ENTRY_OVERHEAD * self._rows
+        self._shape = shuffle.geometry(
+            self._shuffled, mappers, reducers, self._memory, setting.remote, self._rows
+        )
+        self.pace = pace_for(calls, setting.scratch.request_rate, setting.limits.remote)
+
+    def _read(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
+        return Transfer(name, self._setting.scratch.read, size, requests, depth=depth)
+
+    def _write(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
+        return Transfer(name, self._setting.scratch.write, size, requests, writes=True, depth=depth)
+
+    def _on_workers(self, phase: PhaseDemand) -> PhaseDemand:
+        if not self._calls:
+            return phase
+        requests = _HAND_OVER * phase.tasks
+        control = self._read("read orders", requests), self._write("write results", requests)
+        delay = self.pace.tick + self.pace.poll / 2 if self.pace.remote else 0
+        return replace(phase, errands=phase.errands + control, hand_over=delay)
+
+    def sample(self) -> PhaseDemand:
+        setting = self._setting
+        reads = shuffle.sample_reads(self._reducers, self._shape.windows, setting.remote)
+        depth = BucketStore.concurrency if setting.remote_input else 1
+        errands = (
+            self._read("inspect", _OPENING[0]),
+            self._write("open the job", _OPENING[1]),
+            Transfer("read samples", setting.input.read, 0, reads, depth=depth),
+        )
+        return PhaseDemand("sample", 1, errands=errands)
+
+    def map(self) -> PhaseDemand:
+        setting, shape, mappers = self._setting, self._shape, self._mappers
+        chunk = shuffle.chunk_bytes(setting.chunk, self._memory)
+        chunks, files = max(1, math.ceil(self._size / mappers / chunk)), setting.workload.files
+        # Small files are read many at a time.
+        depth = min(math.ceil(files / mappers), BucketStore.concurrency) if setting.remote_input else 1
+        stream = (
+            Transfer(
+                "read input", setting.input.read, self._size, chunks * mappers + files - 1, depth=depth or 1
+            ),
+            self._write("write runs", shape.runs, self._shuffled),
+        )
+        # Two chunks come at once.
+        overlaps = setting.remote and shuffle.writes_behind(shape.run_bytes, self._memory)
+        pieces = max(1, min(self._size / mappers / (2 * chunk), shape.runs / mappers)) if overlaps else 1
+        work = _MAP_ROW * self._rows + _MAP_BYTE * self._size
+        return self._on_workers(PhaseDemand("map", mappers, stream, work, pieces))
+
+    def reduce(self) -> PhaseDemand:
+        remote, shape, reducers = self._setting.remote, self._shape, self._reducers
+        cells = max(1, math.ceil(self._size / reducers / cell_size(self._size))) * reducers
+        stream = (
+            self._read(
+                "read runs",
+                shape.runs * shape.windows,
+                self._shuffled,
+                shuffle.PARALLEL_READS if remote else 1,
+            ),
+            self._write("write output", cells, self._size, MAX_UPLOADS if remote else 1),
+        )
+        batches = min(shuffle.INDEX_BATCHES, self._mappers.bit_length())
+        # A part's upload is recorded before it starts, and again with its id.
+        uploads = 3 * reducers if self._setting.workload.parts else 0
+        errands = self._read("read indexes", batches * reducers), self._write("start uploads", uploads)
+        window = self._shuffled // shape.windows
+        pieces = shape.windows / reducers if remote and shuffle.reads_ahead(window, self._memory) else 1
+        work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size
+        return self._on_workers(PhaseDemand("reduce", reducers, stream, work, pieces, errands))
+
+    def join(self) -> PhaseDemand | None:
+        """In one file on an object store, the cells that hold an edge between reducers are written last."""
+        if self._setting.workload.parts or not self._setting.remote or self._reducers == 1:
+            return None
+        cell = cell_size(self._size)
+        cells = max(1, min(self._reducers - 1, math.ceil(self._size / cell)))
+        size, depth = min(cells * cell, self._size), BucketStore.concurrency
+        stream = (
+            self._read("read edges", cells + self._reducers - 1, size, depth),
+            self._write("write cells", cells, size, depth),
+        )
+        phase = PhaseDemand("join", math.ceil(cells / join_group(cell)), stream)
+        return self._on_workers(phase) if phase.tasks > 1 else phase
+
+    def commit(self) -> PhaseDemand:
+        parts = self._reducers if self._setting.workload.parts else 1
+        pages, depth = self._shape.runs // PAGE, BucketStore.concurrency if self._setting.remote else 1
+        errands = (
+            self._read("list parts", 2 * parts, depth=depth),
+            self._write("complete uploads", 2 * parts, depth=depth),
+            self._read("list scratch", _CLOSING[0] + pages),
+            self._write("remove scratch", _CLOSING[1] + pages),
+        )
+        return PhaseDemand("commit", 1, errands=errands)

@@ -132,7 +132,7 @@ def forecast_for(
     # Of a heartbeat's three requests, one is a write.
     reads = sum(phase.reads for phase in chosen.phases) + control - control // 3
     writes = sum(phase.writes for phase in chosen.phases) + control // 3
-    billed = chosen.calls * sum(phase.seconds for phase in chosen.phases if phase.name != "start")
+    billed = chosen.calls * chosen.working_seconds
     return Forecast(
         optimal_p=best,
         workers=mappers or best,

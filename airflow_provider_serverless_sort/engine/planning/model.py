@@ -26,14 +26,21 @@ class Transfer:
 class PhaseDemand:
     name: str
     tasks: int
-    transfers: tuple[Transfer, ...]
-    #: The computing to do, as the number of keys that take as long to sort.
+    #: The data's way through a task.
+    stream: tuple[Transfer, ...] = ()
+    #: The computing to do on it, as the number of keys that take as long to sort.
     work: float = 0
+    #: The data flows in this many pieces, so that one is read while the last is computed or written.
+    pieces: float = 1
+    #: What a task does before or after that.
+    errands: tuple[Transfer, ...] = ()
+    #: Seconds that each wave loses until the workers and the coordinator hear from each other.
+    hand_over: float = 0
 
 
 @dataclass(frozen=True)
 class Step:
-    """A part of a phase, and the resource that keeps it from going faster."""
+    """A part of a phase: its time if it ran alone, and the resource that keeps it from going faster."""
 
     name: str
     seconds: float
@@ -46,13 +53,13 @@ class PhaseForecast:
     seconds: float
     #: The resource that accounts for most of the time.
     bound: str
-    waves: int
-    reads: int
-    writes: int
-    steps: tuple[Step, ...]
+    waves: int = 1
+    reads: int = 0
+    writes: int = 0
+    steps: tuple[Step, ...] = ()
 
 
-def transfer_step(transfer: Transfer, tasks: int, waves: int) -> Step:
+def transfer_step(transfer: Transfer, tasks: int, waves: int = 1) -> Step:
     """A transfer lasts as long as the slowest of three things allows: a worker, or the store's two totals."""
     channel = transfer.channel
     moving = transfer.bytes / channel.bandwidth / tasks * waves
@@ -68,20 +75,29 @@ def transfer_step(transfer: Transfer, tasks: int, waves: int) -> Step:
 def phase_forecast(demand: PhaseDemand, workers: WorkerFigures, slots: int) -> PhaseForecast:
     """With more tasks than `slots`, they run in waves."""
     waves = math.ceil(demand.tasks / slots)
-    steps = [transfer_step(transfer, demand.tasks, waves) for transfer in demand.transfers]
-    share = max(waves / demand.tasks, 1 / workers.cores)
-    steps.append(Step("compute", demand.work * share / workers.compute_rate, "compute"))
+    stream = [transfer_step(transfer, demand.tasks, waves) for transfer in demand.stream]
+    if demand.work:
+        share = max(waves / demand.tasks, 1 / workers.cores)
+        stream.append(Step("compute", demand.work * share / workers.compute_rate, "compute"))
+    errands = [transfer_step(transfer, demand.tasks, waves) for transfer in demand.errands]
+    if demand.hand_over:
+        errands.append(Step("hand over", demand.hand_over * waves, "request latency"))
+
+    # The slowest step of a pipeline counts in full, and the others only while it fills and drains.
+    slowest = max(stream, key=lambda step: step.seconds, default=None)
+    by_bound: dict[str, float] = {}
+    for steps, pieces in (stream, demand.pieces), (errands, 1):
+        for step in steps:
+            by_bound[step.bound] = by_bound.get(step.bound, 0) + step.seconds / (
+                1 if step is slowest else pieces
+            )
+    transfers = demand.stream + demand.errands
     return PhaseForecast(
         name=demand.name,
-        seconds=sum(step.seconds for step in steps),
-        bound=max(steps, key=lambda step: sum(s.seconds for s in steps if s.bound == step.bound)).bound,
+        seconds=sum(by_bound.values()),
+        bound=max(by_bound, key=by_bound.__getitem__),
         waves=waves,
-        reads=sum(transfer.requests for transfer in demand.transfers if not transfer.writes),
-        writes=sum(transfer.requests for transfer in demand.transfers if transfer.writes),
-        steps=tuple(steps),
+        reads=sum(transfer.requests for transfer in transfers if not transfer.writes),
+        writes=sum(transfer.requests for transfer in transfers if transfer.writes),
+        steps=(*stream, *errands),
     )
-
-
-def startup_forecast(workers: WorkerFigures, count: int) -> PhaseForecast:
-    seconds = workers.startup + workers.startup_each * (count - 1)
-    return PhaseForecast("start", seconds, "worker start-up", 1, 0, 0, ())

@@ -103,6 +103,10 @@ class Profile:
     levels: tuple[Level, ...] = ()
 
 
+#: By path, so that one process does not measure a store again for want of a place to save the result.
+_unsaved: dict[str, Profile] = {}
+
+
 @dataclass(frozen=True)
 class Shelf:
     """The place of one profile."""
@@ -130,7 +134,7 @@ class Shelf:
         try:
             profile = msgspec.json.decode(open_store(self.path, self.access).read(self.path), type=Profile)
         except (NotFound, AccessDenied):
-            return None
+            return _unsaved.get(self.path)
         except (StorageError, msgspec.DecodeError, UnicodeDecodeError) as error:
             log.warning("Ignoring the profile %s: %s", self.path, error)
             return None
@@ -144,5 +148,6 @@ class Shelf:
             open_store(self.path, self.access).write(self.path, text, private=False)
         except StorageError as error:
             log.warning("The profile is not saved. Set profile_path to a folder that takes it. %s", error)
+            _unsaved[self.path] = profile
             return False
         return True

@@ -7,6 +7,8 @@ MB = 2**20
 
 #: The memory that sorting takes for each record, beside the record itself.
 ORDER_BYTES = 18
+#: What a key and its header add to a record, until the sample tells.
+ENTRY_OVERHEAD = 12
 #: A reducer hears of finished mappers in at most this many batches, and reads an index for each.
 INDEX_BATCHES = 5
 #: The reads that a reducer has under way at once on a remote store.
@@ -37,6 +39,21 @@ def usable_memory(memory: int) -> int:
 def window_limit(memory: int) -> int:
     """The most that sorting one window may take. A window that turns out larger is cut again."""
     return min(usable_memory(memory) * 3 // 5, _LARGEST_WINDOW)
+
+
+def chunk_bytes(granularity: int, memory: int) -> int:
+    """How much input a mapper fetches at a time."""
+    return min(granularity, memory // 16)
+
+
+def writes_behind(run_bytes: int, memory: int) -> bool:
+    """Whether a mapper has room to fill one run while it uploads another."""
+    return 2 * run_bytes <= window_limit(memory)
+
+
+def reads_ahead(window_bytes: int, memory: int) -> bool:
+    """Whether a reducer has room to fetch one window while it sorts another."""
+    return 3 * window_bytes <= window_limit(memory)
 
 
 def geometry(size: int, mappers: int, reducers: int, memory: int, remote: bool, rows: int = 0) -> Geometry:

@@ -11,7 +11,7 @@ from ..batch import PAD, Batch, Bytes, Ints, Spans, padded
 from ..errors import NotFound
 from ..storage import Store, join
 from .boundaries import Sample
-from .geometry import MB, ORDER_BYTES, PARALLEL_READS, window_limit
+from .geometry import MB, ORDER_BYTES, PARALLEL_READS, reads_ahead, window_limit
 from .ordering import Sorter, Window, unpack
 from .runs import IndexBatch, RunWriter, write_index
 
@@ -111,7 +111,7 @@ class Segment:
         """Loads each window into `sorter`. On a remote store, reads the next meanwhile if both fit."""
         windows = self._pieces()
         sizes = [sum(end - start for _, start, end in pieces) for pieces in windows]
-        ahead = self._store.remote and 3 * max(sizes, default=0) <= self._limit
+        ahead = self._store.remote and reads_ahead(max(sizes, default=0), self._memory)
         buffers = [self._early if self._prefetched else padded(self._limit), padded(self._limit * ahead)]
         self._early = padded(0)
         with ThreadPoolExecutor(1) as pool:

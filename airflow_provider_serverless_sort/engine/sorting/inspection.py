@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..environment import Environment
 from ..errors import DataError, UsageError
 from ..execution import Job
+from ..planning import Workload
 from ..records.compression import split_extension
 from ..records.keys import Key
 from ..records.scanner import MAX_RECORD, TERASORT_RECORD, Dialect, Scanner, TextFormat, buffer_of
@@ -28,8 +29,6 @@ _TERAGEN = re.compile(
     rb".{10}(?:\t\d{10}[A-Z]{78}\n|  [\dA-F]{32}  [\dA-F]{52}\r\n|\x00\x11.{84}\xcc\xdd\xee\xff)", re.DOTALL
 )
 _JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
-#: About how many times larger records are than their file, until that is known.
-_EXPANSION = 4
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,7 @@ class Files:
 
     @property
     def estimated_size(self) -> int:
-        packed = self.format == "parquet"
-        return sum(e.size * (_EXPANSION if packed or split_extension(e.path)[1] else 1) for e in self.entries)
+        return Workload.of(self.entries, self.format == "parquet").bytes
 
 
 def identify(

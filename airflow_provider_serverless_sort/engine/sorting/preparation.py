@@ -50,7 +50,7 @@ def predict(
     may_profile: bool = True,
 ) -> Forecast:
     return forecast(
-        Workload(size, rows, len(files.entries)),
+        Workload(size, rows, len(files.entries), parts=beside.endswith("/")),
         files.entries[0].path,
         f"{normalise(options.scratch_path).rstrip('/')}/" if options.scratch_path else beside,
         environment,

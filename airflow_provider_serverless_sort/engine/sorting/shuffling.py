@@ -12,7 +12,7 @@ import msgspec
 from ..environment import Environment
 from ..errors import NotFound, UsageError
 from ..execution import Context, Job, Phase, PhaseRun
-from ..shuffle.geometry import geometry, sample_reads
+from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
 from ..shuffle.runs import Announcer, IndexBatch
 from ..storage import join, normalise, open_store
 from .formats import SplitReport
@@ -24,9 +24,6 @@ from .tasks import MapPlan, News, ReducePlan, map_split
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
-
-#: What a key and its header add to a record, until the sample tells.
-_ENTRY_OVERHEAD = 12
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ def _sample(
 ) -> tuple[AnyInput, MapPlan]:
     count = segments if isinstance(segments, int) else len(segments) + 1
     memory, remote, rows = job.limits.memory, job.store.remote, source.estimated_rows
-    windows = geometry(source.size + _ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows).windows
+    windows = geometry(source.size + ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows).windows
     source, sample = source.sample(job, sample_reads(count, windows, remote), options if propose else None)
     shape = geometry(sample.shuffle_bytes, mappers, count, memory, remote, sample.rows)
     cuts = segments if isinstance(segments, int) else _bounds(source, segments)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..batch import Spans
 from ..execution import Context
 from ..shuffle.boundaries import Boundaries
-from ..shuffle.geometry import window_limit
+from ..shuffle.geometry import writes_behind
 from ..shuffle.runs import IndexBatch, MapOutput, RunWriter
 from ..shuffle.segment import Segment
 from .formats import Split, SplitReport
@@ -46,7 +46,7 @@ class News:
 
 def map_split(context: Context, plan: MapPlan, split: Split) -> Mapped:
     reader = plan.source.read(context, split)
-    overlap = context.store.remote and 2 * plan.run_bytes <= window_limit(context.memory)
+    overlap = context.store.remote and writes_behind(plan.run_bytes, context.memory)
     with closing(
         RunWriter(context.store, context.folder, plan.boundaries, plan.run_bytes, overlap)
     ) as writer:

@@ -19,6 +19,7 @@ from ..records.readings import Verdict, decide, describe, merge_tallies
 from ..records.scanner import MAX_RECORD, Scanner, buffer_of
 from ..records.table import Keyer, Table
 from ..shuffle.boundaries import Sample
+from ..shuffle.geometry import chunk_bytes
 from .formats import Fault, Misread, Split, SplitReport
 from .options import MB, SortOptions
 from .sources import Source, Sources
@@ -57,7 +58,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return [Split(low, high, low == start) for low, high in pairwise(edges)]
 
     def read(self, context: Context, split: Split) -> TextReader:
-        reader, chunk = Sources.of_task(context, self.as_output), min(self.chunk, context.memory // 16)
+        reader, chunk = Sources.of_task(context, self.as_output), chunk_bytes(self.chunk, context.memory)
         return TextReader(self.table, self.sources, reader, split, chunk, context.progress)
 
     def sample(self, job: Job, reads: int, options: SortOptions | None) -> tuple["TextInput", Sample]:
