@@ -55,7 +55,7 @@ def candidates(setting: Setting) -> dict[int, Prediction]:
     """Every p that the concurrency limit allows, and further waves for as long as tasks would time out."""
     most = min(setting.slots, max(1, setting.workload.bytes // MB))
     # On this machine's own disk nothing waits, so workers beyond its cores only take turns.
-    if not (setting.limits.remote or setting.remote or setting.remote_input):
+    if not (setting.limits.remote or setting.scratch.remote or setting.input.remote):
         most = min(most, setting.limits.cores)
     found = {p: predict(setting, p, p) for p in range(1, most + 1)}
     p = most

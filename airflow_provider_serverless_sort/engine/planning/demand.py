@@ -9,13 +9,13 @@ from ..output import MAX_UPLOADS, cell_size, join_group
 from ..records.compression import split_extension
 from ..shuffle import geometry as shuffle
 from ..storage import Entry
-from ..storage.bucket import PAGE, BucketStore
 from .figures import StoreFigures, WorkerFigures
 from .model import PhaseDemand, Transfer
 
 #: About how many times larger records are than a compressed or Parquet file, until that is known.
 _EXPANSION = 4
 _TYPICAL_ROW = 100
+_KEYS_A_PAGE = 1000
 
 # Computing, in keys of the profiler's probe for each row and byte. Fitted to rows of 23 and of 100 bytes.
 _MAP_ROW, _MAP_BYTE = 0.5, 0.004
@@ -50,20 +50,27 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A store, as far as the model cares."""
+
+    figures: StoreFigures
+    remote: bool
+    #: How many requests one process has under way there, given many to make.
+    lanes: int
+
+
+@dataclass(frozen=True)
 class Setting:
     """Everything about a sort that its time depends on, but for the numbers of tasks."""
 
     workload: Workload
-    input: StoreFigures
+    input: Place
     #: The output is taken to be in the same store.
-    scratch: StoreFigures
+    scratch: Place
     workers: WorkerFigures
     limits: Limits
     #: The most workers at a time.
     slots: int
-    #: Whether the scratch and the input are in object stores.
-    remote: bool
-    remote_input: bool
     #: Bytes of input read at a time.
     chunk: int
 
@@ -77,15 +84,15 @@ class SortDemand:
         self._rows = setting.workload.rows or self._size // _TYPICAL_ROW
         self._shuffled = self._size + shuffle.ENTRY_OVERHEAD * self._rows
         self._shape = shuffle.geometry(
-            self._shuffled, mappers, reducers, self._memory, setting.remote, self._rows
+            self._shuffled, mappers, reducers, self._memory, setting.scratch.remote, self._rows
         )
-        self.pace = pace_for(calls, setting.scratch.request_rate, setting.limits.remote)
+        self.pace = pace_for(calls, setting.scratch.figures.request_rate, setting.limits.remote)
 
     def _read(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
-        return Transfer(name, self._setting.scratch.read, size, requests, depth=depth)
+        return Transfer(name, self._setting.scratch.figures.read, size, requests, depth=depth)
 
     def _write(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
-        return Transfer(name, self._setting.scratch.write, size, requests, writes=True, depth=depth)
+        return Transfer(name, self._setting.scratch.figures.write, size, requests, writes=True, depth=depth)
 
     def _on_workers(self, phase: PhaseDemand) -> PhaseDemand:
         if not self._calls:
@@ -97,12 +104,11 @@ class SortDemand:
 
     def sample(self) -> PhaseDemand:
         setting = self._setting
-        reads = shuffle.sample_reads(self._reducers, self._shape.windows, setting.remote)
-        depth = BucketStore.concurrency if setting.remote_input else 1
+        reads = shuffle.sample_reads(self._reducers, self._shape.windows, setting.scratch.remote)
         errands = (
             self._read("inspect", _OPENING[0]),
             self._write("open the job", _OPENING[1]),
-            Transfer("read samples", setting.input.read, 0, reads, depth=depth),
+            Transfer("read samples", setting.input.figures.read, 0, reads, depth=setting.input.lanes),
         )
         return PhaseDemand("sample", 1, errands=errands)
 
@@ -111,21 +117,25 @@ class SortDemand:
         chunk = shuffle.chunk_bytes(setting.chunk, self._memory)
         chunks, files = max(1, math.ceil(self._size / mappers / chunk)), setting.workload.files
         # Small files are read many at a time.
-        depth = min(math.ceil(files / mappers), BucketStore.concurrency) if setting.remote_input else 1
+        depth = min(max(1, files // mappers), setting.input.lanes)
         stream = (
             Transfer(
-                "read input", setting.input.read, self._size, chunks * mappers + files - 1, depth=depth or 1
+                "read input",
+                setting.input.figures.read,
+                self._size,
+                chunks * mappers + files - 1,
+                depth=depth,
             ),
             self._write("write runs", shape.runs, self._shuffled),
         )
         # Two chunks come at once.
-        overlaps = setting.remote and shuffle.writes_behind(shape.run_bytes, self._memory)
+        overlaps = setting.scratch.remote and shuffle.writes_behind(shape.run_bytes, self._memory)
         pieces = max(1, min(self._size / mappers / (2 * chunk), shape.runs / mappers)) if overlaps else 1
         work = _MAP_ROW * self._rows + _MAP_BYTE * self._size
         return self._on_workers(PhaseDemand("map", mappers, stream, work, pieces))
 
     def reduce(self) -> PhaseDemand:
-        remote, shape, reducers = self._setting.remote, self._shape, self._reducers
+        remote, shape, reducers = self._setting.scratch.remote, self._shape, self._reducers
         cells = max(1, math.ceil(self._size / reducers / cell_size(self._size))) * reducers
         stream = (
             self._read(
@@ -147,11 +157,11 @@ class SortDemand:
 
     def join(self) -> PhaseDemand | None:
         """In one file on an object store, the cells that hold an edge between reducers are written last."""
-        if self._setting.workload.parts or not self._setting.remote or self._reducers == 1:
+        if self._setting.workload.parts or not self._setting.scratch.remote or self._reducers == 1:
             return None
         cell = cell_size(self._size)
         cells = max(1, min(self._reducers - 1, math.ceil(self._size / cell)))
-        size, depth = min(cells * cell, self._size), BucketStore.concurrency
+        size, depth = min(cells * cell, self._size), self._setting.scratch.lanes
         stream = (
             self._read("read edges", cells + self._reducers - 1, size, depth),
             self._write("write cells", cells, size, depth),
@@ -161,7 +171,7 @@ class SortDemand:
 
     def commit(self) -> PhaseDemand:
         parts = self._reducers if self._setting.workload.parts else 1
-        pages, depth = self._shape.runs // PAGE, BucketStore.concurrency if self._setting.remote else 1
+        pages, depth = self._shape.runs // _KEYS_A_PAGE, self._setting.scratch.lanes
         errands = (
             self._read("list parts", 2 * parts, depth=depth),
             self._write("complete uploads", 2 * parts, depth=depth),

@@ -10,10 +10,10 @@ import msgspec
 
 from ..environment import Environment
 from ..errors import JobFailed, StorageError
-from ..execution import backend_limits
-from ..storage import is_remote, normalise, parent
+from ..execution import Limits, backend_limits
+from ..storage import Access, is_remote, normalise, open_store, parent
 from .choice import Prediction, best_p, candidates, predict
-from .demand import Setting, Workload
+from .demand import Place, Setting, Workload
 from .figures import MB, built_in_store, built_in_workers
 from .model import PhaseForecast
 from .prices import Prices, prices_for
@@ -94,13 +94,11 @@ def forecast(
     prices = prices_for(prices, remote_workers=limits.remote, remote_store=remote)
     setting = Setting(
         workload=workload,
-        input=built_in_store(is_remote(input_path), limits.cores),
-        scratch=built_in_store(remote, limits.cores),
+        input=_unmeasured(input_path, environment.input_access, limits),
+        scratch=_unmeasured(scratch_path, environment.output_access, limits),
         workers=built_in_workers(limits, remote),
         limits=limits,
         slots=min(limits.concurrency, max_workers or limits.concurrency),
-        remote=remote,
-        remote_input=is_remote(input_path),
         chunk=max(1, int(granularity * MB)),
     )
     shelf, input_shelf = (
@@ -114,10 +112,12 @@ def forecast(
     if not profile and may_profile and not (workers and reducers) and (budget := _worthwhile(setting)):
         profile = _profile_first(scratch_path, environment, worker_memory, budget, shelf)
     if profile:
-        setting = replace(setting, scratch=profile.store, workers=profile.workers)
+        setting = replace(
+            setting, scratch=replace(setting.scratch, figures=profile.store), workers=profile.workers
+        )
     of_input = profile if input_shelf.key == shelf.key else input_shelf.load()
     if of_input:
-        setting = replace(setting, input=of_input.store)
+        setting = replace(setting, input=replace(setting.input, figures=of_input.store))
     return forecast_for(setting, prices, shelf.path if profile else BUILT_IN, workers, reducers)
 
 
@@ -141,11 +141,18 @@ def forecast_for(
         cost=prices.cost(billed, setting.limits.memory // MB, reads, writes),
         requests=reads + writes,
         control_requests=control,
-        request_rate=setting.scratch.request_rate,
+        request_rate=setting.scratch.figures.request_rate,
         phases=chosen.phases,
         curve=_curve(found, best),
         source=source,
         prices=prices,
+    )
+
+
+def _unmeasured(path: str, access: Access, limits: Limits) -> Place:
+    store = open_store(path, access)
+    return Place(
+        built_in_store(store.remote, limits.cores), store.remote, store.concurrency if store.remote else 1
     )
 
 
@@ -158,7 +165,7 @@ def _curve(found: dict[int, Prediction], best: int) -> tuple[tuple[int, float], 
 
 def _worthwhile(setting: Setting) -> Budget | None:
     """What to spend on measuring first, if anything. On this machine's disk, p would not change."""
-    if not setting.remote or setting.slots == 1:
+    if not setting.scratch.remote or setting.slots == 1:
         return None
     found = candidates(setting)
     best = best_p(setting, found)
