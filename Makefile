@@ -40,7 +40,9 @@ $(BIN)/uv:
 .venv/package.stamp: pyproject.toml requirements.txt | $(BIN)/uv
 	@echo "Installing into .venv"
 	@$(INSTALL) --editable ".[metabolomics]"
+	@echo "Compiling"
 	@$(BIN)/python -m compileall -q $(PACKAGE)
+	@$(BIN)/python -m $(PACKAGE).engine.native
 	@touch $@
 
 .venv/dev.stamp .venv/bench.stamp: .venv/%.stamp: .venv/package.stamp

@@ -22,7 +22,12 @@ with DAG(
     schedule=None,
     max_active_runs=1,
     params={"rows": Param(1_000_000, type="integer", minimum=1, title="Rows of 100 bytes")},
-    default_args={"conn_id": STORAGE, "input_conn_id": STORAGE, "lithops_conn_id": LITHOPS},
+    default_args={
+        "conn_id": STORAGE,
+        "input_conn_id": STORAGE,
+        "lithops_conn_id": LITHOPS,
+        "profile_path": f"{BASE}/terasort/profiles/",
+    },
     tags=["serverless-sort"],
 ):
     generate = TeraGenOperator(

@@ -34,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__name__.partition(".")[0]).setLevel(logging.INFO if verbose else logging.WARNING)
     # The engine stops its workers and cleans up as the exception passes through it.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
 
     from ..engine.environment import Environment
     from .progress import ProgressBar

@@ -1,6 +1,6 @@
 """Arguments that several commands take. The engine checks their values."""
 
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
 
@@ -52,7 +52,7 @@ def add_reading(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("input (inferred unless given)").add_argument
     add("--format", help="csv, jsonl, parquet, lines or terasort")
-    add("--delimiter", type=_character, metavar="CHAR", help=r"what separates fields; \t is a tab")
+    add("--delimiter", metavar="CHAR", help=r"what separates fields; \t is a tab")
     add("--header", action="store_true", help="the table has a header")
     add("--no-header", dest="header", action="store_false", help="it has none")
     add("--escape", metavar="CHAR", help="what escapes a quote")
@@ -117,9 +117,3 @@ def add_sort_options(parser: ArgumentParser) -> None:
     add_writing(parser)
     add_shuffle(parser)
     add_model(parser)
-
-
-def _character(text: str) -> str:
-    if not text:
-        raise ArgumentTypeError("is empty")
-    return "\t" if text == r"\t" else text

@@ -1,5 +1,6 @@
 """`serverless-sort sort`."""
 
+import os
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import EmptyInput, NotFound, UsageError
 from ..engine.storage import normalise, open_store
-from ..report.units import counted, duration, size
+from ..report.headline import headline
 from .arguments import add_input, add_sort_options
 from .outcome import Outcome
 
@@ -34,7 +35,7 @@ def run(options: dict[str, Any], environment: Environment) -> Outcome:
         if options.get("on_empty") != "skip":
             raise
         return Outcome({"skipped": True}, f"Skipped. {error}")
-    lines = _lines(result)
+    lines = [headline(result), *result.key_readings]
     if report_path:
         _write_report(result, report_path, environment)
         lines.append(f"Report: {report_path}")
@@ -59,6 +60,8 @@ def _check_report_path(path: str, options: dict[str, Any], environment: Environm
     inputs = options["input_path"] if isinstance(options["input_path"], list) else [options["input_path"]]
     if path in map(normalise, [*inputs, options["output_path"]]):
         raise UsageError(f"The report would replace {path}. Give --report a file of its own.")
+    if path.endswith("/") or os.path.isdir(path):
+        raise UsageError(f"{path} is a folder. Give --report a file, such as report.html.")
     open_store(path, environment.output_access).check_output(path)
 
 
@@ -69,19 +72,3 @@ def _write_report(result: "SortResult", path: str, environment: Environment) -> 
     open_store(path, environment.output_access).write(
         path, run_page(describe(result)).encode(), private=False
     )
-
-
-def _lines(result: "SortResult") -> list[str]:
-    work = [counted(result.mappers, "mapper"), counted(result.reducers, "reducer")]
-    notable = {
-        "part": len(result.parts) if result.output_path.endswith("/") else 0,
-        "backup": result.speculated,
-        "retried attempt": result.retried,
-        "invalid row": result.invalid_rows,
-    }
-    work += [counted(count, noun) for noun, count in notable.items() if count]
-    return [
-        f"Sorted {counted(result.rows, 'row')} ({size(result.bytes)}) into {result.output_path} "
-        f"in {duration(result.seconds)}: {', '.join(work)}.",
-        *result.key_readings,
-    ]

@@ -24,6 +24,7 @@ class AirflowHome:
         self.database = folder / "airflow.db"
         self.dags.mkdir(parents=True, exist_ok=True)
         #: For every Airflow process in this home. The caller's own Airflow settings are left out.
+        #: Change them before the first call.
         self.variables = {
             name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")
         } | {

@@ -43,6 +43,10 @@ def serve(home: AirflowHome, port: int, variables: Mapping[str, str]) -> Iterato
         "AIRFLOW__CORE__PARALLELISM": "2",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(passwords),
         "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
+        # Processes that start together in a new home would each make up their own.
+        "AIRFLOW__API__SECRET_KEY": secrets.token_hex(32),
+        "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
+        "AIRFLOW__CORE__FERNET_KEY": f"{secrets.token_urlsafe(32)}=",
         **variables,
     }
     with ExitStack() as stack:

@@ -10,6 +10,7 @@ from airflow.sdk import get_current_context
 
 from .. import engine
 from ..engine.errors import EmptyInput
+from ..report.headline import headline
 from .base import InputOutputOperator, Key, Path, Paths, keywords
 from .lineage import Transfer
 
@@ -57,6 +58,8 @@ class ServerlessSortOperator(InputOutputOperator):
     :param job_id: runs with the same id resume each other; by default, one for each task instance.
     """
 
+    #: The report's tab is shown on tasks with this name, which subclasses inherit.
+    custom_operator_name = "ServerlessSortOperator"
     on_empty: str | None
 
     def __init__(
@@ -108,6 +111,7 @@ class ServerlessSortOperator(InputOutputOperator):
             if self.on_empty == "skip":
                 raise AirflowSkipException(str(error)) from None
             raise
+        self.log.info("%s", headline(result))
         inputs = [entry.path for entry in result.inputs]
         self.transfer = Transfer(inputs, result.output_path, result.rows, result.bytes)
         if self.do_xcom_push:

@@ -13,16 +13,16 @@ from .run import Bar, RunReport
 _WIDTH = 10.3
 _BLUE, _GREEN, _ORANGE, _RED, _GREY = "#2f74c0", "#2a9d78", "#f08a1d", "#d1344b", "#7d8896"
 
-#: What a stretch of a bar can mean, in the legend's order. Those from `backup` on are rare, and stand out.
+#: What a stretch of a bar can mean, in the order of drawing.
 _COLOURS = {
     "starting": "#d9dee4",
     "map": _BLUE,
     "waiting for mappers": "#b5e2d3",
     "reduce": _GREEN,
     "other work": "#8a6fc4",
-    "backup": _ORANGE,
     "stopped": _GREY,
     "failed or lost": _RED,
+    "backup": _ORANGE,
 }
 _RARE = ("backup", "stopped", "failed or lost")
 

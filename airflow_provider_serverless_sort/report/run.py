@@ -115,7 +115,7 @@ def describe(result: SortResult) -> RunReport:
         predicted_seconds=forecast.seconds,
         predicted_requests=forecast.requests,
         predicted_cost=forecast.cost,
-        bounds={phase.name: phase.bound for phase in forecast.phases},
+        bounds={phase.name: phase.bound for phase in forecast.phases if phase.steps},
         profile=_printable(forecast.source),
     )
 

@@ -2,12 +2,20 @@
 
 from urllib.parse import urlsplit
 
+from airflow import __version__ as airflow_version
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
+from packaging.version import Version
 from starlette.types import Receive, Scope, Send
 
 _PREFIX = "/serverless-sort"
 _ROOT = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
+# Earlier versions show the tab on every task.
+_ONLY_ON_SORTS = (
+    {"applies_to": {"operator_name": ["ServerlessSortOperator"]}}
+    if Version(airflow_version) >= Version("3.4.1")
+    else {}
+)
 
 
 async def _app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -26,5 +34,6 @@ class ServerlessSortPlugin(AirflowPlugin):
             "href": _ROOT + _PREFIX + "/report/{DAG_ID}/{TASK_ID}/{MAP_INDEX}/{RUN_ID}",
             "destination": "task_instance",
             "url_route": "sort-report",
+            **_ONLY_ON_SORTS,
         }
     ]

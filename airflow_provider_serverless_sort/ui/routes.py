@@ -4,6 +4,7 @@ XCom holds figures and names, never HTML: the page is drawn here, so a task cann
 Airflow's origin.
 """
 
+import re
 from typing import Any
 
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
@@ -26,8 +27,10 @@ app = FastAPI(openapi_url=None)
     "/report/{dag_id}/{task_id}/{map_index}/{run_id:path}",
     dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.XCOM))],
 )
-def report(dag_id: str, task_id: str, map_index: int, run_id: str) -> HTMLResponse:
-    stored = _stored_report(dag_id, task_id, map_index, run_id) if run_id else None
+def report(dag_id: str, task_id: str, map_index: str, run_id: str) -> HTMLResponse:
+    # For a task that is not mapped, the UI leaves its placeholder in the address.
+    index = int(map_index) if re.fullmatch("[0-9]{1,9}", map_index) else -1
+    stored = _stored_report(dag_id, task_id, index, run_id) if run_id else None
     if stored is None:
         return _no_report(
             "A ServerlessSortOperator task has one once it succeeds, unless do_xcom_push is off."

@@ -32,7 +32,9 @@ class StuckSort:
     def assert_stopped_cleanly(self):
         workers = self.workers()
         assert workers
-        running = [p for p in psutil.process_iter(["status"]) if p.pid in workers and p.info["status"] != "zombie"]
+        running = [
+            p for p in psutil.process_iter(["status"]) if p.pid in workers and p.info["status"] != "zombie"
+        ]
         assert psutil.wait_procs(running, timeout=5)[1] == []
         assert self.store.urls() == [self.input_path, self.output_path]
         assert self.store.get(self.output_path) == b"earlier output"

@@ -1,0 +1,27 @@
+"""`serverless-sort plan`."""
+
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+from .. import engine
+from ..engine.environment import Environment
+from ..report.units import counted, size
+from .arguments import add_input, add_sort_options
+from .outcome import Outcome
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser)
+    add_sort_options(parser)
+
+
+def run(options: dict[str, Any], environment: Environment) -> Outcome:
+    plan = engine.plan(**options, environment=environment)
+    lines = [
+        f"{counted(plan.files, 'file')}: about {size(plan.bytes)} and {counted(plan.rows, 'row')}.",
+        *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in plan.inferred.items()),
+        *plan.key_readings,
+        str(plan.forecast),
+    ]
+    return Outcome(plan.summary(), "\n".join(lines))

@@ -1,0 +1,23 @@
+"""A finished sort in one sentence, for a terminal or a task's log."""
+
+from typing import TYPE_CHECKING
+
+from .units import counted, duration, size
+
+if TYPE_CHECKING:
+    from ..engine.sorting.result import SortResult
+
+
+def headline(result: "SortResult") -> str:
+    work = [counted(result.mappers, "mapper"), counted(result.reducers, "reducer")]
+    notable = {
+        "part": len(result.parts) if result.output_path.endswith("/") else 0,
+        "backup": result.speculated,
+        "retried attempt": result.retried,
+        "invalid row": result.invalid_rows,
+    }
+    work += [counted(count, noun) for noun, count in notable.items() if count]
+    return (
+        f"Sorted {counted(result.rows, 'row')} ({size(result.bytes)}) into {result.output_path} "
+        f"in {duration(result.seconds)}: {', '.join(work)}."
+    )

@@ -1,0 +1,94 @@
+import base64
+import random
+import re
+from html.parser import HTMLParser
+
+import msgspec
+import pytest
+
+from airflow_provider_serverless_sort import engine
+from airflow_provider_serverless_sort.engine.environment import Environment
+from airflow_provider_serverless_sort.engine.errors import SortError
+from airflow_provider_serverless_sort.report.charts import timeline
+from airflow_provider_serverless_sort.report.run import Bar, RunReport, describe
+from airflow_provider_serverless_sort.report.run_page import run_page
+
+NAME = "<script>$\\oops$"
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def sort_report(folder, text, name="in.csv"):
+    (folder / name).write_text(text)
+    options = {"key": NAME, "num_mappers": 3, "num_reducers": 2, "environment": Environment(in_process=True)}
+    return describe(engine.sort(folder / name, folder / "out.csv", **options))
+
+
+@pytest.fixture
+def report(tmp_path):
+    return sort_report(
+        tmp_path, f"{NAME},v\n" + "".join(f"{n * 7 % 100},x\n" for n in range(100)), "<b>é.csv"
+    )
+
+
+def simulated_bars(tasks):
+    """A run in which every hundredth task is slow and is backed up."""
+    draw, bars = random.Random(0), []
+    for phase, launched in (("map", 0), ("reduce", 40)):
+        for task in range(tasks):
+            started, slow = launched + draw.uniform(1, 6), task % 100 == 50
+            waited = 80 - started if phase == "reduce" else 0
+            ended = started + waited + (70 if slow else draw.uniform(30, 42))
+            bars.append(
+                Bar(phase, task, False, "beaten" if slow else "done", launched, started, waited, ended)
+            )
+            if slow:
+                bars.append(Bar(phase, task, True, "done", ended - 33, ended - 32, 0, ended))
+    return bars
+
+
+def test_the_page_is_self_contained_and_shows_names_as_text(report):
+    page = Parsed(run_page(report))
+    assert not page.tags & {"script", "b", "link"}
+    assert len(page.links) == 3
+    assert all(link.startswith("data:image/svg+xml;base64,") for link in page.links)
+    assert NAME in page.text
+    assert "<b>é.csv" in page.text
+    assert "Sorted 100 rows" in page.text
+
+
+def test_a_table_with_no_rows_has_a_page(tmp_path):
+    assert "Sorted 0 rows" in run_page(sort_report(tmp_path, f"{NAME},v\n"))
+
+
+def test_a_report_survives_xcom_and_other_values_are_refused(report):
+    assert RunReport.from_json(report.to_json()) == report
+    for value in ({**report.to_json(), "version": 2}, {"rows": 1}, "<html>"):
+        with pytest.raises(SortError, match="another version"):
+            RunReport.from_json(value)
+
+
+def test_every_attempt_has_a_bar_and_backups_stay_visible_at_1200_tasks(report):
+    bars = simulated_bars(1200)
+    figure = timeline(bars)
+    labels = [text.get_text() for text in figure.legends[0].get_texts()]
+    drawn = dict(zip(labels, figure.axes[0].collections, strict=True))
+    counts = {kind: len(drawn[kind].get_segments()) for kind in ("map", "reduce", "backup", "stopped")}
+    assert counts == {"map": 1188, "reduce": 1188, "backup": 24, "stopped": 24}
+    assert drawn["backup"].get_linewidth()[0] >= 1.5
+
+    html = run_page(msgspec.structs.replace(report, bars=bars, segment_bytes=[10**8] * 1200))
+    assert len(html) < 2_000_000
+    assert b"map (1,200)" in base64.b64decode(re.search('base64,([^"]*)', html)[1])
