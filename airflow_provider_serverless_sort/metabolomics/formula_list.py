@@ -99,17 +99,20 @@ def _plain_list(lines: Sequence[str]) -> _Rows:
 
 
 def _table(lines: Sequence[str], path: str) -> tuple[tuple[str, ...], _Rows] | None:
-    """The other columns and the rows below the first line that has a formula heading, if one does."""
+    """The other columns and the rows, if a line has a formula heading. Of several, the widest is no title."""
+    candidates = []
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         for delimiter in _DELIMITERS:
-            header = [cell.strip() for cell in next(_reader([line[:100_000]], delimiter, strict=False), [])]
-            matches = [at for at, cell in enumerate(header) if _HEADINGS.fullmatch(cell)]
-            if matches:
-                at = min(matches, key=lambda at: header[at].lower() != "formula")
-                others = [other for other, cell in enumerate(header) if cell and other != at]
-                rows = _rows(lines, number, delimiter, [at, *others], path)
-                return tuple(header[other] for other in others), rows
-    return None
+            cells = [cell.strip() for cell in next(_reader([line[:100_000]], delimiter, strict=False), [])]
+            if any(map(_HEADINGS.fullmatch, cells)):
+                candidates.append((number, delimiter, cells))
+    if not candidates:
+        return None
+    number, delimiter, header = max(candidates, key=lambda candidate: sum(map(bool, candidate[2])))
+    matches = (at for at, cell in enumerate(header) if _HEADINGS.fullmatch(cell))
+    at = min(matches, key=lambda at: header[at].lower() != "formula")
+    others = [other for other, cell in enumerate(header) if cell and other != at]
+    return tuple(header[other] for other in others), _rows(lines, number, delimiter, [at, *others], path)
 
 
 def _rows(lines: Sequence[str], header_line: int, delimiter: str, wanted: list[int], path: str) -> _Rows:

@@ -78,6 +78,9 @@ def _check_size(composition: Composition) -> None:
         raise FormulaError("has no atoms")
     if any(count > MAX_MASS for _, count in composition) or mass(composition) > MAX_MASS:
         raise FormulaError(f"heavier than {MAX_MASS:,} Da")
+    hydrogens = dict(composition).get("H", 0)
+    if hydrogens > 4 + 6 * (sum(count for _, count in composition) - hydrogens):
+        raise FormulaError("has more hydrogens than it can bind; is there a zero in place of the letter O?")
     # Each minor isotope's count spreads over a few standard deviations, and the spreads multiply.
     isotopologues = math.prod(
         1 + 3 * math.sqrt(count * share * (1 - share))

@@ -69,6 +69,8 @@ def _best(findings: Findings, images: Mapping[str, NDArray[np.float32]]) -> Mark
     for (number, row), names in zip(best.iterrows(), _names(best), strict=True):
         scores = f"spectral {row.spectral:.3f}, spatial {row.spatial:.3f}, chaos {row.chaos:.3f}"
         caption = f"{names and names + '. '}MSM {row.msm:.3f} ({scores}), FDR {row.fdr:.1%}"
+        if row.overlaps:
+            caption += f". Its first peak overlaps one of {row.overlaps}, which scores higher."
         pattern = findings.patterns.mz[number], findings.patterns.heights[number]
         figure = _evidence(images[row.ion], *pattern, findings.acquisition.grid)
         blocks.append(Markup("<h3>{}</h3>").format(row.ion))
@@ -117,13 +119,13 @@ def _listing(findings: Findings) -> Markup:
     accepted = findings.accepted
     shown = accepted.head(_LISTED)
     rows = [
-        (row.ion, f"{row.mz:.4f}", f"{row.msm:.3f}", f"{row.fdr:.1%}", names)
+        (row.ion, f"{row.mz:.4f}", f"{row.msm:.3f}", f"{row.fdr:.1%}", row.overlaps, names)
         for (_, row), names in zip(shown.iterrows(), _names(shown), strict=True)
     ]
     return section(
         f"Within {FDR_LEVELS[-1]}% FDR",
         paragraph(f"The best {len(shown):,} of {counted(len(accepted), 'ion')}. All are in annotations.csv."),
-        table(("Ion", "m/z", "MSM", "FDR", "From the list"), rows),
+        table(("Ion", "m/z", "MSM", "FDR", "Overlaps a better ion", "From the list"), rows),
     )
 
 

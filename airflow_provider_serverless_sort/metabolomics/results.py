@@ -11,12 +11,13 @@ from ..engine.batch import Ints
 from .fdr import FDR_LEVELS, false_discovery_rates
 from .formula_list import FormulaList
 from .ions import Ions
-from .isotopes import Patterns
+from .isotopes import CENTROIDS, Patterns
 from .options import Search
 from .peak_table import Acquisition
-from .ragged import Floats
+from .ragged import Floats, ranges
+from .segments import windows
 
-COLUMNS = ("formula", "adduct", "mz", "spectral", "spatial", "chaos", "msm", "fdr", "ion")
+COLUMNS = ("formula", "adduct", "mz", "spectral", "spatial", "chaos", "msm", "fdr", "ion", "overlaps")
 
 # A spreadsheet that is set to another separator also starts a cell after one of these.
 _FORMULA_START = re.compile(r'(^|[;\t\r\n])(?=[ "]*[=+\-@])')
@@ -56,9 +57,22 @@ def annotation_table(
         figures = (patterns.mz[ion, 0], *scores[ion], msm[ion], rates[ion])
         carried = ("; ".join(cells) if any(cells) else "" for cells in zip(*molecule.rows, strict=True))
         name = search.ion_name(molecule.formula, adduct)
-        rows.append((molecule.formula, adduct.name, *figures, name, *carried))
+        rows.append((molecule.formula, adduct.name, *figures, name, "", *carried))
     table = pd.DataFrame(rows, scoring, _headings(formulas.columns))
-    return table.sort_values(["msm", "mz", "ion"], ascending=[False, True, True])
+    table = table.sort_values(["msm", "mz", "ion"], ascending=[False, True, True])
+    best = _best_overlapping(patterns.mz[table.index.to_numpy(int)], search.ppm)
+    table["overlaps"] = np.where(best < np.arange(len(table)), table.ion.to_numpy()[best], "")
+    return table
+
+
+def _best_overlapping(mz: Floats, ppm: float) -> Ints:
+    """For each pattern, the first one with a window that overlaps its own first window; at worst, itself."""
+    order = np.argsort(mz, axis=None)
+    low, high = windows(mz.ravel()[order], ppm)
+    own_low, own_high = windows(mz[:, 0], ppm)
+    starts = np.searchsorted(high, own_low)
+    counts = np.searchsorted(low, own_high, "right") - starts
+    return np.minimum.reduceat(order[ranges(starts, counts)] // CENTROIDS, np.cumsum(counts) - counts)
 
 
 def _headings(carried: tuple[str, ...]) -> list[str]:

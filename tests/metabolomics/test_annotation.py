@@ -1,0 +1,210 @@
+import csv
+import io
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from airflow_provider_serverless_sort import engine
+from airflow_provider_serverless_sort.engine.environment import Environment
+from airflow_provider_serverless_sort.engine.errors import Cancelled, UsageError
+from airflow_provider_serverless_sort.metabolomics import (
+    Recipe,
+    annotate,
+    annotate_imzml,
+    generate,
+    imzml_to_peaks,
+    report,
+)
+from airflow_provider_serverless_sort.metabolomics.formulas import parse_adduct, parse_formula
+from airflow_provider_serverless_sort.metabolomics.isotopes import isotope_patterns
+from tests.support.places import Place, only_on
+from tests.support.spectra import (
+    REAL,
+    SHARED,
+    SMALL,
+    needs_shared,
+    read_annotations,
+    read_peaks,
+    reference_agreement,
+    write_imzml,
+)
+
+FILES = ["annotations.csv", "images.npz", "rejected_formulas.csv", "report.html"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _few_pictures():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(report, "_PICTURED", 2)
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("section")
+
+
+@pytest.fixture(scope="module")
+def data(home):
+    return generate(home, SMALL)
+
+
+@pytest.fixture(scope="module")
+def segments(home, data):
+    peaks = imzml_to_peaks(data.imzml_path, home / "peaks")
+    return engine.sort(peaks.output_path, f"{home}/segments/", key="mz").output_path
+
+
+@pytest.fixture(scope="module")
+def result(home, data, segments):
+    return annotate(segments, data.formulas_path, home / "results")
+
+
+def test_the_results(data, segments, result):
+    assert sorted(path.name for path in Path(result.output_path).iterdir()) == FILES
+    table = read_annotations(result.annotations_path, data.planted)
+    assert list(table.columns[:8]) == [
+        "formula",
+        "adduct",
+        "mz",
+        "spectral",
+        "spatial",
+        "chaos",
+        "msm",
+        "fdr",
+    ]
+    assert table.msm.is_monotonic_decreasing
+    assert table.msm.min() > 0
+    assert table.msm.tolist() == pytest.approx((table.spectral * table.spatial * table.chaos).tolist())
+    assert [result.fdr_5, result.fdr_10, result.fdr_20] == [(table.fdr <= r).sum() for r in (0.05, 0.1, 0.2)]
+    assert (result.formulas, result.ions, table.planted.sum()) == (40, 120, 12)
+
+    images, peaks = np.load(result.images_path), read_peaks(segments).to_pandas()
+    assert set(images) == set(table.ion[table.fdr <= 0.2])
+    for row in table.head(3).itertuples():
+        inside, wanted = peaks[(peaks.mz - row.mz).abs() <= 3e-6 * row.mz], np.zeros((16, 20))
+        np.add.at(wanted, (inside.y - 1, inside.x - 1), inside.intensity)
+        assert images[row.ion].shape == (4, 16, 20)
+        assert images[row.ion][0] == pytest.approx(wanted)
+
+    page = Path(result.report_path).read_text()
+    assert "Synthetic data" in page
+    assert page.count("<img") == 2
+
+
+@pytest.mark.parametrize(("reducers", "workers"), [(2, 1), (23, 5)])
+def test_segments_and_workers_make_no_difference(tmp_path, home, data, result, reducers, workers):
+    inline = Environment(in_process=True)
+    layout = {"num_mappers": 2, "num_reducers": reducers, "row_group_size": 997}
+    cut = engine.sort(home / "peaks", f"{tmp_path}/cut/", key="mz", **layout, environment=inline)
+    assert len(cut.parts) == reducers
+    again = annotate(cut.output_path, data.formulas_path, tmp_path, num_workers=workers, environment=inline)
+    assert Path(again.annotations_path).read_bytes() == Path(result.annotations_path).read_bytes()
+    np.testing.assert_equal(dict(np.load(again.images_path)), dict(np.load(result.images_path)))
+
+
+def assert_chain_works(place, environment, result):
+    data = generate(place / "in/", SMALL, place.access)
+    annotate_imzml(data.imzml_path, data.formulas_path, place / "out", num_workers=2, environment=environment)
+    written = {name: data for name, data in place.contents().items() if not name.startswith("in/")}
+    assert sorted(written) == [f"out/{name}" for name in FILES]
+    assert written["out/annotations.csv"] == Path(result.annotations_path).read_bytes()
+    np.testing.assert_equal(
+        dict(np.load(io.BytesIO(written["out/images.npz"]))), dict(np.load(result.images_path))
+    )
+
+
+@only_on("cos")
+def test_the_chain_in_a_bucket_on_lithops(place, result):
+    assert_chain_works(place, place.environment(), result)
+
+
+def test_the_chain_on_remote_workers(remote_backend, minio, result):
+    assert_chain_works(Place(minio.new_folder(), minio), remote_backend.environment(minio), result)
+
+
+@needs_shared
+def test_the_real_data_set_scores_as_in_metaspace(tmp_path):
+    with pytest.raises(UsageError, match="declares no polarity"):
+        annotate_imzml(REAL, SHARED / "tiny_ion_scores.csv", tmp_path)
+    found = annotate_imzml(
+        REAL, SHARED / "tiny_ion_scores.csv", tmp_path, polarity="positive", resolving_power=280_000
+    )
+    reference, close = reference_agreement(found.annotations_path)
+    assert (len(reference), (reference > 0).sum()) == (840, 215)
+    assert close.sum() >= 830
+    assert close[reference > 0].sum() >= 210
+    assert "Synthetic" not in Path(found.report_path).read_text()
+
+
+def test_planted_ions_are_found_and_few_others(tmp_path):
+    recipe, accepted = Recipe(width=24, height=20, formulas=200, planted=60, unlisted=0), []
+    for seed in range(4):
+        data = generate(tmp_path, replace(recipe, seed=seed))
+        found = annotate_imzml(data.imzml_path, data.formulas_path, tmp_path)
+        accepted.append(read_annotations(found.annotations_path, data.planted).query("fdr <= 0.1"))
+        assert accepted[-1].planted.sum() >= 0.9 * recipe.planted
+    assert 1 - pd.concat(accepted).planted.mean() <= 0.1
+
+
+def test_negative_mode_and_an_overlap(tmp_path):
+    """Only citric acid is there. C7H4N4O3 is 7 ppm from it, and has much the same pattern."""
+    pattern = isotope_patterns([(parse_formula("C6H8O7"), parse_adduct("-H"))], 140_000, -1)
+    assert pattern.mz[0, 0] == pytest.approx(191.01973, abs=1e-5)
+    spectra = {(x, y): (pattern.mz[0], pattern.heights[0] * x * y) for x in range(1, 7) for y in range(1, 7)}
+    write_imzml(tmp_path / "a.imzML", spectra, polarity="negative")
+    (tmp_path / "list").write_text("C6H12O6\nC6H8O7\nCCl4\nC7H4N4O3\n")
+    found = annotate_imzml(tmp_path / "a.imzML", tmp_path / "list", tmp_path, ppm=8)
+    table = read_annotations(found.annotations_path, ())
+    assert table[["ion", "overlaps"]].to_numpy().tolist()[0] == ["[C6H8O7-H]-", ""]
+    assert table.set_index("ion").overlaps["[C7H4N4O3-H]-"] == "[C6H8O7-H]-"
+    assert (found.polarity, found.ions) == ("negative", 7)
+
+
+def test_nothing_found_is_a_result(tmp_path, segments):
+    (tmp_path / "list").write_text("CH4\nC200H400\n")
+    found = annotate(segments, tmp_path / "list", tmp_path)
+    assert (found.rows, found.fdr_20) == (0, 0)
+    assert pd.read_csv(found.annotations_path).empty
+    assert not list(np.load(found.images_path))
+    assert "No ion is within 20% FDR" in Path(found.report_path).read_text()
+
+
+def test_users_text_stays_text(tmp_path, segments, result):
+    formula = pd.read_csv(result.annotations_path).formula[0]
+    with open(tmp_path / "list.csv", "w", newline="") as file:
+        csv.writer(file).writerows(
+            [
+                ["formula", "name", "=id", "mz"],
+                [formula, "=1+1", "@a;-b", "β $x$"],
+                [formula, "<script>alert(1)</script>", "", ""],
+                ["+<b>", "", "", ""],
+            ]
+        )
+    found = annotate(segments, tmp_path / "list.csv", tmp_path)
+    row = pd.read_csv(found.annotations_path).iloc[0]
+    assert row.iloc[-3:].to_dict() == {
+        "name": "'=1+1; <script>alert(1)</script>",
+        "'=id": "'@a;'-b; ",
+        "input_mz": "β $x$; ",
+    }
+    assert found.rejected_formulas == 1
+    assert pd.read_csv(tmp_path / "rejected_formulas.csv").iloc[0].tolist()[:2] == [4, "'+<b>"]
+    page = Path(found.report_path).read_text()
+    assert "&lt;script&gt;" in page
+    assert "+&lt;b&gt;" in page
+    assert "<script" not in page
+
+
+def test_a_cancelled_run_leaves_the_earlier_results(tmp_path, data, segments):
+    annotate(segments, data.formulas_path, tmp_path)
+    before = Place(f"{tmp_path}/").contents()
+    environment = Environment(on_progress=lambda at: at.phase == "images" and environment.cancel.set())
+    with pytest.raises(Cancelled):
+        annotate_imzml(data.imzml_path, data.formulas_path, tmp_path, ppm=1, environment=environment)
+    with pytest.raises(UsageError, match="would replace the formula list"):
+        annotate(segments, tmp_path / "annotations.csv", tmp_path)
+    assert Place(f"{tmp_path}/").contents() == before
