@@ -19,6 +19,7 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TextIO
@@ -35,6 +36,25 @@ def call(module: str, libraries: list[str], invitation: bytes, worker: int) -> N
     import_module(module).serve(invitation, worker)
 
 
+@contextlib.contextmanager
+def _without_copying_lithops() -> Iterator[None]:
+    """A local executor copies all of Lithops for workers in containers, which is a fifth of our start-up.
+
+    It does not when it is inside a worker and finds its runner in place. Should a later Lithops look for
+    another file, it only copies again.
+    """
+    import lithops
+
+    runner = os.path.join(os.path.dirname(lithops.__file__), "localhost", "v1", "runner.py")
+    with contextlib.suppress(OSError):
+        os.symlink(runner, os.path.join(lithops.constants.LITHOPS_TEMP_DIR, "localhost-runner-v1.py"))
+    os.environ[lithops.constants.WORKER_ENV] = "True"
+    try:
+        yield
+    finally:
+        del os.environ[lithops.constants.WORKER_ENV]
+
+
 class Launch:
     """One `map`, on an executor of its own: no launch then queues behind another, or behind a dead call."""
 
@@ -44,7 +64,8 @@ class Launch:
         invitation = base64.b64decode(settings["invitation"])
         # As part of the function the invitation is uploaded once, not once for each call.
         function = functools.partial(call, settings["entry"], settings["libraries"], invitation)
-        self.executor = lithops.FunctionExecutor(config=settings["config"], log_level=None)
+        with _without_copying_lithops() if settings["local"] else contextlib.nullcontext():
+            self.executor = lithops.FunctionExecutor(config=settings["config"], log_level=None)
         self.futures: dict[int, Any] = {}
         self.vanished = False
         self._settings = settings

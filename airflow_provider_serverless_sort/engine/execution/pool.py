@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..errors import JobFailed, SortError, UsageError
+from ..storage import is_remote
 from .backends import Backend, image_remedy
 from .bells import COORDINATOR, Bell, ring
 from .messages import Failure, Invitation
@@ -24,6 +25,7 @@ from .pace import Pace
 _HERE = os.path.dirname(__file__)
 _WORKER = __name__.replace(".pool", ".worker")
 _LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow"]
+_SDKS = ("botocore.session", "ibm_botocore.session")
 _LONGEST_GRACE = 10.0
 #: Each worker has one core. Idle threads of numeric libraries would only cost start-up time.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -133,7 +135,8 @@ class Pool:
         if not self.remote:
             paths.insert(0, os.path.join(_HERE, "boot"))
             variables = _ONE_THREAD | variables
-            variables["SERVERLESS_SORT_MODULES"] = " ".join([_WORKER, *self._invitation.modules])
+            sdks = [name for name in _SDKS if name in sys.modules and is_remote(self._invitation.folder)]
+            variables["SERVERLESS_SORT_MODULES"] = " ".join([_WORKER, *sdks, *self._invitation.modules])
         if not os.access(os.path.expanduser("~"), os.W_OK):
             # Lithops insists on a cache in the home folder.
             variables["HOME"] = self._folder

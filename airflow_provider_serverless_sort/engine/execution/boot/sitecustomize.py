@@ -20,10 +20,10 @@ class _Deferred(ModuleType):
         return getattr(import_module(self.__name__), name)
 
 
-def _import_lithops(without: dict[str, Any]) -> None:
+def _import(module: str, without: dict[str, Any]) -> None:
     sys.modules.update(without)
     try:
-        import_module("lithops")
+        import_module(module)
     finally:
         for name, stand_in in without.items():
             if sys.modules.get(name) is stand_in:
@@ -31,10 +31,11 @@ def _import_lithops(without: dict[str, Any]) -> None:
 
 
 def _prepare(modules: str, is_worker: bool) -> None:
-    unused: dict[str, Any] = {name: _Deferred(name) for name in ("pika", "requests", "tqdm")}
+    unused: dict[str, Any] = {name: _Deferred(name) for name in ("pika", "requests")}
     # Lithops can do without NumPy, and only the workers' tasks have a use for it.
     unused["numpy"] = None
-    _import_lithops({name: stand_in for name, stand_in in unused.items() if name not in sys.modules})
+    without = {name: stand_in for name, stand_in in unused.items() if name not in sys.modules}
+    _import("lithops.worker" if is_worker else "lithops", without)
     if is_worker:
         # Programs that tasks start are none of our business.
         del os.environ["SERVERLESS_SORT_MODULES"]
