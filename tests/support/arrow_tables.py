@@ -6,6 +6,12 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+
+from airflow_provider_serverless_sort import engine
+
+#: Runs every task in the calling process.
+HERE = engine.Environment(in_process=True)
 
 _FLOATS = [0.0, -0.0, math.nan, -math.nan, math.inf, -math.inf, 1.5, -1.5, 2.0**-14, -(2.0**-14), 65504.0]
 _BYTES = [b"", b"\0", b"\0\0", b"\1", b"\2", b"a", b"a\0", b"a\1b", b"ab", b"\xff", b"\xff\xff", b"x" * 300]
@@ -104,3 +110,12 @@ def sorted_rows(columns, descending):
 def same_values(left, right):
     """Whether two tables hold the same, where NaN is NaN and -0.0 is not 0.0."""
     return repr(left.to_pydict()) == repr(right.to_pydict())
+
+
+def sort_here(source, output, **options):
+    return engine.sort(source, output, environment=HERE, **options)
+
+
+def read_parts(result):
+    """All of a sort's output. The parts must have one schema."""
+    return pa.concat_tables(pq.ParquetFile(part).read() for part in result.parts)

@@ -69,13 +69,7 @@ class KeyWriter:
         values: list[bytes] = []
         for key, at in zip(self._keys, self._offsets, strict=True):
             column = fields.cut(at, at + count)
-            texts = [column[row] for row in range(count)]
-            if key.pattern:
-                nulls = (forms_of(Spans.of(texts)) == NULL).tolist()
-                texts = [
-                    b"" if null else _iso(text, key.pattern) for text, null in zip(texts, nulls, strict=True)
-                ]
-            values += texts
+            values += iso_dates(column, key.pattern) if key.pattern else [column[row] for row in range(count)]
         self._settings[::4] = np.arange(len(self._keys)) * count
         return Spans.of(values)
 
@@ -84,6 +78,12 @@ class KeyWriter:
             {form: (count, first) for form, count, first in slots[slots[:, 1] > 0].tolist()}
             for slots in self._tallies.reshape(-1, SLOTS, 3)
         ]
+
+
+def iso_dates(values: Spans, pattern: str) -> list[bytes]:
+    """Dates of a `strptime` pattern in ISO 8601: empty for a missing value, and unreadable for a misfit."""
+    nulls = (forms_of(values) == NULL).tolist()
+    return [b"" if null else _iso(values[row], pattern) for row, null in enumerate(nulls)]
 
 
 @functools.lru_cache(2**16)

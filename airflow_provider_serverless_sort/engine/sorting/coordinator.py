@@ -11,11 +11,14 @@ from ..output import check_file, check_folder
 from ..storage import normalise
 from .inspection import inspect
 from .options import MAX_TASKS, MB, SortOptions
+from .parquet import modules_for
+from .parquet.from_csv import CsvForParquet
 from .preparation import Path, Paths, find_files, open_job, predict
 from .result import SortResult
 from .shuffling import given_boundaries, shuffle
 from .target import Target, choose_target, output_for
 from .tasks import News, reduce_segment
+from .text_input import TextInput
 from .writing import commit, prepare
 
 log = logging.getLogger(__name__)
@@ -41,13 +44,14 @@ def sort(
     target = choose_target(output_path, files, options)
     boundaries = given_boundaries(options, environment)
     prediction = predict(files, files.estimated_size, None, output_path, options, environment)
+    paths, modules = [entry.path for entry in files.entries], modules_for(files.format, target.format)
 
-    with open_job(
-        [entry.path for entry in files.entries], output_path, prediction, options, environment
-    ) as job:
+    with open_job(paths, output_path, prediction, options, environment, modules) as job:
         check_folder(job, output_path, files.entries) if target.is_folder else check_file(job, output_path)
         job.warm(prediction.workers)
         source = inspect(job, files, options, prediction.workers)
+        if target.format == "parquet" and isinstance(source, TextInput):
+            source = CsvForParquet.of(source, options)
         prediction = predict(files, source.size, source.estimated_rows, output_path, options, environment)
         mappers = prediction.workers
         segments = _segments(options.num_reducers or mappers, source.size, target, options)
@@ -60,7 +64,7 @@ def sort(
         if options.on_empty == "skip" and not any(report.rows for report in shuffled.reports):
             raise EmptyInput(f"There are no rows in {input_path}.")
 
-        output = output_for(shuffled.source, target, shuffled.reports)
+        output = output_for(shuffled.source, target, shuffled.reports, options)
         part_bytes = math.ceil(options.part_size * MB) if options.part_size else None
         destination = prepare(job, output_path, output, shuffled.segment_bytes, part_bytes)
         job.seal(shuffled.reducers, News(shuffled.last_runs, sealed=True, destination=destination))

@@ -9,6 +9,7 @@ from ..planning import Forecast
 from ..shuffle.geometry import sample_reads
 from .inspection import preview
 from .options import SortOptions
+from .parquet import modules_for
 from .preparation import TASK_MODULES, Paths, find_files, predict
 
 
@@ -41,7 +42,8 @@ def plan(input_path: Paths, *, environment: Environment | None = None, **given: 
     if not options.scratch_path:
         environment = replace(environment, output_access=environment.input_access)
     here = replace(environment, in_process=True, lithops_config={"lithops": {"backend": "localhost"}})
-    with Job(here, beside=None, modules=TASK_MODULES, worker_memory=options.worker_memory) as job:
+    modules = [*TASK_MODULES, *modules_for(files.format)]
+    with Job(here, beside=None, modules=modules, worker_memory=options.worker_memory) as job:
         source, scale = preview(job, files, options)
         source, _ = source.sample(job, sample_reads(1, 1, remote=True), options)
     size, rows = round(source.size * scale), round(source.estimated_rows * scale)

@@ -14,10 +14,12 @@ from ..records.table import Table, read_table, refuse_binary, usual_line_end
 from ..storage import Access, Entry, open_store
 from .expansion import blocks_of, byte_order, expand, expand_start, marked_encoding, needs_expanding
 from .options import MB, Format, SortOptions, dtype_kind
+from .parquet.from_csv import CsvForParquet
+from .parquet.source import ParquetInput
 from .sources import Source, Sources
 from .text_input import TextInput
 
-AnyInput = TextInput
+AnyInput = TextInput | CsvForParquet | ParquetInput
 
 _HEAD = 128 * 1024
 FORMATS: dict[str, Format] = {
@@ -79,7 +81,9 @@ def _format_of(path: str, head: bytes, keyed: bool) -> Format:
 def inspect(job: Job, files: Files, options: SortOptions, tasks: int) -> AnyInput:
     """`tasks` is how many may share the work of expanding compressed files."""
     if files.format == "parquet":
-        raise UsageError("Parquet is not supported.")
+        from .parquet.footers import inspect_parquet
+
+        return inspect_parquet(job, files.entries, options, files.as_output)
     return _text_input(
         job, files, expand(job, files.entries, files.encoding, tasks, files.as_output), options
     )

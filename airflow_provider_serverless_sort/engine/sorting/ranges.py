@@ -32,6 +32,10 @@ def read_range(folder: Path, low: Any, high: Any, *, environment: Environment | 
     manifest = read_manifest(store, folder)
     if manifest is None:
         raise NotFound(f"{folder} has no _manifest.json. read_range reads a folder that a sort wrote.")
+    if manifest.layout.get("format") == "parquet":
+        from .parquet.ranges import parquet_range
+
+        return parquet_range(store, folder, manifest, low, high)
     return _text_range(store, folder, manifest, low, high)
 
 

@@ -9,9 +9,12 @@ from ..records.compression import EXTENSIONS, split_extension
 from .formats import SplitReport
 from .inspection import FORMATS, AnyInput, Files
 from .options import Format, SortOptions
+from .parquet.from_csv import CsvForParquet
+from .parquet.source import ParquetInput
+from .parquet.target import ParquetOutput, check_codec, parquet_output
 from .text_output import TextOutput
 
-AnyOutput = TextOutput
+AnyOutput = TextOutput | ParquetOutput
 
 _SUFFIXES = {"csv": ".csv", "jsonl": ".jsonl", "lines": ".txt", "terasort": ".dat", "parquet": ".parquet"}
 _UNSUPPORTED = (
@@ -71,6 +74,7 @@ def choose_target(path: str, files: Files, options: SortOptions) -> Target:
             raise UsageError(
                 f"Parquet is compressed inside the file. Name it .parquet, and use compression={codec!r}."
             )
+        check_codec(options.compression)
         return Target(path, kind, options.compression, "")
     if options.row_group_size:
         raise UsageError(f"row_group_size is for Parquet, but the output is {kind}.")
@@ -91,7 +95,11 @@ def _text_codec(path: str, named: str | None, inherited: str | None, given: str 
     return named
 
 
-def output_for(source: AnyInput, target: Target, reports: Sequence[SplitReport]) -> AnyOutput:
+def output_for(
+    source: AnyInput, target: Target, reports: Sequence[SplitReport], options: SortOptions
+) -> AnyOutput:
     """The last word on the output, once every record has been seen."""
+    if isinstance(source, ParquetInput | CsvForParquet):
+        return parquet_output(source, reports, options)
     empty = not any(report.rows for report in reports)
     return TextOutput(source.table, target.suffix, target.compression, source.encoding, empty)

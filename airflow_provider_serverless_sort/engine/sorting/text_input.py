@@ -20,7 +20,7 @@ from ..records.scanner import MAX_RECORD, Scanner, buffer_of
 from ..records.table import Keyer, Table
 from ..shuffle.boundaries import Sample
 from ..shuffle.geometry import chunk_bytes
-from .formats import Fault, Misread, Split, SplitReport
+from .formats import Fault, Misread, Reader, Split, SplitReport
 from .options import MB, SortOptions
 from .sources import Source, Sources
 from .text_reader import BLOCK, TextEvidence, TextReader
@@ -57,7 +57,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         edges = [start + size * index // count for index in range(count + 1)]
         return [Split(low, high, low == start) for low, high in pairwise(edges)]
 
-    def read(self, context: Context, split: Split) -> TextReader:
+    def read(self, context: Context, split: Split) -> Reader:
         reader, chunk = Sources.of_task(context, self.as_output), chunk_bytes(self.chunk, context.memory)
         return TextReader(self.table, self.sources, reader, split, chunk, context.progress)
 

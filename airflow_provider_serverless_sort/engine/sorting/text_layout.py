@@ -35,6 +35,13 @@ class StoredKey(msgspec.Struct, frozen=True):
     #: A hash of the numbers' currency sign or unit, or 0.
     unit: int
 
+    @classmethod
+    def of(cls, key: Key) -> Self:
+        return cls(key.name, key.column, key.descending, _WORDS[key.reading], key.pattern, key.unit)
+
+    def as_key(self) -> Key:
+        return Key(self.name, self.column, self.descending, self.pattern, _READINGS[self.type], self.unit)
+
 
 class TextLayout(msgspec.Struct, frozen=True):
     format: TextFormat
@@ -63,10 +70,7 @@ class TextLayout(msgspec.Struct, frozen=True):
             width=dialect.width,
             columns=table.names,
             null_values=table.null_values,
-            keys=tuple(
-                StoredKey(key.name, key.column, key.descending, _WORDS[key.reading], key.pattern, key.unit)
-                for key in table.keys
-            ),
+            keys=tuple(map(StoredKey.of, table.keys)),
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -78,5 +82,5 @@ class TextLayout(msgspec.Struct, frozen=True):
         dialect = Dialect(
             self.format, self.delimiter.encode(), escape, self.skip_spaces, line_end, self.width
         )
-        keys = (Key(k.name, k.column, k.descending, k.pattern, _READINGS[k.type], k.unit) for k in self.keys)
+        keys = (key.as_key() for key in self.keys)
         return Table(dialect, b"", self.columns, tuple(keys), self.null_values)

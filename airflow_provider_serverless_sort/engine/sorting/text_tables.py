@@ -8,6 +8,7 @@ import pyarrow.json
 
 from ..records.scanner import Scanner, buffer_of
 from ..records.table import Table
+from .parquet.csv_columns import csv_table
 
 
 def arrow_table(table: Table, text: bytes) -> Any:
@@ -17,7 +18,7 @@ def arrow_table(table: Table, text: bytes) -> Any:
         whole = pa.json.ReadOptions(block_size=min(len(text), 2**30))
         return pa.json.read_json(BytesIO(text), whole) if text else pa.table({})
     if kind == "csv":
-        return _csv_table(table, text)
+        return csv_table(table, text)
     scanner = Scanner(table.dialect, [0], room=len(text) + 1)
     scanned = scanner.scan(buffer_of(text), 0, len(text), len(text))
     rows = range(len(scanned.records))

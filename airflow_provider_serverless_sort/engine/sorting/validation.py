@@ -13,10 +13,14 @@ from .checksum_kernels import crc_sum, first_disorder
 from .formats import Split, SplitReport
 from .inspection import AnyInput, inspect
 from .options import SortOptions
+from .parquet import modules_for
+from .parquet.from_csv import CsvForParquet
+from .parquet.source import ParquetInput
 from .preparation import Paths, find_files, open_job, predict
 from .shuffling import shuffle
 from .splits import confirmed, explained
 from .tasks import News, ReducePlan, sorted_segment
+from .text_input import TextInput
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class _Content:
     rows: int
     checksum: int
     disorder: int | None = None
+    reports: Sequence[SplitReport] = ()
 
 
 def validate(
@@ -61,11 +66,15 @@ def validate(
     paths = [entry.path for entry in files.entries + (originals.entries if originals else [])]
     workers, expected = prediction.workers, None
 
-    with open_job(paths, beside, prediction, options, environment, [__name__]) as job:
+    with open_job(
+        paths, beside, prediction, options, environment, [__name__, *modules_for(files.format)]
+    ) as job:
         job.warm(workers)
         source = inspect(job, files, options, workers)
         if originals:
             original = inspect(job, originals, options, workers)
+            if isinstance(source, ParquetInput) and originals.format == "csv":
+                original = _converted(job, original, options, workers)
             expected = (_kept if unique else _check)(job, original, options, workers)
         # With `unique_by`, the rows that are left may no longer show how the input's keys were read.
         known = source.read_like(expected.source) if expected and unique else None
@@ -75,6 +84,8 @@ def validate(
     result = ValidateResult(found.rows, f"{found.checksum:x}", where is None)
     if where:
         raise CheckFailed(f"{where}: this record is out of order{' or repeats a key' * unique}.", result)
+    if expected and isinstance(source, ParquetInput) and (change := source.change_from(expected.source)):
+        raise CheckFailed(f"{path} does not have the columns of {against}: {change}.", result)
     if expected and (found.rows, found.checksum) != (expected.rows, expected.checksum):
         raise CheckFailed(
             f"{path} does not hold the records of {against}: it has {found.rows:,} rows with checksum "
@@ -95,7 +106,15 @@ def _check(job: Job, source: AnyInput, options: SortOptions, workers: int, settl
     if reviewed != source:
         return _check(job, reviewed, options, workers, settled=True)
     rows, checksum = sum(one.report.rows for one in results), sum(int(one.checksum, 16) for one in results)
-    return _Content(source, rows, checksum, _disorder(results, unique))
+    return _Content(source, rows, checksum, _disorder(results, unique), [result.report for result in results])
+
+
+def _converted(job: Job, source: AnyInput, options: SortOptions, workers: int) -> CsvForParquet:
+    """A CSV input that gives the records of its conversion to Parquet. Finding their types takes a pass."""
+    assert isinstance(source, TextInput)
+    surveyed = _check(job, CsvForParquet.of(source, options), options, workers)
+    assert isinstance(surveyed.source, CsvForParquet)
+    return surveyed.source.converted(surveyed.reports)
 
 
 def _disorder(results: Sequence[Checked], unique: bool) -> int | None:

@@ -1,12 +1,14 @@
 """Arrow arrays as NumPy views, and back. `pyarrow.array` and `to_numpy` would import pandas."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...batch import Bytes, Ints, Spans
+from ...batch import Bytes, Ints, Spans, padded
+from ...native.span_kernels import take
 
 Flags = NDArray[np.bool_]
 
@@ -45,10 +47,33 @@ def offsets_of(array: Any) -> Ints:
     return np.frombuffer(_buffer(array, 1), np.int32, len(array) + 1, array.offset * 4).astype(np.int64)
 
 
-def spans_of(array: Any) -> Spans:
-    """A binary array's values. The buffer is not padded."""
-    offsets = offsets_of(array)
-    return Spans(_buffer(array, 2), offsets[:-1], offsets[1:])
+def spans_of(array: Any, pad: bool = False) -> Spans:
+    """A binary array's values. Their buffer is padded only on request, since that may take a copy."""
+    data, offsets = _buffer(array, 2), offsets_of(array)
+    return Spans.packed(data, offsets) if pad else Spans(data, offsets[:-1], offsets[1:])
+
+
+@functools.lru_cache(16)
+def _multiples(step: int, count: int) -> Ints:
+    return np.arange(count, dtype=np.int64) * step
+
+
+def multiples(step: int, count: int) -> Ints:
+    """0, `step`, twice that and so on: more than `count` of them, shared with other callers."""
+    return _multiples(step, 1 << count.bit_length())
+
+
+def gathered(values: Spans, size: int) -> Bytes:
+    """The values, whose sizes add up to `size`, end to end in a padded buffer."""
+    target = padded(size)
+    take(values, multiples(1, len(values)), len(values), target)
+    return target
+
+
+def binary_of(values: Spans, nulls: Flags | None = None) -> Any:
+    offsets = offsets_for(values.ends - values.starts)
+    data = gathered(values, int(offsets[-1]))
+    return assemble(pa.binary(), len(values), nulls, offsets.astype(np.int32), data)
 
 
 def offsets_for(sizes: NDArray[Any]) -> Ints:

@@ -3,6 +3,7 @@
 from ...batch import MISSING, Bytes, Ints, Spans
 from ...native import kernel
 from ...native.primitives import copy_exact, load
+from ..key_kernels import write_text
 
 
 @kernel
@@ -29,23 +30,14 @@ def find_rows(rows: Bytes, count: int, head: int, strings: int, starts: Ints) ->
 
 
 @kernel
-def string_keys(values: Spans, nulls: Bytes, count: int, flip: int, keys: Bytes, offsets: Ints) -> int:
-    """Ends each string in a zero, and escapes bytes 0 and 1. Unlike in a text file, the empty string is a value."""
+def string_keys(values: Spans, nulls: Bytes, count: int, descending: bool, keys: Bytes, offsets: Ints) -> int:
+    """Each key is a null flag and the string as a text key. Unlike in a text file, it may be empty."""
     at = 0
     for index in range(count):
         offsets[index] = at
         keys[at] = MISSING * nulls[index]
         at += 1
         if not nulls[index]:
-            for place in range(values.starts[index], values.ends[index]):
-                byte = 0 + values.data[place]
-                if byte < 2:
-                    keys[at] = 1 ^ flip
-                    at += 1
-                    byte += 1
-                keys[at] = byte ^ flip
-                at += 1
-            keys[at] = flip
-            at += 1
+            at = write_text(keys, at, values.data, values.starts[index], values.ends[index], descending)
     offsets[count] = at
     return at

@@ -1,7 +1,7 @@
 """Columns of the bare schema as keys: bytes that order as the values do, with nulls and NaN last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...batch import MISSING, Spans, padded
+from ..keys import KeyWriter
 from .arrays import Flags, nulls_of, spans_of, values_of
 from .kernels import string_keys
+from .layout import KeyColumn
 from .rows import interleave, table_of
 
 NANOSECONDS_A_DAY = 86_400 * 10**9
 INT96 = np.dtype([("nanoseconds", "<i8"), ("day", "<u4")])
-
-
-@dataclass(frozen=True)
-class KeyColumn:
-    column: int
-    descending: bool = False
-    #: Whether the column's twelve bytes are a time, as Impala and Spark write it.
-    int96: bool = False
 
 
 def encode_keys(keys: Sequence[KeyColumn], arrays: Sequence[Any], unique: int = 0) -> Spans:
@@ -46,11 +40,14 @@ def nans_of(array: Any) -> Flags | None:
 
 def _column_keys(key: KeyColumn, array: Any) -> Spans:
     nulls, count = nulls_of(array), len(array)
+    if key.text:
+        fields = spans_of(array, pad=True)
+        return KeyWriter([replace(key.text, descending=key.descending)], [0]).write(fields, fields, 0)
     if pa.types.is_binary(array.type):
-        values, offsets = spans_of(array), np.empty(count + 1, np.int64)
+        values, offsets = spans_of(array, pad=True), np.empty(count + 1, np.int64)
         data = padded(2 * values.extent + 3 * count)
         flags = np.zeros(count, np.uint8) if nulls is None else nulls.view(np.uint8)
-        string_keys(values, flags, count, 0xFF * key.descending, data, offsets)
+        string_keys(values, flags, count, key.descending, data, offsets)
         return Spans(data, offsets[:-1], offsets[1:])
     words = _ordered_words(array, key.int96)
     keys, (tags, *fields) = table_of(

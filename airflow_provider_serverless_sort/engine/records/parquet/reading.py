@@ -20,12 +20,12 @@ _FOOTER_GUESS = 2**16
 _ENCRYPTED_MAGIC = b"PARE"
 
 
-class ParquetInput:
+class StoredFile:
     """One version of one file."""
 
     def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self.entry = store, entry
-        footer = self._read_footer()
+        self._footer = footer = self._read_footer()
         with self._naming_damage():
             self.schema = Schema.of_file(footer, as_metadata(footer).metadata or {})
             self.metadata = self.schema.bare_metadata(footer)
@@ -108,8 +108,13 @@ class ParquetInput:
             f"{self.entry.path} is a damaged Parquet file: row group {group} lacks some of its rows."
         )
 
+    def table(self, group: int) -> Any:
+        """A row group in the types that a user expects."""
+        with self._naming_damage(), self._store.open(self.entry) as source:
+            return pq.ParquetFile(source, metadata=as_metadata(self._footer)).read_row_group(group)
+
     def categories(self, column: int, group: int) -> Any:
-        """The dictionary of a string column, in which pandas keeps a categorical's categories and their order."""
+        """A string column's dictionary, in which pandas keeps a categorical's categories and their order."""
         name = self.schema.bare.names[column]
         with self._naming_damage(), self._store.open(self.entry) as source:
             file = pq.ParquetFile(

@@ -1,8 +1,8 @@
 """Columns of the bare schema as records, and back.
 
-A record is a head of fixed size, then its strings. The head has a null flag for each column and struct member,
-the fixed-width values, and the strings' sizes. A list is its length, and a string that holds its items as
-records. Equal rows give equal bytes, whatever file they came from, so records can be checksummed.
+A record is a head of fixed size, then its strings. The head has a null flag for each column and struct
+member, the fixed-width values, and the strings' sizes. A list is its length, and a string that holds its
+items as records. Equal rows give equal bytes, whatever file they came from, so records can be checksummed.
 
 Everything is done a column at a time. With no strings, the records are just a NumPy structured array.
 """
@@ -15,9 +15,20 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...batch import PAD, Bytes, Ints, Spans, padded
-from ...native.span_kernels import take
-from .arrays import Flags, assemble, nulls_of, offsets_for, offsets_of, spans_of, value_dtype, values_of
+from ...batch import Bytes, Spans, padded
+from .arrays import (
+    Flags,
+    assemble,
+    binary_of,
+    gathered,
+    multiples,
+    nulls_of,
+    offsets_for,
+    offsets_of,
+    spans_of,
+    value_dtype,
+    values_of,
+)
 from .kernels import find_rows, spread
 
 _SIZE = np.dtype("<u4")
@@ -27,13 +38,8 @@ def table_of(dtypes: Sequence[np.dtype[Any]], count: int) -> tuple[Spans, list[N
     """Unfilled records of fixed size, and a writable view of each of their fields."""
     width = sum(dtype.itemsize for dtype in dtypes)
     data = padded(count * width)
-    offsets = _multiples(width, 1 << count.bit_length())
+    offsets = multiples(width, count)
     return Spans(data, offsets[:count], offsets[1 : count + 1]), _fields(data, dtypes, count)
-
-
-@functools.lru_cache(16)
-def _multiples(width: int, count: int) -> Ints:
-    return np.arange(count, dtype=np.int64) * width
 
 
 def _fields(data: Bytes, dtypes: Sequence[np.dtype[Any]], count: int) -> list[NDArray[Any]]:
@@ -52,12 +58,6 @@ def interleave(columns: Sequence[Spans]) -> Spans:
     for column in columns:
         spread(column, len(column), rows, cursors)
     return Spans(rows, offsets[:-1], offsets[1:])
-
-
-def _gather(rows: Bytes, starts: Ints, ends: Ints) -> Bytes:
-    target = padded(int((ends - starts).sum()))
-    take(Spans(rows, starts, ends), _multiples(1, 1 << len(starts).bit_length()), len(starts), target)
-    return target
 
 
 def _unnested(kinds: Sequence[Any]) -> Iterator[Any]:
@@ -92,6 +92,7 @@ class RowCodec:
         ]
         #: The size of a record with empty strings.
         self.head = sum(dtype.itemsize for dtype in self._dtypes)
+        self.fixed = not self._strings
 
     def encode(self, columns: Sequence[Any]) -> Spans:
         heads, fields = table_of(self._dtypes, len(columns[0]))
@@ -125,17 +126,16 @@ class RowCodec:
         heads, cursors = rows, np.empty(count if self._strings else 0, np.int64)
         if self._strings:
             find_rows(rows, count, self.head, self._strings, cursors)
-            heads = _gather(rows, cursors, cursors + self.head)
+            heads = gathered(Spans(rows, cursors, cursors + self.head), self.head * count)
             cursors += self.head
         fields = _fields(heads, self._dtypes, count)
         flags = [flag.copy() for flag in fields[: self._flag_bytes]]
         slots, sizes = iter(fields[self._flag_bytes :]), iter(fields[len(fields) - self._strings :])
         numbers = iter(range(8 * len(flags)))
 
-        def next_string() -> tuple[NDArray[Any], Bytes]:
-            size, starts = next(sizes), cursors.copy()
-            np.add(cursors, size, out=cursors)
-            return size, _gather(rows, starts, cursors)
+        def next_strings() -> Spans:
+            starts = cursors.copy()
+            return Spans(rows, starts, np.add(cursors, next(sizes), out=cursors))
 
         def next_column(field: Any) -> Any:
             number, kind = next(numbers), field.type
@@ -143,11 +143,10 @@ class RowCodec:
             if pa.types.is_struct(kind):
                 return assemble(kind, count, nulls, children=[next_column(member) for member in kind])
             if pa.types.is_binary(kind):
-                size, data = next_string()
-                return assemble(kind, count, nulls, offsets_for(size).astype(np.int32), data[:-PAD])
+                return binary_of(next_strings(), nulls)
             if pa.types.is_list(kind):
                 offsets = offsets_for(next(slots))
-                items = self._items[number].decode(next_string()[1], int(offsets[-1]))
+                items = self._items[number].decode(spans_of(binary_of(next_strings())).data, int(offsets[-1]))
                 return assemble(kind, count, nulls, offsets.astype(np.int32), children=items)
             return assemble(kind, count, nulls, next(slots).copy())
 

@@ -7,7 +7,7 @@ Lists and structs have the same repetition and definition levels either way, so 
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -71,12 +71,12 @@ class Schema:
     footer: bytes
 
     @classmethod
-    def of_file(cls, footer: bytes, metadata: dict[bytes, bytes]) -> Self:
+    def of_file(cls, footer: bytes, metadata: dict[bytes, bytes]) -> "Schema":
         head = thrift.decode(footer, until=SCHEMA).only([VERSION, SCHEMA])
         if metadata:
             pairs = (Struct((1, BINARY, key), (2, BINARY, value)) for key, value in metadata.items())
             head.put(KEY_VALUES, LIST, Items(STRUCT, pairs))
-        return cls(with_groups(head, []))
+        return schema_of(with_groups(head, []))
 
     @classmethod
     def of_arrow(cls, schema: Any) -> Self:
@@ -87,6 +87,10 @@ class Schema:
     @functools.cached_property
     def fields(self) -> Struct:
         return thrift.decode(self.footer)
+
+    @functools.cached_property
+    def metadata(self) -> dict[bytes, bytes]:
+        return {pair[1]: pair[2] for pair in self.fields.get(KEY_VALUES, [])}
 
     @functools.cached_property
     def logical(self) -> Any:
@@ -111,6 +115,15 @@ class Schema:
                 yield from below(path, column)
 
         return [leaf for column in range(next(elements).get(CHILDREN, 0)) for leaf in below((), column)]
+
+    def stored_type(self, column: int) -> Any:
+        """A flat column's Arrow type, in the unit that is stored. Only Arrow's own schema knows durations."""
+        if pa.types.is_duration(kind := self.logical.types[column]):
+            return kind
+        return Schema.of_file(self.footer, {}).logical.types[column]
+
+    def has_fixed_size(self, columns: Sequence[int]) -> bool:
+        return not any(pa.types.is_binary(self.bare.types[column]) for column in columns)
 
     def first_leaf(self, column: int) -> int:
         return next(index for index, leaf in enumerate(self.leaves) if leaf.column == column)
@@ -172,8 +185,14 @@ class Schema:
         for element, repetition in zip(fields[SCHEMA][1:], wanted, strict=True):
             element[REPETITION] = repetition
         # Arrow's own copy of the schema would contradict the new one.
-        metadata = {pair[1]: pair[2] for pair in fields.get(KEY_VALUES, []) if pair[1] != ARROW_SCHEMA}
+        metadata = {name: value for name, value in self.metadata.items() if name != ARROW_SCHEMA}
         return Schema.of_file(thrift.encode(fields), metadata)
+
+
+@functools.lru_cache(64)
+def schema_of(footer: bytes) -> Schema:
+    """The one object for a footer, so that what is derived from it is derived once."""
+    return Schema(footer)
 
 
 def _is_decimal(element: Struct) -> bool:

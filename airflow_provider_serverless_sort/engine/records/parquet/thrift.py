@@ -94,7 +94,7 @@ def encode(struct: Struct) -> bytes:
 
 
 def overridden(data: bytes, fields: Struct) -> bytes:
-    """An encoded struct with `fields` replaced, without decoding it: readers keep the last of a repeated field."""
+    """Replaces fields of an encoded struct without decoding it: readers keep the last of a repeated field."""
     out = bytearray(data[:-1])
     for number, value in fields.items():
         out.append(fields.kinds[number])

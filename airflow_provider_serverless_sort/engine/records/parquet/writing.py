@@ -4,22 +4,19 @@ Pages are plain or dictionary-coded, in the first page format: the forms that ev
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...batch import Spans
 from . import footer, thrift
-from .arrays import assemble
-from .keys import KeyColumn, nans_of
-from .schema import Schema
+from .arrays import binary_of
+from .keys import nans_of
+from .layout import FileLayout
 from .thrift import Struct
 
 MB = 2**20
-CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli", "none")
 #: Without `row_group_size`, a row group ends at this many rows or bytes of values.
 GROUP_ROWS, GROUP_BYTES = 2**20, 32 * MB
 
@@ -29,35 +26,26 @@ _TRIAL_ROWS = 8192
 _DICTIONARY_HEADER, _ENTRIES = 7, 1
 
 
-@dataclass(frozen=True)
-class Target:
-    """What every file and row group of one output has in common."""
-
-    schema: Schema
-    #: The columns that the rows are sorted by, as far as readers would agree on their order.
-    order: tuple[KeyColumn, ...]
-    codec: str
-    row_group_size: int | None = None
-    #: For dictionary-typed columns, the values that the dictionary starts with.
-    categories: dict[int, list[bytes]] = field(default_factory=dict)
-
-
 class GroupWriter:
-    """Writes one file's pages to `write`, and gathers their footer. Offsets allow for the file's first 4 bytes."""
+    """Writes one file's pages and gathers their footer, whose offsets allow for the file's first 4 bytes."""
 
-    def __init__(self, target: Target, write: Callable[[memoryview], object], memory: int) -> None:
-        self._target, self._write = target, write
-        self._most_rows = target.row_group_size or GROUP_ROWS
-        self._most_bytes = memory if target.row_group_size else min(memory, GROUP_BYTES)
+    def __init__(
+        self, layout: FileLayout, write: Callable[[memoryview], object], memory: int, noted: int
+    ) -> None:
+        self._layout, self._write, self._noted = layout, write, noted
+        self._most_rows = layout.row_group_size or GROUP_ROWS
+        self._most_bytes = memory if layout.row_group_size else min(memory, GROUP_BYTES)
         self._pending: list[Any] = []
         self._pending_rows = self._pending_bytes = 0
         self._dictionaries: list[str] | None = None
         self._groups: list[Struct] = []
-        #: The bytes of pages written so far.
-        self.size = 0
+        #: What has been written so far.
+        self.size = self.rows = 0
+        #: Each row group's first and last value of the column `noted`, as arrays.
+        self.edges: list[tuple[Any, Any]] = []
 
     def add(self, columns: Sequence[Any]) -> None:
-        batch = pa.RecordBatch.from_arrays(list(columns), schema=self._target.schema.bare)
+        batch = pa.RecordBatch.from_arrays(list(columns), schema=self._layout.schema.bare)
         row_bytes = batch.get_total_buffer_size() / max(len(batch), 1)
         while len(batch):
             part, batch = (
@@ -74,32 +62,39 @@ class GroupWriter:
         if not self._pending:
             return
         table = pa.Table.from_batches(self._pending)
+        first, last = self._pending[0].column(self._noted)[:1], self._pending[-1].column(self._noted)[-1:]
+        self.edges.append((pa.concat_arrays([first]), pa.concat_arrays([last])))
         self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
         if self._dictionaries is None:
             self._dictionaries = _repetitive_leaves(table) + [
-                table.field(n).name for n in self._target.categories
+                table.field(n).name for n in self._layout.categories
             ]
-        for column, values in self._target.categories.items():
+        for column, values in self._layout.categories.items():
             coded = _with_categories(table.column(column), values)
             table = table.set_column(column, table.field(column).with_type(coded.type), coded)
         pages, written = footer.split(memoryview(self._encoded(table, self._dictionaries)))
         (group,) = written[footer.ROW_GROUPS]
-        schema = self._target.schema
+        schema = self._layout.schema
         for number, leaf in enumerate(schema.leaves):
             footer.label(group, number, leaf.path, leaf.int96, leaf.has_statistics)
         footer.declare_order(group, self._order_of(table))
         footer.shift(group, self.size)
         self._write(pages)
         self._groups.append(group)
-        self.size += len(pages)
+        self.size, self.rows = self.size + len(pages), self.rows + len(table)
+
+    def pending_size(self) -> int:
+        """About what the rows that wait would take as a row group."""
+        table = pa.Table.from_batches(self._pending)
+        return len(footer.split(memoryview(self._encoded(table, _repetitive_leaves(table))))[0])
 
     def _order_of(self, table: Any) -> list[tuple[int, bool]]:
         """Readers disagree on where NaN belongs, so no order is claimed from a column that holds one."""
         order: dict[int, bool] = {}
-        for key in self._target.order:
+        for key in self._layout.order:
             if any(nans_of(chunk) is not None for chunk in table.column(key.column).chunks):
                 break
-            order.setdefault(self._target.schema.first_leaf(key.column), key.descending)
+            order.setdefault(self._layout.schema.first_leaf(key.column), key.descending)
         return list(order.items())
 
     def _encoded(self, table: Any, dictionaries: list[str]) -> Any:
@@ -109,31 +104,31 @@ class GroupWriter:
             sink,
             row_group_size=max(len(table), 1),
             use_dictionary=dictionaries,
-            compression=self._target.codec,
-            compression_level=self._levels(),
+            compression=self._layout.codec,
+            compression_level=self._levels(dictionaries),
             data_page_version="1.0",
             max_rows_per_page=_PAGE_ROWS,
             write_batch_size=max(1, min(4096, MB * len(table) // max(table.get_total_buffer_size(), 1))),
             store_schema=False,
-            store_decimal_as_integer=self._target.schema.decimals_are_integers,
+            store_decimal_as_integer=self._layout.schema.decimals_are_integers,
         )
         return sink.getvalue()
 
-    def _levels(self) -> dict[str, int] | int | None:
-        """zstd's level -1 is level 1 without the entropy coding, which gains nothing on the bytes of doubles."""
-        if self._target.codec == "gzip":
+    def _levels(self, dictionaries: list[str]) -> dict[str, int] | int | None:
+        """zstd's level -1 is its level 1 without entropy coding, which gains nothing on plain doubles."""
+        if self._layout.codec == "gzip":
             return 6
-        if self._target.codec != "zstd":
+        if self._layout.codec != "zstd":
             return None
-        doubles = (column.name for column in self._target.schema.bare if pa.types.is_float64(column.type))
-        return {name: -1 for name in doubles if name not in (self._dictionaries or ())}
+        doubles = (column.name for column in self._layout.schema.bare if pa.types.is_float64(column.type))
+        return {name: -1 for name in doubles if name not in dictionaries}
 
     def finish(self) -> bytes:
         """Writes the last row group, and gives the footer."""
         self.end_group()
-        empty = pa.Table.from_batches([], self._target.schema.bare)
+        empty = pa.Table.from_batches([], self._layout.schema.bare)
         written = footer.split(memoryview(self._encoded(empty, [])))[1]
-        return footer.with_groups(self._target.schema.as_written(written), self._groups)
+        return footer.with_groups(self._layout.schema.as_written(written), self._groups)
 
 
 def _repetitive_leaves(table: Any) -> list[str]:
@@ -153,6 +148,5 @@ def _repetitive_leaves(table: Any) -> list[str]:
 
 def _with_categories(column: Any, categories: list[bytes]) -> Any:
     """The column over a dictionary that starts with `categories`, used or not."""
-    spans = Spans.of(categories)
-    known = assemble(pa.binary(), len(spans), None, np.append(0, spans.ends).astype(np.int32), spans.data)
+    known = binary_of(Spans.of(categories))
     return pa.concat_arrays([known, *column.chunks]).dictionary_encode()[len(known) :]

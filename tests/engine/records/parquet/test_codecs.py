@@ -5,8 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_serverless_sort.engine.records.parquet import footer, thrift
-from airflow_provider_serverless_sort.engine.records.parquet.keys import KeyColumn, encode_keys
-from airflow_provider_serverless_sort.engine.records.parquet.reading import ParquetInput
+from airflow_provider_serverless_sort.engine.records.parquet.keys import encode_keys
+from airflow_provider_serverless_sort.engine.records.parquet.layout import KeyColumn
+from airflow_provider_serverless_sort.engine.records.parquet.reading import StoredFile
 from airflow_provider_serverless_sort.engine.records.parquet.rows import RowCodec
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import (
@@ -24,7 +25,7 @@ MB = 2**20
 def saved(table, path, **options):
     pq.write_table(table, path, **options)
     store = open_store(str(path), Access())
-    return ParquetInput(store, store.stat(str(path)))
+    return StoredFile(store, store.stat(str(path)))
 
 
 def bare_columns(file):

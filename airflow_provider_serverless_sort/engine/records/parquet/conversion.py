@@ -1,0 +1,171 @@
+"""CSV records to Parquet columns: mappers survey the fields, the coordinator decides, and reducers convert."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...batch import Spans
+from ...errors import DataError
+from ..columns import shown
+from ..keys import iso_dates
+from ..scan_kernels import LF
+from ..scanner import Scanner, scan_buffer
+from ..table import Table
+from .column_types import fitting_types, rival_readings
+from .fields import Fields, text_array
+from .layout import Evidence, Extent, TextColumn
+from .schema import Schema
+
+#: A scan lists about this many fields, which stay in the processor's cache.
+_FIELDS_AT_ONCE = 2**17
+#: The reading of a column that stays text.
+AS_TEXT = 0
+NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in encoding="cp1252".'
+
+
+class Unconvertible(Exception):
+    """What is wrong with one of the records that were given."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class Splitter:
+    """Cuts whole records into all their fields."""
+
+    def __init__(self, table: Table, width: int) -> None:
+        self._table, self._width = table, width
+        self._scanner = self._scanner_for(width)
+        self._buffer = scan_buffer(0)
+
+    def _scanner_for(self, width: int) -> Scanner:
+        room = max(1, _FIELDS_AT_ONCE // width)
+        return Scanner(self._table.dialect, range(width), self._table.null_values, room)
+
+    def columns(self, records: Spans) -> Iterator[tuple[int, list[Spans]]]:
+        """For each stretch of the records: the number of its first, and its columns, valid until the next."""
+        if not records:
+            return
+        size, starts = records.extent, records.starts - records.starts[0]
+        if len(self._buffer) < len(scan_buffer(size)):
+            self._buffer = scan_buffer(2 * size)
+        self._buffer[:size] = np.frombuffer(records.joined, np.uint8)
+        # Whether a lone CR ends a record depends on what follows it, which sorting changes.
+        self._buffer[records.ends - records.starts[0] - 1] = LF
+        row = 0
+        while row < len(records):
+            scanner, start = self._scanner, int(starts[row])
+            scanned = scanner.scan(self._buffer, start, size, size)
+            if (widest := int(scanned.widths.max())) > self._width:
+                scanner = self._scanner_for(widest)
+                scanned = scanner.scan(self._buffer, start, scanned.end, size)
+                self._refuse_surplus(row, [scanner.values(scanned, at) for at in range(self._width, widest)])
+            yield row, [scanner.values(scanned, column) for column in range(self._width)]
+            row += len(scanned.records)
+
+    def _refuse_surplus(self, first: int, columns: Sequence[Spans]) -> None:
+        filled = np.logical_or.reduce([column.ends > column.starts for column in columns])
+        if filled.any():
+            raise Unconvertible(
+                first + int(filled.argmax()),
+                f"this record has more than the table's {self._width} fields, and Parquet has no column for "
+                "the rest. Quote the field that holds a delimiter, or sort to a text file.",
+            )
+
+
+def _prepared(column: TextColumn, fields: Spans) -> Spans:
+    return Spans.of(iso_dates(fields, column.pattern)) if column.pattern else fields
+
+
+class Survey:
+    """Gathers, batch after batch, which readings fit each column."""
+
+    def __init__(self, table: Table, columns: Sequence[TextColumn]) -> None:
+        self._splitter, self._columns = Splitter(table, len(columns)), columns
+        self.evidence: list[Evidence] = [dict.fromkeys(column.readings, Extent()) for column in columns]
+
+    def add(self, records: Spans) -> None:
+        for first, columns in self._splitter.columns(records):
+            for number, fields in enumerate(columns):
+                if self.evidence[number]:
+                    self._add_column(number, first, fields)
+
+    def _add_column(self, number: int, first: int, fields: Spans) -> None:
+        column, before = self._columns[number], self.evidence[number]
+        prepared = _prepared(column, fields)
+
+        def after(count: int) -> Evidence:
+            read = {reading: Fields(prepared.cut(0, count), reading) for reading in before}
+            return {reading: before[reading] | one.extent() for reading, one in read.items() if one.readable}
+
+        self.evidence[number] = after(len(fields))
+        if column.binding and not fitting_types(column, self.evidence[number]):
+            row = bisect.bisect(
+                range(len(fields)), False, key=lambda n: not fitting_types(column, after(n + 1))
+            )
+            raise Unconvertible(first + row, f"{shown(fields[row])} in {_misfit(column, 'does not fit')}")
+
+
+def _misfit(column: TextColumn, verb: str) -> str:
+    return f'column {shown(column.name)} {verb} the type "{column.dtype}". Use null_values, or other dtypes.'
+
+
+def check_utf8(records: Spans) -> None:
+    text = records.joined
+    try:
+        if np.frombuffer(text, np.uint8).max() > 127:
+            str(text, "utf-8")
+    except UnicodeDecodeError as error:
+        row = int(np.searchsorted(records.ends, records.starts[0] + error.start, "right"))
+        raise Unconvertible(row, f"this record {NOT_UTF8}") from None
+
+
+def decide(
+    columns: Sequence[TextColumn], surveys: Sequence[Sequence[Evidence]]
+) -> tuple[Schema, tuple[int, ...]]:
+    """The schema and each column's reading, from every split's evidence."""
+    fields, readings = [], []
+    for number, column in enumerate(columns):
+        evidence: Evidence = {
+            reading: Extent() for reading in column.readings if column.key_reading in (None, reading)
+        }
+        for found in (survey[number] for survey in surveys):
+            evidence = {
+                reading: extent | found[reading] for reading, extent in evidence.items() if reading in found
+            }
+        rivals = rival_readings(column, evidence)
+        if column.binding and len(rivals) > 1:
+            raise DataError(
+                f"No value in column {shown(column.name)} shows how it is spelled. Give decimal for numbers, "
+                'or a strptime pattern such as "%d/%m/%Y" for dates.'
+            )
+        if column.binding and not rivals:
+            raise DataError(
+                f"The values of {_misfit(column, 'are not all spelled alike, or do not all fit')}"
+            )
+        reading, kind = rivals.popitem() if len(rivals) == 1 else (AS_TEXT, pa.string())
+        fields.append(pa.field(column.name, kind))
+        readings.append(reading)
+    return Schema.of_arrow(pa.schema(fields)), tuple(readings)
+
+
+class Converter:
+    def __init__(
+        self, table: Table, columns: Sequence[TextColumn], readings: Sequence[int], schema: Schema
+    ) -> None:
+        self._splitter = Splitter(table, len(columns))
+        self._plans = list(zip(columns, readings, schema.logical.types, schema.bare.types, strict=True))
+
+    def batches(self, records: Spans) -> Iterator[list[Any]]:
+        """The records as bare columns, some at a time."""
+        for _, columns in self._splitter.columns(records):
+            yield [
+                Fields(_prepared(column, fields), reading).array(kind, bare)
+                if reading
+                else text_array(fields)
+                for (column, reading, kind, bare), fields in zip(self._plans, columns, strict=True)
+            ]
