@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .dataset import Dataset as Dataset
     from .environment import Environment as Environment
     from .errors import SortError as SortError
     from .generator import teragen as teragen
