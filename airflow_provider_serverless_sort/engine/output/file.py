@@ -15,7 +15,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Cancelled, StorageError, UsageError
-from ..execution import Context, Phase
+from ..execution import Context, Limits, Phase
 from ..storage import Store, Upload, basename, join, open_store
 from ..storage.store import MB, byte_view
 from ..storage.uploads import UploadLog
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from ..execution import Job
 
 _MAX_CELLS = 9000
-#: What one task joins. Up to this much, the coordinator is done sooner than a task could start.
+_LARGE_CELL = 32 * MB
+#: The most that one task joins.
 _JOIN_BYTES = 64 * MB
 
 
@@ -45,14 +46,18 @@ class _Cell:
     sources: list[Piece | bytes]
 
 
-def cell_size(size: int) -> int:
-    """The size of the upload parts of a file of `size` bytes."""
-    return max(MIN_CELL, -(-size // _MAX_CELLS))
+def cell_size(size: int, limits: Limits | None = None) -> int:
+    """The size of the upload parts of a file of `size` bytes; without `limits`, the least that it can be.
+
+    Larger cells need fewer requests, but each worker leaves about one in edges, which move twice more.
+    """
+    roomy = min(_LARGE_CELL, size // (32 * limits.concurrency), limits.memory // 32) if limits else 0
+    return max(MIN_CELL, roomy, -(-size // _MAX_CELLS))
 
 
-def join_group(cell: int) -> int:
-    """How many cells one task joins."""
-    return max(1, _JOIN_BYTES // cell)
+def join_group(cell: int, cells: int = _MAX_CELLS, workers: int = 1) -> int:
+    """How many cells one task joins. The coordinator joins a single group itself."""
+    return max(1, min(_JOIN_BYTES // cell, cells // workers))
 
 
 def check_file(job: Job, path: str) -> None:
@@ -68,7 +73,7 @@ def begin_file(job: Job, path: str, size: int) -> SharedFile:
     """Start a file of `size` bytes for `SpanWriter`s. On disk, a lack of space shows here."""
     check_file(job, path)
     upload = UploadLog(job.store, job.folder).start(output_store(job, path), path, exclusive=False, size=size)
-    return SharedFile(upload, size, cell_size(size), join(job.folder, f"edges-{upload.token}"))
+    return SharedFile(upload, size, cell_size(size, job.limits), join(job.folder, f"edges-{upload.token}"))
 
 
 class SpanWriter(Writer):
@@ -131,7 +136,9 @@ def check_not_cancelled(job: Job) -> None:
 
 def _commit(job: Job, shared: SharedFile, placed: Iterable[tuple[int, Piece | bytes]]) -> None:
     store, cells = output_store(job, shared.upload.path), _cut_into_cells(placed, shared.cell)
-    step = join_group(shared.cell)
+    step = join_group(
+        shared.cell, len(cells), 1 if job.inline or not store.remote else job.limits.concurrency
+    )
     groups = [cells[first : first + step] for first in range(0, len(cells), step)]
     if store.remote and len(groups) > 1:
         job.run(Phase("join", join_task, shared, groups, speculative=True))

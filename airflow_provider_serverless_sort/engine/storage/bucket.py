@@ -29,6 +29,7 @@ _READS = ("get", "head", "list")
 _TOKEN = "serverless-sort-upload"
 #: Small enough to stay in cache between the socket and the caller's buffer.
 _PIECE = MB // 2
+_SHORT_BUFFER = MB // 16
 
 _Response = dict[str, Any]
 
@@ -299,5 +300,10 @@ class _Body:
         return taken
 
     def read(self, size: int = -1) -> bytes | memoryview:
-        taken = self.take(size if size >= 0 else len(self))
+        """The HTTP client sends whatever it gets, so `size` bounds only how many short buffers are joined."""
+        if size < 0:
+            return b"".join(self.take(len(self)))
+        index = bisect_right(self._starts, self._position)
+        rest = self._starts[index] - self._position if index < len(self._starts) else 0
+        taken = self.take(min(rest, MB) if rest >= _SHORT_BUFFER else size)
         return taken[0] if len(taken) == 1 else b"".join(taken)

@@ -57,6 +57,12 @@ def test_pieces_are_joined_in_order(place, monkeypatch):
     assert ("join" in {attempt.phase for attempt in job.record.attempts}) == place.store.remote
 
 
+def test_few_workers_get_large_cells_and_many_share_the_join():
+    few, many = (SimpleNamespace(concurrency=workers, memory=2048 * MB) for workers in (2, 200))
+    assert [output.cell_size(4096 * MB, limits) for limits in (few, many)] == [32 * MB, 8 * MB]
+    assert [output.join_group(8 * MB, cells, 200) for cells in (199, 9000)] == [1, 8]
+
+
 def test_cells_hold_what_slicing_gives():
     for seed in range(200):
         draw = random.Random(seed)
