@@ -59,18 +59,18 @@ def candidates(setting: Setting) -> dict[int, Prediction]:
         most = min(most, setting.limits.cores)
     found = {p: predict(setting, p, p) for p in range(1, most + 1)}
     p = most
-    while not any(_in_time(setting, each) for each in found.values()) and p + most <= _MOST_TASKS:
+    while not any(fits_a_call(setting, each) for each in found.values()) and p + most <= _MOST_TASKS:
         p += most * max(1, p // most // 8)
         found[p] = predict(setting, p, p)
     return found
 
 
-def _in_time(setting: Setting, prediction: Prediction) -> bool:
+def fits_a_call(setting: Setting, prediction: Prediction) -> bool:
     return prediction.longest_task * _TIMEOUT_MARGIN <= setting.limits.call_seconds
 
 
 def best_p(setting: Setting, found: dict[int, Prediction]) -> int:
     """The fastest p whose tasks fit a call, or if none does, the one with the shortest tasks."""
-    if allowed := [p for p, prediction in found.items() if _in_time(setting, prediction)]:
+    if allowed := [p for p, prediction in found.items() if fits_a_call(setting, prediction)]:
         return min(allowed, key=lambda p: found[p].seconds)
     return min(found, key=lambda p: found[p].longest_task)

@@ -9,7 +9,7 @@ from ..output import MAX_UPLOADS, cell_size, join_group
 from ..records.compression import split_extension
 from ..shuffle import geometry as shuffle
 from ..storage import Entry
-from .figures import StoreFigures, WorkerFigures
+from .figures import MB, StoreFigures, WorkerFigures
 from .model import PhaseDemand, Transfer
 
 #: About how many times larger records are than a compressed or Parquet file, until that is known.
@@ -18,8 +18,14 @@ _TYPICAL_ROW = 100
 _KEYS_A_PAGE = 1000
 
 # Computing, in keys of the profiler's probe for each row and byte. Fitted to rows of 23 and of 100 bytes.
-_MAP_ROW, _MAP_BYTE = 0.5, 0.004
-_REDUCE_ROW, _REDUCE_BYTE = 0.6, 0.002
+_MAP_ROW, _MAP_BYTE = 0.85, 0.001
+_REDUCE_ROW, _REDUCE_BYTE = 0.3, 0.0006
+# Data on its way to or from an object store passes through buffers of fresh memory.
+_BUFFERED_BYTE = 0.008
+# Loading the compiled loops, and reading the sample.
+_SAMPLE_WORK = 1e6
+#: A worker that reads faster than this does not wait on a network, but copies with the cores that also sort.
+_COPYING = 1000 * MB
 
 # The coordinator's own reads and writes, one after another: to open the job, and to commit and close it.
 _OPENING, _CLOSING = (5, 2), (6, 5)
@@ -86,6 +92,8 @@ class SortDemand:
         self._shape = shuffle.geometry(
             self._shuffled, mappers, reducers, self._memory, setting.scratch.remote, self._rows
         )
+        self._buffering = _BUFFERED_BYTE * self._size if setting.scratch.remote else 0
+        self._waits = setting.scratch.remote and setting.scratch.figures.read.bandwidth < _COPYING
         self.pace = pace_for(calls, setting.scratch.figures.request_rate, setting.limits.remote)
 
     def _read(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
@@ -110,7 +118,7 @@ class SortDemand:
             self._write("open the job", _OPENING[1]),
             Transfer("read samples", setting.input.figures.read, 0, reads, depth=setting.input.lanes),
         )
-        return PhaseDemand("sample", 1, errands=errands)
+        return PhaseDemand("sample", 1, work=_SAMPLE_WORK, errands=errands)
 
     def map(self) -> PhaseDemand:
         setting, shape, mappers = self._setting, self._shape, self._mappers
@@ -129,9 +137,9 @@ class SortDemand:
             self._write("write runs", shape.runs, self._shuffled),
         )
         # Two chunks come at once.
-        overlaps = setting.scratch.remote and shuffle.writes_behind(shape.run_bytes, self._memory)
+        overlaps = self._waits and shuffle.writes_behind(shape.run_bytes, self._memory)
         pieces = max(1, min(self._size / mappers / (2 * chunk), shape.runs / mappers)) if overlaps else 1
-        work = _MAP_ROW * self._rows + _MAP_BYTE * self._size
+        work = _MAP_ROW * self._rows + _MAP_BYTE * self._size + self._buffering
         return self._on_workers(PhaseDemand("map", mappers, stream, work, pieces))
 
     def reduce(self) -> PhaseDemand:
@@ -151,8 +159,8 @@ class SortDemand:
         uploads = 3 * reducers if self._setting.workload.parts else 0
         errands = self._read("read indexes", batches * reducers), self._write("start uploads", uploads)
         window = self._shuffled // shape.windows
-        pieces = shape.windows / reducers if remote and shuffle.reads_ahead(window, self._memory) else 1
-        work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size
+        pieces = shape.windows / reducers if self._waits and shuffle.reads_ahead(window, self._memory) else 1
+        work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size + self._buffering
         return self._on_workers(PhaseDemand("reduce", reducers, stream, work, pieces, errands))
 
     def join(self) -> PhaseDemand | None:

@@ -50,7 +50,7 @@ class WorkerFigures:
 
 
 #: One core of an AMD EPYC (Zen 5).
-_COMPUTE_RATE = 30e6
+_COMPUTE_RATE = 20e6
 
 
 def built_in_store(remote: bool, cores: int) -> StoreFigures:
@@ -61,8 +61,8 @@ def built_in_store(remote: bool, cores: int) -> StoreFigures:
             write=Channel(60 * MB, 12_000 * MB, 3500, 0.05),
         )
     return StoreFigures(
-        read=Channel(6000 * MB, 6000 * MB * cores, 100_000 * cores, 1e-5),
-        write=Channel(2500 * MB, 2500 * MB * cores, 10_000 * cores, 1e-4),
+        read=Channel(15_000 * MB, 15_000 * MB * cores, 100_000 * cores, 1e-5),
+        write=Channel(4000 * MB, 4000 * MB * cores, 10_000 * cores, 1e-4),
     )
 
 
@@ -71,5 +71,5 @@ def built_in_workers(limits: Limits, remote_store: bool) -> WorkerFigures:
     if limits.remote:
         return WorkerFigures(5.0, 0.01, _COMPUTE_RATE / 3, limits.concurrency)
     # A worker on an object store has an SDK to import.
-    own = 0.4 if remote_store else 0.1
-    return WorkerFigures(0.3 + own, own / limits.cores, _COMPUTE_RATE, limits.cores)
+    own = 0.15 if remote_store else 0.02
+    return WorkerFigures(0.28 + own, own / limits.cores, _COMPUTE_RATE, limits.cores)

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from ..environment import Environment
-from ..errors import JobFailed, StorageError
+from ..errors import JobFailed, StorageError, UsageError
 from ..execution import Limits, backend_limits
 from ..storage import Access, is_remote, normalise, open_store, parent
-from .choice import Prediction, best_p, candidates, predict
+from .choice import Prediction, best_p, candidates, fits_a_call, predict
 from .demand import Place, Setting, Workload
 from .figures import MB, built_in_store, built_in_workers
 from .model import PhaseForecast
@@ -25,6 +25,8 @@ BUILT_IN = "built-in"
 
 #: A sort measures its store first if it is expected to take this many times as long as that does.
 _REPAYS = 5
+#: The most that it spends on that.
+_FIRST = Budget()
 _CURVE_POINTS = 100
 
 
@@ -128,6 +130,13 @@ def forecast_for(
     found = candidates(setting)
     best = best_p(setting, found)
     chosen = predict(setting, mappers or best, reducers or mappers or best)
+    if not fits_a_call(setting, chosen):
+        log.warning(
+            "A task may take %.0f s, and a call has only %.0f s. Raise worker_memory or the back end's "
+            "runtime_timeout, or lower max_workers so that each worker gets more of the store.",
+            chosen.longest_task,
+            setting.limits.call_seconds,
+        )
     control = chosen.control_requests
     # Of a heartbeat's three requests, one is a write.
     reads = sum(phase.reads for phase in chosen.phases) + control - control // 3
@@ -169,8 +178,8 @@ def _worthwhile(setting: Setting) -> Budget | None:
         return None
     found = candidates(setting)
     best = best_p(setting, found)
-    budget = Budget(workers=min(setting.slots, 2 * best, Budget.workers))
-    budget = replace(budget, bytes=max(setting.workload.bytes // 2, 4 * budget.workers * MB))
+    workers = min(setting.slots, 2 * best, _FIRST.workers)
+    budget = replace(_FIRST, workers=workers, bytes=min(setting.workload.bytes // 2, _FIRST.bytes))
     takes = budget.seconds + len(budget.levels) * setting.workers.startup
     return budget if found[best].seconds >= _REPAYS * takes else None
 
@@ -184,7 +193,7 @@ def _profile_first(
     folder = scratch_path if scratch_path.endswith("/") else parent(scratch_path)
     try:
         profile = survey(folder, environment, worker_memory, budget)
-    except (JobFailed, StorageError) as error:
+    except (JobFailed, StorageError, UsageError) as error:
         log.warning("Could not measure the store, so built-in figures are used: %s", error)
         return None
     shelf.try_to_save(profile)

@@ -45,6 +45,7 @@ class Step:
     name: str
     seconds: float
     bound: str
+    requests: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class PhaseForecast:
     steps: tuple[Step, ...] = ()
 
 
-def transfer_step(transfer: Transfer, tasks: int, waves: int = 1) -> Step:
+def transfer_step(transfer: Transfer, tasks: int, waves: int) -> Step:
     """A transfer lasts as long as the slowest of three things allows: a worker, or the store's two totals."""
     channel = transfer.channel
     moving = transfer.bytes / channel.bandwidth / tasks * waves
@@ -69,7 +70,7 @@ def transfer_step(transfer: Transfer, tasks: int, waves: int = 1) -> Step:
         (transfer.bytes / channel.total_bandwidth, "total bandwidth"),
         (transfer.requests / channel.request_rate, "request rate"),
     )
-    return Step(transfer.name, seconds, bound)
+    return Step(transfer.name, seconds, bound, transfer.requests)
 
 
 def phase_forecast(demand: PhaseDemand, workers: WorkerFigures, slots: int) -> PhaseForecast:
