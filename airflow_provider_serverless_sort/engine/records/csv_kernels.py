@@ -152,8 +152,8 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
                 if rules.doubt_backslash and quoted >= record and _has_backslash_quote(data, record, at):
                     state[FAULT] = MAYBE_ESCAPED
                     break
-                for absent in range(column + 1, rules.slot_count):
-                    _keep(scan, rules, row, absent, at, at)
+            for absent in range(column + 1, rules.slot_count):
+                _keep(scan, rules, row, absent, at, at)
             if column < rules.slot_count:
                 _keep(scan, rules, row, column, field, field_end)
             scan.records.starts[row], scan.records.ends[row], scan.widths[row] = record, at + 1, column + 1

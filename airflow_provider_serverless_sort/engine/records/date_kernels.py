@@ -209,6 +209,7 @@ def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             while at < end and is_letter(data[at]):
                 at += 1
             word = TIME_MARK if byte == 84 and at == start + 1 else meaning(data, start, at)
+            gap = 0
             if word == TIME_MARK:
                 timed = True
             elif 1 <= word <= 12 and not month:
@@ -225,7 +226,7 @@ def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             at, zone_hours, zone_seconds, _ = _clock(data, at + 1, end)
             if zone_seconds < 0 or zone_hours > 23 or (not parts.count_ and clock_parts < 3):
                 return nothing
-            offset, zoned = (3600 * zone_hours + zone_seconds) * (1 if byte == _PLUS else -1), True
+            offset, zoned, gap = (3600 * zone_hours + zone_seconds) * (1 if byte == _PLUS else -1), True, 0
         elif byte in (_SPACE, _DASH, _SLASH, _DOT, _COLON, _COMMA) and (
             parts.count_ or month or byte != _DASH
         ):

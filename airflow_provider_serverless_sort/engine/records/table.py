@@ -12,6 +12,8 @@ from .key_kernels import LINE, PINNED_TEXT
 from .keys import Key, KeyWriter
 from .scanner import LINE_END, Dialect, Scanned, Scanner, TextFormat, buffer_of
 
+_QUOTED = re.compile(rb'"[^"]*"')
+
 
 @dataclass(frozen=True)
 class Table:
@@ -57,7 +59,10 @@ class Keyer:
 
 
 def usual_line_end(head: bytes) -> bytes:
-    """CR where most lines end in a lone one; otherwise what ends the first line that has a line feed."""
+    """CR where most lines end in a lone one; otherwise what ends the first line that has a line feed.
+    Line ends between quotes do not count."""
+    if b"\r" in head and b"\n" in head:
+        head = _QUOTED.sub(b"", head)
     pairs, feed = head.count(b"\r\n"), head.find(b"\n")
     if head.count(b"\r") - pairs > head.count(b"\n"):
         return b"\r"

@@ -141,7 +141,8 @@ def _layout(
         line_end = usual_line_end(head)
         line_end = b"\n" if kind == "jsonl" and line_end == b"\r" else line_end
         base = Dialect(kind, (options.delimiter or "").encode(), escape, line_end=line_end)
-        table = read_table(head, whole, base, options.order, dtypes, options.header, source.name)
+        header = False if options.header is None and _TERAGEN.match(head) else options.header
+        table = read_table(head, whole, base, options.order, dtypes, header, source.name)
         if table:
             records = (
                 Scanner(table.dialect).scan(buffer_of(head), len(table.top), len(head), len(head)).records
