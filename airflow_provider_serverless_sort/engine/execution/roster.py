@@ -11,8 +11,9 @@ from .state import Worker
 
 log = logging.getLogger(__name__)
 
-#: A remote worker costs money while it is idle, and a new one takes time to start.
-_LINGER_SECONDS = 30.0
+#: A remote worker costs money while it is idle, and a new one takes time to start. It stays this long while
+#: others finish a phase, and longer between phases, when the caller is preparing the next.
+_LINGER_SECONDS, _LINGER_BETWEEN_PHASES = 15.0, 60.0
 
 
 class Roster:
@@ -82,8 +83,9 @@ class Roster:
 
     def dismiss_idle(self, now: float) -> None:
         if self.pace.remote and not any(run.pending for run in self._ledger.runs):
+            linger = _LINGER_SECONDS if self._ledger.open else _LINGER_BETWEEN_PHASES
             for worker in self.idle():
-                if worker.started is not None and now - worker.idle_since > _LINGER_SECONDS + self.pace.poll:
+                if worker.started is not None and now - worker.idle_since > linger + self.start_up:
                     self.dismiss(worker, now)
 
     def idle(self) -> list[Worker]:

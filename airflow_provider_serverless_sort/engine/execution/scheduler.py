@@ -5,6 +5,8 @@ phases whose feed is not sealed. Only these last can wait for other tasks, and t
 rest, so no mix of limits, retries and backups can deadlock.
 """
 
+import math
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -36,7 +38,7 @@ class Scheduler:
         else:
             for run in early:
                 if run.may_start_early:
-                    self._start_pending(run, now)
+                    self._start_early(run, now)
         self._roster.dismiss_idle(now)
 
     def _gather_idle(self, now: float) -> None:
@@ -49,9 +51,9 @@ class Scheduler:
         self._ready = [worker for worker in reversed(idle[surplus:]) if worker.started is not None]
         self._starting = [worker for worker in reversed(idle[surplus:]) if worker.started is None]
 
-    def _start_pending(self, run: PhaseRun[Any, Any], now: float) -> int:
+    def _start_pending(self, run: PhaseRun[Any, Any], now: float, most: int = sys.maxsize) -> int:
         """Returns how many more tasks could run if there were workers for them."""
-        wanted = min(len(run.pending), _free_slots(run))
+        wanted = min(len(run.pending), _free_slots(run), most)
         available = len(self._ready) + len(self._starting) + max(0, self._roster.room(now))
         tasks = list(islice(run.pending.values(), min(wanted, available)))
         return wanted - sum(self._place(task, now) for task in tasks)
@@ -84,23 +86,27 @@ class Scheduler:
 
         The back end may have fewer slots than we believe, and then a call starts only when another ends.
         """
-        pace, overdue = self._roster.pace, 0
+        overdue, patience = 0, 2 * self._roster.start_up + 4 * self._roster.pace.tick
         for attempt in list(run.attempts.values()):
-            age = now - attempt.worker.launched
-            if (
-                attempt.worker.started is not None
-                or attempt.stopped
-                or age < self._roster.start_up + pace.tick
-            ):
-                continue
-            if len(attempt.task.attempts) > 1:
+            if attempt.worker.started is not None or attempt.stopped or len(attempt.task.attempts) > 1:
                 continue
             if worker := self._ready_worker(run, now):
                 self._ledger.stop(attempt, "yielded", now)
                 self._ledger.assign(attempt.task, worker, now)
             else:
-                overdue += age > 2 * self._roster.start_up + 4 * pace.tick
+                overdue += now - attempt.worker.launched > patience
         return overdue
+
+    def _start_early(self, run: PhaseRun[Any, Any], now: float) -> None:
+        """No call is launched for a task that could have a feeding task's worker nearly as soon."""
+        assert run.phase.fed_by
+        soon = now + 2 * self._roster.start_up + self._roster.pace.heartbeat
+        feeding = run.phase.fed_by.attempts.values() if run.pending else ()
+        coming = sum(_expected_end(attempt, now) < soon for attempt in feeding if not attempt.stopped)
+        self._start_pending(
+            run, now, most=max(len(self._ready) + len(self._starting), len(run.pending) - coming)
+        )
+        self._take_from_late(run, now)
 
     def _to_back_up(self, run: PhaseRun[Any, Any]) -> Iterator[Task]:
         allowed = min(budget(len(run.tasks)) - run.backups, _free_slots(run))
@@ -135,11 +141,22 @@ def _free_slots(run: PhaseRun[Any, Any]) -> int:
     return max(0, run.phase.slots - len(run.attempts)) if run.phase.slots else len(run.tasks)
 
 
+def _expected_end(attempt: Attempt, now: float) -> float:
+    """By its own progress, or else by the last task to finish. One that is overdue may take as long again."""
+    report, rates = attempt.report, attempt.task.run.rates
+    if report and report.progress:
+        return attempt.worker.heard + Score(report.progress, report.elapsed).time_left
+    usual = attempt.task.size / rates[-1] if rates else math.inf
+    return now + abs(max(attempt.launched, attempt.worker.started or now) + usual - now)
+
+
 def _scores(run: PhaseRun[Any, Any]) -> tuple[list[Attempt], list[Score]]:
     attempts, scores = [], []
     for attempt in run.attempts.values():
         report = attempt.report
         if report and not (report.waiting or attempt.stopped) and report.elapsed > report.waited:
             attempts.append(attempt)
-            scores.append(Score(report.progress, report.elapsed - report.waited, attempt.task.size))
+            scores.append(
+                Score(report.progress, report.elapsed - report.waited, attempt.task.size, report.moved)
+            )
     return attempts, scores

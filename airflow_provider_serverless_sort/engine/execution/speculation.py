@@ -9,6 +9,8 @@ _BUDGET_SHARE = 0.1
 _BUDGET = 10
 #: A straggler works at under this share of the median rate.
 _SLOW = 0.5
+#: Or, before there are rates, moves under this share of the median bytes a second.
+_STALLED = 0.1
 #: Progress comes in steps, so an attempt must look slow for this share of a usual task, and this many
 #: seconds, before it is believed.
 _PATIENCE_SHARE = 0.05
@@ -21,6 +23,8 @@ class Score(NamedTuple):
     progress: float
     seconds: float
     size: float = 1.0
+    #: Bytes read and written so far.
+    moved: int = 0
 
     @property
     def rate(self) -> float:
@@ -47,10 +51,12 @@ def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay:
     Primula ranks progress. Ranking the rate of progress is the same when all tasks start together, and is
     also right when they run in waves. Finished attempts count, so that the last task has peers.
     """
-    rates = sorted([*finished_rates, *(score.rate for score in running)])
-    if len(rates) < 2 or not (usual := rates[len(rates) // 2]):
+    rates = [*finished_rates, *(score.rate for score in running)]
+    if len(rates) < 2:
         return []
-    percentile = rates[math.ceil(_PERCENTILE * len(rates)) - 1]
+    percentile, usual = _percentile_and_median(rates)
+    if not usual:
+        return _stalled(running)
     slow = [
         position
         for position, score in enumerate(running)
@@ -63,3 +69,19 @@ def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay:
         Straggler(position, max(_PATIENCE_SECONDS, _PATIENCE_SHARE * running[position].size / usual))
         for position in slow
     ]
+
+
+def _stalled(running: Sequence[Score]) -> list[Straggler]:
+    """While most tasks are still fetching their first input, only their traffic tells them apart."""
+    speeds = [score.moved / score.seconds for score in running]
+    percentile, usual = _percentile_and_median(speeds)
+    return [
+        Straggler(position, 2 * _PATIENCE_SECONDS)
+        for position, (score, speed) in enumerate(zip(running, speeds, strict=True))
+        if not score.progress and speed <= percentile and speed < _STALLED * usual
+    ]
+
+
+def _percentile_and_median(values: Sequence[float]) -> tuple[float, float]:
+    ranked = sorted(values)
+    return ranked[math.ceil(_PERCENTILE * len(ranked)) - 1], ranked[len(ranked) // 2]

@@ -45,8 +45,11 @@ class _Worker:
     def __init__(self, invitation: Invitation, number: int) -> None:
         self._invitation = invitation
         self._number = number
-        self._channel = Channel(open_store(invitation.folder, invitation.output_access), invitation.folder)
         self._bell = Bell(invitation.bells, number) if invitation.bells else None
+        if invitation.bells:
+            # The ring tells the coordinator which process to watch, before the store has had time to open.
+            ring(invitation.bells, COORDINATOR, number)
+        self._channel = Channel(open_store(invitation.folder, invitation.output_access), invitation.folder)
         self._started = time.time()
         self._attempts: queue.SimpleQueue[RunningAttempt | None] = queue.SimpleQueue()
         #: The attempt whose order is on the board, and its final report once it has one.

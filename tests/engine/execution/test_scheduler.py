@@ -67,6 +67,13 @@ def test_reducers_start_once_their_share_of_mappers_has_finished():
     assert 10 <= sum(attempt.phase == "map" and attempt.ended <= first for attempt in record.attempts) <= 12
 
 
+def test_reducers_take_over_the_calls_of_even_mappers():
+    world = World(20, 20, 100, 20, start_up=10)
+    overlapped, in_turn = Simulation(world).run(), Simulation(replace(world, start_at=None)).run()
+    assert len(overlapped.workers) == len(in_turn.workers) == 20
+    assert overlapped.seconds < in_turn.seconds + 1
+
+
 def test_a_call_near_its_time_limit_is_replaced_between_tasks():
     record = Simulation(World(40, 40, 3, 100, call_seconds=900, start_at=None)).run()
     assert {attempt.outcome for attempt in record.attempts} == {"done"}
@@ -107,6 +114,12 @@ def test_no_mix_of_limits_faults_and_backups_deadlocks(seed):
 def test_stragglers_are_under_the_20th_percentile_and_ranked_by_time_left():
     running = [Score(0.5, 10)] * 7 + [Score(0.1, 10), Score(0.2, 10), Score(0.05, 10)]
     assert [straggler.position for straggler in stragglers(running, [], delay=1)] == [9, 7]
+
+
+def test_before_anyone_has_progressed_an_attempt_that_moves_no_bytes_is_a_straggler():
+    running = [Score(0, 5, moved=10**7)] * 8 + [Score(0, 5, moved=4 * 10**6), Score(0, 5, moved=100)]
+    assert [straggler.position for straggler in stragglers(running, [], delay=1)] == [9]
+    assert stragglers([Score(0, 5)] * 10, [], delay=1) == []
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,141 @@
+"""What backups, overlap and a lost worker do to a real sort's time. The figures are in docs/faults.md.
+
+python -m tests.benchmarks.execution stragglers [none map reduce both] [--off]
+python -m tests.benchmarks.execution overlap
+python -m tests.benchmarks.execution local FOLDER
+"""
+
+import argparse
+import filecmp
+import hashlib
+import signal
+import statistics
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from airflow_provider_serverless_sort import engine
+from tests.support.shaped_store import Shape, ShapedStore, Stall
+
+TERA = {"key": 0, "format": "csv", "delimiter": "\t", "header": False}
+TASKS, SLOTS, ROWS = 20, 24, 1_600_000
+LATENCY, BANDWIDTH = 0.02, 1.2e6
+
+# The first two workers to begin a phase sleep before each of that phase's reads and writes.
+SLOW_MAPPERS = Stall(10, r"GET bucket/in|PUT .*-map/", trigger=r"GET bucket/in", victims=TASKS // 10)
+SLOW_REDUCERS = Stall(
+    10, r"GET .*(-map/|/index)|(PUT|POST) .*part-", trigger=r"GET .*/index", victims=TASKS // 10
+)
+STRAGGLERS = {
+    "none": (),
+    "map": (SLOW_MAPPERS,),
+    "reduce": (SLOW_REDUCERS,),
+    "both": (SLOW_MAPPERS, SLOW_REDUCERS),
+}
+
+
+def shaped_sort(label: str, stalls: tuple[Stall, ...], slots: int, **options) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        engine.teragen(f"{folder}/in", rows=ROWS)
+        data = Path(folder, "in").read_bytes()
+    with ShapedStore(Shape(latency=LATENCY, worker_bandwidth=BANDWIDTH, stalls=stalls)) as store:
+        store.put("s3://bucket/in", data)
+        result = engine.sort(
+            "s3://bucket/in",
+            "s3://bucket/out/",
+            environment=store.environment(workers=slots),
+            num_mappers=TASKS,
+            num_reducers=TASKS,
+            granularity=1,
+            **TERA,
+            **options,
+        )
+        output = b"".join(store.get(part) for part in result.parts)
+    expected = b"".join(sorted(data.splitlines(keepends=True), key=lambda line: line.partition(b"\t")[0]))
+    assert hashlib.sha256(output).digest() == hashlib.sha256(expected).digest()
+    record = result.record
+    backups = sum(a.ended - a.started for a in record.attempts if a.backup and a.started is not None)
+    print(
+        f"{label}: {result.seconds:.1f} s, {record.worker_seconds:.0f} worker-seconds, "
+        f"{result.speculated} backups running for {backups:.0f} s, {result.retried} retries",
+        flush=True,
+    )
+
+
+def stragglers(cases: list[str], speculate: bool) -> None:
+    for case in cases or STRAGGLERS:
+        label = f"stragglers in {case}, speculation {'on' if speculate else 'off'}"
+        shaped_sort(label, STRAGGLERS[case], SLOTS, speculative_map=speculate, speculative_reduce=speculate)
+
+
+def overlap() -> None:
+    """A fifth of the mappers wait 1 s before each read, and a fifth 2 s."""
+    uneven = tuple(Stall(1, r"GET bucket/in", trigger=r"GET bucket/in", victims=count) for count in (4, 8))
+    for on in (True, False):
+        shaped_sort(f"overlap {'on' if on else 'off'}", uneven, SLOTS, asynchronous=on, speculative_map=False)
+
+
+def local(folder: Path) -> None:
+    """On 2 GB: the cost of overlap, and of a worker that is killed or suspended."""
+    source, reference, output = folder / "tera", folder / "reference", folder / "output"
+    engine.teragen(source, rows=20_000_000)
+    baseline = engine.sort(source, reference, **TERA)
+
+    def timed(**options):
+        output.unlink(missing_ok=True)
+        result = engine.sort(source, output, **TERA, **options)
+        assert filecmp.cmp(reference, output, shallow=False)
+        return result
+
+    times = {True: [], False: []}
+    for on in [True, False, False, True] * 3:
+        times[on].append(timed(asynchronous=on).seconds)
+    for on, seconds in times.items():
+        print(
+            f"overlap {on}: median {statistics.median(seconds):.2f} s of {sorted(round(s, 2) for s in seconds)}"
+        )
+    for phase in ("map", "reduce"):
+        for fault in (signal.SIGKILL, signal.SIGSTOP):
+            result = timed(environment=engine.Environment(on_progress=_strike_once(baseline, phase, fault)))
+            print(f"{fault.name} in {phase}: {result.seconds:.2f} s, {result.retried} retried", flush=True)
+    for path in (source, reference, output):
+        path.unlink()
+
+
+def _strike_once(baseline, phase: str, fault: signal.Signals):
+    """A progress callback that signals the largest worker a third of the way through a phase."""
+    usual = min(a.ended - a.started - a.waited for a in baseline.record.attempts if a.phase == phase)
+    armed = threading.Event()
+
+    def strike():
+        time.sleep(usual / 3)
+        family = psutil.Process().children(recursive=True)
+        max(family, key=lambda process: process.memory_info().rss).send_signal(fault)
+
+    def on_progress(progress):
+        if progress.phase == phase and not armed.is_set():
+            armed.set()
+            threading.Thread(target=strike).start()
+
+    return on_progress
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=["stragglers", "overlap", "local"])
+    parser.add_argument("arguments", nargs="*")
+    parser.add_argument("--off", action="store_true", help="without speculation")
+    given = parser.parse_args()
+    if given.experiment == "stragglers":
+        stragglers(given.arguments, not given.off)
+    elif given.experiment == "overlap":
+        overlap()
+    else:
+        local(Path(*given.arguments))
+
+
+if __name__ == "__main__":
+    main()
