@@ -43,11 +43,12 @@ def predict(setting: Setting, mappers: int, reducers: int) -> Prediction:
     phases = [phase_forecast(each, setting.workers, setting.slots) for each in demands if each]
     if inline:
         return Prediction(tuple(phases), 0, 0)
-    # Workers start while the coordinator samples.
+    # Workers start while the coordinator reads its samples.
     startup = setting.workers.startup + setting.workers.startup_each * (calls - 1)
-    phases.insert(1, PhaseForecast("start", max(0, startup - phases[0].seconds), "worker start-up"))
+    reading = next(step.seconds for step in phases[0].steps if step.name == "read samples")
+    phases.insert(1, PhaseForecast("start", max(0, startup - reading), "worker start-up"))
     prediction = Prediction(tuple(phases), calls, 0)
-    heartbeats = demand.pace.requests_a_second(calls) * prediction.working_seconds
+    heartbeats = demand.heartbeats * prediction.seconds
     return replace(prediction, control_requests=round(heartbeats))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..execution import Limits, pace_for
 from ..output import MAX_UPLOADS, cell_size, join_group
+from ..output.writer import MIN_CELL
 from ..records.compression import split_extension
 from ..shuffle import geometry as shuffle
 from ..storage import Entry
@@ -22,8 +23,8 @@ _MAP_ROW, _MAP_BYTE = 0.85, 0.001
 _REDUCE_ROW, _REDUCE_BYTE = 0.3, 0.0006
 # Data on its way to or from an object store passes through buffers of fresh memory.
 _BUFFERED_BYTE = 0.008
-# Loading the compiled loops, and reading the sample.
-_SAMPLE_WORK = 1e6
+# Loading the compiled loops and keying the sample; and importing an object store's SDK.
+_SAMPLE_WORK, _SDK_WORK = 1e6, 3e6
 #: A worker that reads faster than this does not wait on a network, but copies with the cores that also sort.
 _COPYING = 1000 * MB
 
@@ -31,6 +32,8 @@ _COPYING = 1000 * MB
 _OPENING, _CLOSING = (5, 2), (6, 5)
 # An attempt's order is written and read, and so is its result.
 _HAND_OVER = 2
+# A new worker reads the board and writes its status, and that is read.
+_GREETING = 3
 
 
 @dataclass(frozen=True)
@@ -94,20 +97,28 @@ class SortDemand:
         )
         self._buffering = _BUFFERED_BYTE * self._size if setting.scratch.remote else 0
         self._waits = setting.scratch.remote and setting.scratch.figures.read.bandwidth < _COPYING
-        self.pace = pace_for(calls, setting.scratch.figures.request_rate, setting.limits.remote)
+        figures = setting.scratch.figures
+        self._pace = pace_for(calls, figures.request_rate, setting.limits.remote)
+        #: Control requests a second, which leave that many fewer for the data.
+        self.heartbeats = self._pace.requests_a_second(calls) if calls else 0
+        left = 1 - min(self.heartbeats / figures.request_rate, 0.5)
+        self._reads, self._writes = (
+            replace(channel, request_rate=channel.request_rate * left)
+            for channel in (figures.read, figures.write)
+        )
 
     def _read(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
-        return Transfer(name, self._setting.scratch.figures.read, size, requests, depth=depth)
+        return Transfer(name, self._reads, size, requests, depth=depth)
 
     def _write(self, name: str, requests: int, size: float = 0, depth: int = 1) -> Transfer:
-        return Transfer(name, self._setting.scratch.figures.write, size, requests, writes=True, depth=depth)
+        return Transfer(name, self._writes, size, requests, writes=True, depth=depth)
 
     def _on_workers(self, phase: PhaseDemand) -> PhaseDemand:
         if not self._calls:
             return phase
         requests = _HAND_OVER * phase.tasks
         control = self._read("read orders", requests), self._write("write results", requests)
-        delay = self.pace.tick + self.pace.poll / 2 if self.pace.remote else 0
+        delay = self._pace.tick + self._pace.poll / 2 if self._pace.remote else 0
         return replace(phase, errands=phase.errands + control, hand_over=delay)
 
     def sample(self) -> PhaseDemand:
@@ -116,9 +127,11 @@ class SortDemand:
         errands = (
             self._read("inspect", _OPENING[0]),
             self._write("open the job", _OPENING[1]),
+            self._read("greet workers", _GREETING * self._calls, depth=max(1, self._calls)),
             Transfer("read samples", setting.input.figures.read, 0, reads, depth=setting.input.lanes),
         )
-        return PhaseDemand("sample", 1, work=_SAMPLE_WORK, errands=errands)
+        work = _SAMPLE_WORK + (_SDK_WORK if setting.scratch.remote or setting.input.remote else 0)
+        return PhaseDemand("sample", 1, work=work, errands=errands)
 
     def map(self) -> PhaseDemand:
         setting, shape, mappers = self._setting, self._shape, self._mappers
@@ -144,7 +157,10 @@ class SortDemand:
 
     def reduce(self) -> PhaseDemand:
         remote, shape, reducers = self._setting.scratch.remote, self._shape, self._reducers
-        cells = max(1, math.ceil(self._size / reducers / cell_size(self._size))) * reducers
+        parts = self._setting.workload.parts
+        cell = MIN_CELL if parts else cell_size(self._size, self._setting.limits)
+        # In one file, a reducer's span starts within a cell.
+        cells = max(1, math.ceil(self._size / reducers / cell + (0 if parts else 0.5))) * reducers
         stream = (
             self._read(
                 "read runs",
@@ -156,7 +172,7 @@ class SortDemand:
         )
         batches = min(shuffle.INDEX_BATCHES, self._mappers.bit_length())
         # A part's upload is recorded before it starts, and again with its id.
-        uploads = 3 * reducers if self._setting.workload.parts else 0
+        uploads = 3 * reducers if parts else 0
         errands = self._read("read indexes", batches * reducers), self._write("start uploads", uploads)
         window = self._shuffled // shape.windows
         pieces = shape.windows / reducers if self._waits and shuffle.reads_ahead(window, self._memory) else 1
@@ -167,14 +183,16 @@ class SortDemand:
         """In one file on an object store, the cells that hold an edge between reducers are written last."""
         if self._setting.workload.parts or not self._setting.scratch.remote or self._reducers == 1:
             return None
-        cell = cell_size(self._size)
+        cell = cell_size(self._size, self._setting.limits)
         cells = max(1, min(self._reducers - 1, math.ceil(self._size / cell)))
         size, depth = min(cells * cell, self._size), self._setting.scratch.lanes
         stream = (
             self._read("read edges", cells + self._reducers - 1, size, depth),
             self._write("write cells", cells, size, depth),
         )
-        phase = PhaseDemand("join", math.ceil(cells / join_group(cell)), stream)
+        phase = PhaseDemand(
+            "join", math.ceil(cells / join_group(cell, cells, self._setting.limits.concurrency)), stream
+        )
         return self._on_workers(phase) if phase.tasks > 1 else phase
 
     def commit(self) -> PhaseDemand:
