@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..execution import Job
 
 _MAX_CELLS = 9000
-_LARGE_CELL = 32 * MB
+_LARGE_CELL = 16 * MB
 #: The most that one task joins.
 _JOIN_BYTES = 64 * MB
 
@@ -38,6 +38,10 @@ class SharedFile:
     cell: int
     #: The scratch folder for edges, each named by its offset.
     edges: str
+
+
+#: Sources, each with its offset in the file.
+_Placed = Iterable[tuple[int, Piece | bytes]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,19 +138,34 @@ def check_not_cancelled(job: Job) -> None:
         raise Cancelled("The run was cancelled before its output was committed.")
 
 
-def _commit(job: Job, shared: SharedFile, placed: Iterable[tuple[int, Piece | bytes]]) -> None:
-    store, cells = output_store(job, shared.upload.path), _cut_into_cells(placed, shared.cell)
-    step = join_group(
-        shared.cell, len(cells), 1 if job.inline or not store.remote else job.limits.concurrency
-    )
-    groups = [cells[first : first + step] for first in range(0, len(cells), step)]
-    if store.remote and len(groups) > 1:
+def _commit(job: Job, shared: SharedFile, placed: _Placed) -> None:
+    store = output_store(job, shared.upload.path)
+    (_join_cells if store.remote else _copy_to_disk)(job, store, shared, placed)
+    commit_file(job, Staged(shared.upload, shared.size))
+
+
+def _copy_to_disk(job: Job, store: Store, shared: SharedFile, placed: _Placed) -> None:
+    """One thread does it, since writers of a file take turns, through a buffer that stays in cache."""
+    buffer = memoryview(bytearray(min(shared.size, MIN_CELL if job.store.remote else MB // 2)))
+    for offset, source in placed:
+        if not isinstance(source, Piece):
+            store.write_part(shared.upload, 1, offset, source)
+            continue
+        for done in range(0, source.size, len(buffer) or 1):
+            check_not_cancelled(job)
+            chunk = buffer[: source.size - done]
+            job.store.read_into(source.path, source.start + done, chunk)
+            store.write_part(shared.upload, 1, offset + done, chunk)
+
+
+def _join_cells(job: Job, store: Store, shared: SharedFile, placed: _Placed) -> None:
+    cells = _cut_into_cells(placed, shared.cell)
+    step = join_group(shared.cell, len(cells), 1 if job.inline else job.limits.concurrency)
+    if len(cells) > step:
+        groups = [cells[first : first + step] for first in range(0, len(cells), step)]
         job.run(Phase("join", join_task, shared, groups, speculative=True))
     else:
-        for group in groups:
-            check_not_cancelled(job)
-            store.each(partial(_write_cell, job.store, store, shared), group)
-    commit_file(job, Staged(shared.upload, shared.size))
+        store.each(partial(_write_cell, job.store, store, shared), cells)
 
 
 def join_task(context: Context, shared: SharedFile, cells: list[_Cell]) -> None:
@@ -161,7 +180,7 @@ def _size(source: Piece | bytes) -> int:
     return source.size if isinstance(source, Piece) else len(source)
 
 
-def _cut_into_cells(placed: Iterable[tuple[int, Piece | bytes]], cell: int) -> list[_Cell]:
+def _cut_into_cells(placed: _Placed, cell: int) -> list[_Cell]:
     """Sources at rising offsets, cut wherever they cross from one cell into the next."""
     cells: dict[int, list[Piece | bytes]] = defaultdict(list)
     for offset, source in placed:

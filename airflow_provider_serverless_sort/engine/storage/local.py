@@ -1,8 +1,10 @@
 """Files on a local or mounted disk. Nothing is synced: a file is as durable as one that `cp` wrote."""
 
 import errno
+import mmap
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -11,6 +13,7 @@ from .paths import as_folder, parent
 from .store import Buffer, Entry, Store, Upload, byte_view, byte_views, changed
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
+_HUGE_PAGE, _MADV_POPULATE_READ = 2**21, 22
 _MAX_BUFFERS = os.sysconf("SC_IOV_MAX")
 
 
@@ -163,7 +166,8 @@ class LocalStore(Store):
 
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         hidden = _hidden_path(upload, follow=True)
-        with _explained("write", upload.path), _closing(os.open(hidden, os.O_WRONLY)) as file:
+        with _explained("write", upload.path), _closing(os.open(hidden, os.O_RDWR)) as file:
+            _claim_pages(file, offset, sum(map(len, byte_views(data))))
             self._write_at(file, offset, data)
 
     def finish_upload(self, upload: Upload, size: int) -> None:
@@ -239,6 +243,17 @@ def _reserve(file: int, size: int) -> None:
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
                 raise
+
+
+def _claim_pages(file: int, offset: int, size: int) -> None:
+    """Has the page cache take the pages for a write into reserved space. Writers of one file hold its lock in
+    turn, and on a virtual machine most of that time can go to the first touch of each page."""
+    status, start = os.fstat(file), offset // _HUGE_PAGE * _HUGE_PAGE
+    # Only for a disk of this machine: a network file system would fetch the zeros.
+    if sys.platform == "linux" and os.major(status.st_dev) and status.st_size >= offset + size >= _HUGE_PAGE:
+        with suppress(OSError, ValueError), mmap.mmap(file, offset + size - start, offset=start) as pages:
+            for advice in (mmap.MADV_HUGEPAGE, mmap.MADV_RANDOM, _MADV_POPULATE_READ):
+                pages.madvise(advice)
 
 
 def _inherit(path: str, earlier: str) -> None:

@@ -59,7 +59,7 @@ def test_pieces_are_joined_in_order(place, monkeypatch):
 
 def test_few_workers_get_large_cells_and_many_share_the_join():
     few, many = (SimpleNamespace(concurrency=workers, memory=2048 * MB) for workers in (2, 200))
-    assert [output.cell_size(4096 * MB, limits) for limits in (few, many)] == [32 * MB, 8 * MB]
+    assert [output.cell_size(4096 * MB, limits) for limits in (few, many)] == [16 * MB, 8 * MB]
     assert [output.join_group(8 * MB, cells, 200) for cells in (199, 9000)] == [1, 8]
 
 
