@@ -1,6 +1,7 @@
 """Sorted peaks and a formula list to annotations."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from ..engine.storage.paths import as_folder
 from . import annotation_tasks
 from .annotation_tasks import Compounds, Imaging, Instrument, MzRange, images_task, patterns_task, scores_task
 from .formula_list import FormulaList, read_formula_list
+from .grid import Grid
 from .ions import Ions, list_ions
 from .isotopes import Patterns
 from .options import PPM, RESOLVING_POWER, Path, Search, settle_search
@@ -86,10 +88,17 @@ def annotate(
     access = workers.environment.input_access
     acquisition, blocks = find_blocks(normalise(peaks_path), access)
     search = settle_search(acquisition.polarity, polarity, adducts, ppm, resolving_power)
+    check_memory(acquisition.grid, workers)
     formulas = read_formula_list(normalise(formulas_path), access, encoding)
     return search_peaks(
         acquisition, blocks, formulas, search, results_folder(output_path, formulas), workers, watch
     )
+
+
+def check_memory(grid: Grid, workers: Workers) -> None:
+    needed = math.ceil(annotation_tasks.least_memory(grid) / 2**20)
+    if needed > workers.memory:
+        raise UsageError(f"Images of {grid.width:,} by {grid.height:,} pixels need worker_memory={needed}.")
 
 
 def results_folder(output_path: Path, formulas: FormulaList) -> str:

@@ -14,6 +14,8 @@ from .scores import score_ions
 from .segments import Block, SortedPeaks
 
 _IONS_AT_A_TIME = 16_384
+#: Bytes that a worker's interpreter and libraries take, and that scoring one dense ion takes for each cell.
+_LIBRARIES, _CELL_BYTES = 256 << 20, 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,15 @@ class MzRange:
     blocks: list[Block]
 
 
+def least_memory(grid: Grid) -> int:
+    """The bytes that a worker needs for images of this size."""
+    return _LIBRARIES + grid.cells * _CELL_BYTES
+
+
+def _open(context: Context, ions: MzRange, grid: Grid) -> SortedPeaks:
+    return SortedPeaks(ions.blocks, grid, context.input_store, context.memory - _LIBRARIES)
+
+
 def patterns_task(context: Context, instrument: Instrument, item: Compounds) -> bytes:
     numbers, done = np.frombuffer(item.ions, "<i4").reshape(-1, 2), []
     for start in range(0, len(numbers), _IONS_AT_A_TIME):
@@ -58,7 +69,7 @@ def patterns_task(context: Context, instrument: Instrument, item: Compounds) -> 
 def scores_task(context: Context, imaging: Imaging, item: MzRange) -> bytes:
     """Each ion's three scores, as little-endian doubles."""
     patterns = Patterns.from_bytes(item.patterns)
-    peaks = SortedPeaks(item.blocks, imaging.grid, context.input_store, context.memory)
+    peaks = _open(context, item, imaging.grid)
     scores = np.zeros((len(patterns), 3), "<f8")
     for ions, images in peaks.images(patterns, imaging.ppm):
         context.progress(ions[0] / len(patterns))
@@ -70,7 +81,7 @@ def images_task(context: Context, imaging: Imaging, item: tuple[MzRange, list[st
     """Streams an `.npz` with one array for each named ion: centroid by row by column."""
     ions, names = item
     grid = imaging.grid
-    peaks = SortedPeaks(ions.blocks, grid, context.input_store, context.memory)
+    peaks = _open(context, ions, grid)
     with (
         PieceWriter(context, "images.npz") as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,

@@ -7,7 +7,7 @@ from .. import engine
 from ..engine.environment import Environment
 from ..engine.output import check_file
 from ..engine.storage import join, normalise
-from .annotation import ANNOTATIONS, AnnotateResult, results_folder, search_peaks
+from .annotation import ANNOTATIONS, AnnotateResult, check_memory, results_folder, search_peaks
 from .conversion import convert
 from .formula_list import read_formula_list
 from .imzml import read_imzml
@@ -43,6 +43,7 @@ def annotate_imzml(
     folder = results_folder(output_path, formulas)
     index = read_imzml(imzml_path, access, ibd_path)
     search = settle_search(index.polarity, polarity, adducts, ppm, resolving_power)
+    check_memory(index.grid, workers)
     watch.lap("index")
 
     workers = replace(workers, scratch_path=workers.scratch_path or folder)

@@ -124,6 +124,10 @@ def _listing(findings: Findings) -> Markup:
     ]
     return section(
         f"Within {FDR_LEVELS[-1]}% FDR",
+        paragraph(
+            f"Ions whose first peak overlaps a peak of a better one: {(accepted.overlaps != '').sum():,}. "
+            "Decoys do not model such look-alikes, so they are false far more often than their FDR says."
+        ),
         paragraph(f"The best {len(shown):,} of {counted(len(accepted), 'ion')}. All are in annotations.csv."),
         table(("Ion", "m/z", "MSM", "FDR", "Overlaps a better ion", "From the list"), rows),
     )

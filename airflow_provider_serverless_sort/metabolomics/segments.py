@@ -152,8 +152,15 @@ class SortedPeaks:
             rows.append(np.repeat(touching.astype(np.int32), found))
             cells.append(peaks.cells[taken])
             values.append(peaks.intensities[taken])
-        places = np.concatenate(rows), np.concatenate(cells)
-        return csr_array((np.concatenate(values), places), shape=(len(low), self._grid.cells))
+        row = np.concatenate(rows)
+        order = np.argsort(row, kind="stable")
+        bounds = np.searchsorted(row[order], np.arange(len(low) + 1, dtype=np.int32)).astype(np.int32)
+        raw = np.concatenate(values)[order], np.concatenate(cells)[order], bounds
+        # Two transpositions are a stable counting sort by cell: quicker than SciPy's own sort, and a
+        # cell's peaks are added in m/z order wherever the segments were cut.
+        images = csr_array(raw, shape=(len(low), self._grid.cells)).tocsc().tocsr()
+        images.sum_duplicates()
+        return images
 
     def _search(self, low: Floats, high: Floats) -> Iterator[tuple[_Peaks, Ints, Ints, Ints]]:
         """For each block that windows touch: its peaks, those windows, and their starts and lengths in it."""
@@ -169,7 +176,7 @@ class SortedPeaks:
         with self._store_for(block.entry.path).open(block.entry) as file:
             table = pq.ParquetFile(file).read_row_group(block.group, COLUMNS, use_threads=False)
         # Arrow's own conversion to NumPy would import pandas.
-        columns: list[Any] = [np.from_dlpack(column.combine_chunks()) for column in table.columns]
+        columns: list[Any] = [np.from_dlpack(column.chunk(0)) for column in table.combine_chunks().columns]
         x, y, mz, intensities = columns
         if (mz[1:] < mz[:-1]).any():
             raise _unsorted(block.entry)

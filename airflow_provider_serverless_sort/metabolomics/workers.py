@@ -41,7 +41,7 @@ class Workers:
     ) -> Self:
         return cls(
             None if num_workers in (None, "") else as_number("num_workers", num_workers, 1, 10_000, int),
-            as_number("worker_memory", worker_memory, 256, 1 << 20, int),
+            as_number("worker_memory", worker_memory, 512, 1 << 20, int),
             normalise(scratch_path) if scratch_path else None,
             environment or Environment(),
         )

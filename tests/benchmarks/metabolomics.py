@@ -20,6 +20,9 @@ from tests.support.spectra import REAL, SHARED, read_annotations, reference_agre
 
 #: About 20 million peaks.
 LARGE = Recipe(width=100, height=100, formulas=2000, planted=300, unlisted=300, noise_peaks=900)
+#: The large data set's molecules on fewer pixels.
+CROWDED = replace(LARGE, width=32, height=32)
+FDR_CASES = (Recipe(unlisted=0), Recipe(), replace(CROWDED, unlisted=0), CROWDED)
 
 
 def reference(folder):
@@ -30,10 +33,9 @@ def reference(folder):
     print(f"Within 0.01: {close.sum()} of {len(msm)}; above 0: {close[msm > 0].sum()} of {(msm > 0).sum()}")
 
 
-def fdr(folder, seeds=10):
-    """Each case pools its seeds. The long list has the large data set's molecules, on fewer pixels."""
-    crowded = replace(LARGE, width=32, height=32)
-    for recipe in (replace(Recipe(), unlisted=0), Recipe(), replace(crowded, unlisted=0), crowded):
+def fdr(folder, cases=FDR_CASES, seeds=10):
+    """Each case pools its seeds."""
+    for recipe in cases:
         tables = []
         for seed in range(seeds):
             data = generate(folder, replace(recipe, seed=seed))

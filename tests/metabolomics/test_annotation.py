@@ -141,13 +141,23 @@ def test_the_real_data_set_scores_as_in_metaspace(tmp_path):
 
 
 def test_planted_ions_are_found_and_few_others(tmp_path):
+    """A short list, which names all that is in the tissue. The benchmark has the harder cases."""
     recipe, accepted = Recipe(width=24, height=20, formulas=200, planted=60, unlisted=0), []
     for seed in range(4):
         data = generate(tmp_path, replace(recipe, seed=seed))
         found = annotate_imzml(data.imzml_path, data.formulas_path, tmp_path)
         accepted.append(read_annotations(found.annotations_path, data.planted).query("fdr <= 0.1"))
         assert accepted[-1].planted.sum() >= 0.9 * recipe.planted
-    assert 1 - pd.concat(accepted).planted.mean() <= 0.1
+    pooled = pd.concat(accepted)
+    assert 1 - pooled.planted.mean() <= 0.1
+    assert pooled[pooled.overlaps == ""].planted.all()
+
+
+def test_images_too_large_for_a_worker_are_refused_at_once(tmp_path, data):
+    write_imzml(tmp_path / "a.imzML", {(1, 1): ([9], [9]), (3000, 3000): ([9], [9])}, polarity="positive")
+    with pytest.raises(UsageError, match="3,000 by 3,000 pixels need worker_memory=3690"):
+        annotate_imzml(tmp_path / "a.imzML", data.formulas_path, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_negative_mode_and_an_overlap(tmp_path):
