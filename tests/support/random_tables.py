@@ -19,7 +19,9 @@ def spell_number(rng, value):
     plain = f"{value:f}"
     sign, digits = ("-", plain[1:]) if plain[0] == "-" else ("", plain)
     padded = f"{digits}00000" if "." in digits else f"{digits}.0"
-    return rng.choice([plain, plain, f"{value:e}", f" {plain} ", f"{sign or '+'}{digits}", f"{sign}00{padded}"])
+    return rng.choice(
+        [plain, plain, f"{value:e}", f" {plain} ", f"{sign or '+'}{digits}", f"{sign}00{padded}"]
+    )
 
 
 def random_instant(rng):
@@ -42,7 +44,9 @@ def random_text(rng, alphabet):
 
 def _column(rng, kind, rows, alphabet):
     """Each row's value (None if missing) and its spelling. The first row is never missing."""
-    draw = {"number": random_decimal, "date": random_instant, "text": lambda rng: random_text(rng, alphabet)}[kind]
+    draw = {"number": random_decimal, "date": random_instant, "text": lambda rng: random_text(rng, alphabet)}[
+        kind
+    ]
     spell = {"number": spell_number, "date": spell_instant, "text": lambda rng, value: value}[kind]
     pool = [draw(rng) for _ in range(rng.choice([1, 3, 20, rows + 1]))]
     missing = rng.choice([0, 0, 0.2])
@@ -82,7 +86,9 @@ def random_table(rng):
 
     kinds = rng.choices(["number", "date", "text"], k=width)
     values, spellings = zip(*(_column(rng, kind, rows, alphabet) for kind in kinds), strict=True)
-    order = [(column, rng.random() < 0.5) for column in rng.sample(range(width), rng.randint(1, min(width, 3)))]
+    order = [
+        (column, rng.random() < 0.5) for column in rng.sample(range(width), rng.randint(1, min(width, 3)))
+    ]
     fields = [list(row) for row in zip(*spellings, strict=True)]
     has_header = rng.random() < 0.8
     for row in fields[3:] if has_header else []:
@@ -97,7 +103,9 @@ def random_table(rng):
     if has_header:
         top += rng.choice(["", "", f"A title{line_end}{line_end}", f"# exported{line_end}"])
         top += line([f"Col{column}" for column in range(width)])
-    body = "".join(text + rng.choice([""] * 20 + [line_end, f"  {line_end}"]) for text in lines[:-1]) + lines[-1]
+    body = (
+        "".join(text + rng.choice([""] * 20 + [line_end, f"  {line_end}"]) for text in lines[:-1]) + lines[-1]
+    )
     if rng.random() < 0.3 and (has_header or rows > 1):
         body = body.removesuffix(line_end)
 
@@ -109,4 +117,6 @@ def random_table(rng):
     options = {"key": [f"{'col' * has_header}{column}{':desc' * descending}" for column, descending in order]}
     options |= {"escape": escape} | ({} if has_header else {"header": False, "delimiter": delimiter})
     keys = [tuple(values[column][row] for column, _ in order) for row in ranked]
-    return RandomTable((top + body).encode(), options, top.encode(), [lines[row].encode() for row in ranked], keys)
+    return RandomTable(
+        (top + body).encode(), options, top.encode(), [lines[row].encode() for row in ranked], keys
+    )

@@ -81,12 +81,15 @@ class Context:
         """Notes the share of the work that is done. Raises if the attempt has been told to stop."""
         self._attempt.advance(share)
 
-    def feed(self, kind: type[M]) -> Iterator[M]:
-        """Every message published to this phase, up to the one that sealed it. Blocks for each."""
+    def feed(self, kind: type[M], idle: Callable[[], None] | None = None) -> Iterator[M]:
+        """Every message published to this phase, up to the one that sealed it. Blocks for each, but first
+        calls `idle` whenever it has caught up."""
         position = 0
         while (parcel := self._attempt.await_message(position)) is not None:
             yield msgspec.msgpack.decode(self._attempt.channel.fetch(parcel), type=kind)
             position += 1
+            if idle and position >= len(self._attempt.notice.feed) and not self._attempt.notice.sealed:
+                idle()
 
 
 class RunningAttempt:

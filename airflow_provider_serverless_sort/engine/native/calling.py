@@ -1,9 +1,11 @@
 """Marks functions for compiling, and passes their arguments as one block of 64-bit words."""
 
-import ctypes
 import functools
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from ctypes import CFUNCTYPE, addressof, c_char, c_int32, c_void_p
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
 
 import numpy as np
@@ -14,13 +16,13 @@ from .objects import address_of
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
-ARRAYS: dict[object, type] = {Bytes: np.uint8, Ints: np.int64}
+ARRAYS: dict[object, np.dtype[Any]] = {Bytes: np.dtype(np.uint8), Ints: np.dtype(np.int64)}
 KERNELS: list[Callable[..., int]] = []
 #: Each helper, and whether it must be inlined.
 HELPERS: dict[Callable[..., Any], bool] = {}
 
 # Numba's calling convention: a status, from where to put the result, where to put an exception, and arguments.
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_ENTRY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)
 
 
 def helper(function: F) -> F:
@@ -37,17 +39,22 @@ def kernel(function: Callable[P, int]) -> Callable[P, int]:
     KERNELS.append(function)
 
     @functools.cache
-    def entry() -> Any:
-        return _ENTRY(address_of(function.__module__, function.__name__))
+    def prepared() -> tuple[Any, Any, Any, Any]:
+        paths, dtypes = zip(*_leaves(function), strict=True)
+        entry = _ENTRY(address_of(function.__module__, function.__name__))
+        return entry, tuple(members(function)), attrgetter(*paths), dtypes
 
     @functools.wraps(function)
     def call(*arguments: Any) -> int:
-        words = [0, 0]
-        for hint, value in zip(members(function).values(), arguments, strict=True):
-            _flatten(hint, value, words)
-        block = array("q", words)
+        entry, names, leaves, dtypes = prepared()
+        values = leaves(SimpleNamespace(**dict(zip(names, arguments, strict=True))))
+        words = [
+            int(it) if dtype is None else _address(it, dtype)
+            for it, dtype in zip(values, dtypes, strict=True)
+        ]
+        block = array("q", [0, 0, *words])
         at = block.buffer_info()[0]
-        if entry()(at, at + 8, at + 16):
+        if entry(at, at + 8, at + 16):
             raise RuntimeError(f"The kernel {function.__name__} raised an exception.")
         return block[0]
 
@@ -60,13 +67,20 @@ def members(owner: Any) -> dict[str, Any]:
     return {name: hint for name, hint in get_type_hints(owner).items() if name != "return"}
 
 
-def _flatten(hint: Any, value: Any, words: list[int]) -> None:
-    if hint is int or hint is bool:
-        words.append(int(value))
-    elif hint in ARRAYS:
-        if value.dtype != ARRAYS[hint] or not value.flags.c_contiguous:
-            raise TypeError(f"A kernel needs a contiguous array of {ARRAYS[hint].__name__}.")
-        words.append(value.ctypes.data)
-    else:
-        for name, member in members(hint).items():
-            _flatten(member, getattr(value, name), words)
+def _leaves(owner: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The dotted path of each int and array among a function's parameters, with the array's dtype."""
+    for name, hint in members(owner).items():
+        if hint is int or hint is bool or hint in ARRAYS:
+            yield prefix + name, ARRAYS.get(hint)
+        else:
+            yield from _leaves(hint, f"{prefix}{name}.")
+
+
+def _address(values: Any, dtype: Any) -> int:
+    flags = values.flags
+    if values.dtype != dtype or not flags.c_contiguous:
+        raise TypeError(f"A kernel needs a contiguous array of {dtype}.")
+    # The first way is four times quicker, and a batch passes some fifty arrays.
+    return (
+        addressof(c_char.from_buffer(values)) if flags.writeable and values.size else int(values.ctypes.data)
+    )

@@ -55,6 +55,7 @@ def _cpu() -> str:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     features = llvm.get_host_cpu_features()
     return "x86-64-v3" if all(features.get(name) for name in ("avx2", "bmi2", "lzcnt", "movbe")) else ""
 

@@ -26,7 +26,9 @@ _COMPARE = """%bytes = load <64 x i8>, ptr %at, align 1
 %one = insertelement <64 x i8> poison, i8 %byte, i32 0
 %all = shufflevector <64 x i8> %one, <64 x i8> poison, <64 x i32> zeroinitializer
 %hits = icmp {} <64 x i8> %bytes, %all
-%mask = bitcast <64 x i1> %hits to i64
+%bits = bitcast <64 x i1> %hits to i64
+; Hides where the mask came from. LLVM would otherwise carry it through loops as 64 separate bits.
+%mask = call i64 asm "", "=r,0"(i64 %bits) nounwind memory(none)
 ret i64 %mask"""
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ..batch import Bytes
 from ..native import helper, inlined
-from ..native.primitives import store, swap_bytes
+from ..native.primitives import equal_mask, leading_zeros, load, store, swap_bytes
+from ..native.span_kernels import low_bits
 from .form_kernels import (
     AM,
     CLOCK,
@@ -28,9 +29,14 @@ from .form_kernels import (
     is_letter,
     meaning,
 )
-from .number_kernels import write_limbs
+from .number_kernels import digit_mask, write_limbs
 
 _SPACE, _PLUS, _COMMA, _DASH, _DOT, _SLASH, _ZERO, _COLON, _OPEN, _CLOSE = b" +,-./0:[]"
+_T, _Z = b"TZ"
+#: Where an ISO timestamp has digits, the first place lowest; and the marks in its date's and its time's word.
+_ISO_DIGITS = sum(1 << at for at, char in enumerate("0000-00-00T00:00:00.000000000000") if char == "0")
+_DATE_MARKS, _DASHES = (int.from_bytes(b"\0\0\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _DASH))
+_CLOCK_MARKS, _COLONS = (int.from_bytes(b"\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _COLON))
 _DAY = 86_400
 #: Days are counted from 1 March of the year -400, so that none is negative.
 EPOCH_DAY = 865_565
@@ -173,7 +179,7 @@ def _clock(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
 
 
 @helper
-def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
+def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     """Reads a trimmed value in one pass. Its seconds are as `reading` has them, where the form leaves a choice."""
     nothing = Instant(0, 0, 0, 0)
     if data[at] == _OPEN and data[end - 1] == _CLOSE:
@@ -255,6 +261,30 @@ def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     else:
         return nothing
     return Instant(form, day * _DAY + seconds, first, last - first)
+
+
+@inlined
+def _pair(word: int, at: int) -> int:
+    """The number that two digits of a word spell."""
+    return (word >> 8 * at & 15) * 10 + (word >> 8 * at + 8 & 15)
+
+
+@inlined
+def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
+    """Reads a trimmed value. The commonest spelling, 2024-05-01T10:00:00.25Z or less of it, takes no loop."""
+    size, digits = end - at - (data[end - 1] == _Z), digit_mask(data, at)
+    if size == 19 or (size > 20 and size <= 32 and data[at + 19] == _DOT):
+        date, middle, clock = load(data, at), load(data, at + 8), load(data, at + 11)
+        shaped = (digits ^ _ISO_DIGITS) & low_bits(size) == 0
+        shaped &= (date & _DATE_MARKS == _DASHES) & (clock & _CLOCK_MARKS == _COLONS)
+        shaped &= (data[at + 10] == _T) | (data[at + 10] == _SPACE)
+        day = _day(100 * _pair(date, 0) + _pair(date, 2), _pair(date, 5), _pair(middle, 0))
+        hours, minutes, seconds = _pair(clock, 0), _pair(clock, 3), _pair(clock, 6)
+        if shaped & (day >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60):
+            fraction = (~equal_mask(data, at, _ZERO) & low_bits(size)) >> 20
+            seconds += day * _DAY + 3600 * hours + 60 * minutes
+            return Instant(ISO, seconds, at + 20, 64 - leading_zeros(fraction))
+    return _read_any_date(data, at, end, reading)
 
 
 @inlined

@@ -29,7 +29,7 @@ TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
 #: A tally has a slot for each form, then as many for forms with a unit. A slot is (form, count, first position).
 SLOTS = 2 << FORM_BITS
 _PROBES = 16
-_BRACKET = 91
+_ANGLE, _BRACKET = b"<["
 
 
 class Columns(NamedTuple):
@@ -80,16 +80,16 @@ def _between(data: Bytes, start: int, low: int, high: int) -> int:
 
 @inlined
 def _surely_text(data: Bytes, start: int, end: int) -> bool:
-    """A test with no branches that spares most text the readers: it has a sign that no number or date has,
-    or it has no digit and is no word that we know."""
-    inside = low_bits(end - start) & 0xFFFFFFFF
+    """Spares most text the readers: it has a sign that no number or date has, or it has no digit and is no
+    word that we know."""
+    inside, first = low_bits(end - start) & 0xFFFFFFFF, data[start]
     signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
-    odd = (signs & inside != 0) & (data[start] != _BRACKET)
-    digitless = digit_mask(data, start) & inside == 0
-    unadorned = (data[start] > 47) & (data[end - 1] > SPACE)
-    if digitless & unadorned:
-        return meaning(data, start, end) not in (NULL_WORD, INFINITY)
-    return odd
+    if (signs & inside != 0) & (first != _BRACKET) & (first != _ANGLE):
+        return True
+    if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
+        return False
+    word = meaning(data, start, end)
+    return word != NULL_WORD and word != INFINITY
 
 
 @helper

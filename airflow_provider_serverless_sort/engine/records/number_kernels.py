@@ -216,14 +216,20 @@ def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> N
 
 
 @inlined
+def eight_digits(word: int) -> int:
+    """The number that a word's eight digits spell, the first of them lowest, in three multiplications."""
+    word = (word & 0x0F0F0F0F0F0F0F0F) * 2561 >> 8
+    word = (word & 0x00FF00FF00FF00FF) * 6553601 >> 16
+    return (word & 0x0000FFFF0000FFFF) * 42949672960001 >> 32 & 0xFFFFFFFF
+
+
+@inlined
 def write_limbs(target: Bytes, at: int, digits: Bytes, first: int, size: int, gap: int, invert: int) -> int:
-    """Writes digits as limbs, converting eight at a time with three multiplications. `invert` is 0 or -1."""
+    """Writes digits as limbs, eight at a time. `invert` is 0 or -1."""
     while size > 0:
         before = low_bits(8 * max(gap, 0))
         word = (load(digits, first) & before | load(digits, first + 1) & ~before) & low_bits(8 * size)
-        word = (word & 0x0F0F0F0F0F0F0F0F) * 2561 >> 8
-        word = (word & 0x00FF00FF00FF00FF) * 6553601 >> 16
-        word = (word & 0x0000FFFF0000FFFF) * 42949672960001 >> 32 & 0xFFFFFFFF
+        word = eight_digits(word)
         # Times 42 fills the limb's 32 bits, which gives the radix sort more to work with.
         store(target, at, swap_bytes((word * 42 | (size > 8)) << 32) ^ invert)
         at, first, size, gap = at + 4, first + 8, size - 8, gap - 8

@@ -18,7 +18,7 @@ MAX_RECORD = 80 * 2**20
 TERASORT_RECORD, TERASORT_KEY = 100, 10
 LINE_END = re.compile(rb"\r\n|\n|\r")
 
-_LF = re.compile(rb"\n")
+_LF, _QUOTE = re.compile(rb"\n"), re.compile(b'"')
 _GUESS_BYTES = 16 * 1024
 _FAULTS = {
     csv_kernels.MAYBE_ESCAPED: 'this record has \\" and the wrong number of fields. Use escape="\\\\" if a '
@@ -148,7 +148,11 @@ class Scanner:
         if self.dialect.format == "terasort":
             return TERASORT_RECORD - offset % TERASORT_RECORD
         line = (LINE_END if self.dialect.line_end == b"\r" else _LF).search(data.data, 0, size)
-        if not line or self.dialect.format != "csv":
+        if (
+            not line
+            or self.dialect.format != "csv"
+            or not _QUOTE.search(data.data, 0, min(size, 4 * _GUESS_BYTES))
+        ):
             return line.end() if line else None
         outside = line.end()
         misfits = self._misfits(data, outside, size)

@@ -43,8 +43,9 @@ class Table:
 class Keyer:
     """Scans a table's text, and gives the records their keys."""
 
-    def __init__(self, table: Table, room: int = 2**15) -> None:
-        self.scanner = table.scanner(room)
+    def __init__(self, table: Table, room: int = 2**15, scanner: Scanner | None = None) -> None:
+        """A `scanner` that is given must want the key columns, and may want others."""
+        self.scanner = scanner or table.scanner(room)
         offsets = [self.scanner.offset(key.column) for key in table.keys]
         self.writer = KeyWriter(table.keys, offsets, table.unique)
         self._raw = table.dialect.format == "terasort"

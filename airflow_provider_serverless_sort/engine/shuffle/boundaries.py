@@ -11,7 +11,7 @@ from ..batch import PAD, Batch, Ints, Spans, padded
 from ..native.span_kernels import take
 from .geometry import ORDER_BYTES
 from .ordering import leading_columns, stable_order
-from .partition_kernels import Search, boundary_words, find_windows
+from .partition_kernels import GUIDE_CELLS, Search, boundary_words, find_windows
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,24 @@ class Boundaries:
 class WindowFinder:
     def __init__(self, boundaries: Boundaries) -> None:
         keys, size = Spans.of(boundaries.keys), len(boundaries.keys)
-        slots = 1 << size.bit_length()
-        words = np.full(slots, np.iinfo(np.int64).max)
+        words = np.full(3 * size + 2, np.iinfo(np.int64).max)
         shared = boundary_words(keys, size, words) if size else 0
-        tie_ends = np.searchsorted(words[:size], words[:size], "right")
+        known = words[:size]
+        span = int(words[max(size - 1, 0)]) - int(words[0])
+        shift = max(2, (span // (GUIDE_CELLS - 2)).bit_length())
+        first_cell = int(words[0]) >> shift
+        guide = np.searchsorted((known >> shift) - first_cell, np.arange(GUIDE_CELLS))
         self._search = Search(
-            keys, np.array(boundaries.positions, np.int64), size, shared, words, slots, tie_ends
+            keys=keys,
+            positions=np.array(boundaries.positions, np.int64),
+            size=size,
+            shared=shared,
+            words=words,
+            guide=guide,
+            shift=shift,
+            first_cell=first_cell,
+            reach=1 << int(np.diff(guide, append=size).max()).bit_length(),
+            tie_ends=np.searchsorted(known, known, "right"),
         )
         self._windows = np.empty(0, np.int64)
 

@@ -8,6 +8,8 @@ from ..native.primitives import choose, copy_exact, prefetch
 from ..native.span_kernels import compare, copy, order_word, shared_length
 from .entry_kernels import header_size, write_header
 
+GUIDE_CELLS = 4096
+
 
 class Search(NamedTuple):
     """Boundaries, laid out for searching."""
@@ -17,9 +19,14 @@ class Search(NamedTuple):
     size: int
     #: The length of the prefix that all the boundaries share.
     shared: int
-    #: The word after that prefix, for each boundary, filled up to `slots` (a power of two) with the largest.
+    #: The word after that prefix, for each boundary, and then `reach` of the largest there is.
     words: Ints
-    slots: int
+    #: Cell `(word >> shift) - first_cell` of the guide says where to start. The answer is within `reach`, a
+    #: power of two, of there.
+    guide: Ints
+    shift: int
+    first_cell: int
+    reach: int
     #: For each boundary, the first one with a larger word.
     tie_ends: Ints
 
@@ -61,7 +68,8 @@ def _window_among_ties(search: Search, low: int, data: Bytes, start: int, end: i
 def find_windows(batch: Batch, count: int, search: Search, windows: Ints) -> int:
     """A record's window is the number of boundaries at or before its (key, position).
 
-    The search is over single words and has no branches, so the processor runs several records' at once.
+    The search is a table look-up and a few steps over single words. It has no branches, so the processor
+    runs several records' at once.
     """
     data, shared = batch.keys.data, search.shared
     for row in range(count):
@@ -71,7 +79,8 @@ def find_windows(batch: Batch, count: int, search: Search, windows: Ints) -> int
             windows[row] = 0 if before else search.size
             continue
         word = order_word(data, start + shared, end)
-        low, step = 0, search.slots >> 1
+        low = search.guide[min(max((word >> search.shift) - search.first_cell, 0), GUIDE_CELLS - 1)]
+        step = search.reach >> 1
         while step:
             low = choose(search.words[low + step - 1] < word, low + step, low)
             step >>= 1

@@ -1,5 +1,6 @@
 """Writing runs, and the index that tells reducers where their windows lie in them."""
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ..storage import Store, join
 from .boundaries import Boundaries, WindowFinder
 from .geometry import INDEX_BATCHES
 from .pages import PagedBuffer, entry_bytes
+from .pieces import Packer
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,8 @@ class MapOutput:
     """The runs that one map attempt wrote."""
 
     paths: tuple[str, ...]
-    #: 64-bit integers: for each run, the offset of each window, and the run's size.
+    #: Pairs of 64-bit integers: for each run, where each window starts and the last ends, as stored and as
+    #: it would be uncompressed.
     offsets: bytes
     #: For each segment.
     rows: tuple[int, ...]
@@ -30,7 +33,7 @@ class IndexBatch:
     """Some mappers' runs. It replaces whatever an earlier batch said of those mappers."""
 
     runs: dict[int, tuple[str, ...]]
-    #: An object of 64-bit offsets, a row for each window and a column for each run, so that one range read
+    #: An object of those pairs, a row for each window and a column for each run, so that one range read
     #: gives a reducer all that it needs.
     index: str
 
@@ -49,6 +52,7 @@ class RunWriter:
         self._buffers = [PagedBuffer(boundaries.windows, run_bytes) for _ in range(1 + overlap)]
         self._uploader = ThreadPoolExecutor(1) if overlap else None
         self._upload: Future[None] | None = None
+        self._packer = Packer()
         self._paths: list[str] = []
         self._offsets: list[bytes] = []
         self._counts = np.zeros((boundaries.windows, 2), np.int64)
@@ -77,13 +81,17 @@ class RunWriter:
         if not pages:
             return
         path = join(self._folder, f"run-{len(self._paths)}")
+        pages, stored = self._packer.pack(pages, offsets)
         if self._uploader:
             self._upload = self._uploader.submit(self._store.write, path, pages)
             self._buffers.reverse()
         else:
+            started = time.perf_counter()
             self._store.write(path, pages)
+            if not self._store.remote:
+                self._packer.note_write(int(stored[-1]), time.perf_counter() - started)
         self._paths.append(path)
-        self._offsets.append(offsets.tobytes())
+        self._offsets.append(np.column_stack([stored, offsets]).tobytes())
         self._counts += counts
 
     def finish(self) -> MapOutput:
@@ -104,7 +112,7 @@ def write_index(store: Store, path: str, outputs: Mapping[int, MapOutput]) -> In
     runs = sum(len(output.paths) for output in outputs.values())
     if runs:
         offsets = np.frombuffer(b"".join(output.offsets for output in outputs.values()), np.int64)
-        store.write(path, offsets.reshape(runs, -1).T.tobytes())
+        store.write(path, offsets.reshape(runs, -1, 2).swapaxes(0, 1).tobytes())
     return IndexBatch({mapper: output.paths for mapper, output in outputs.items()}, path)
 
 

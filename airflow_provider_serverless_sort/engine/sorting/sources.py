@@ -11,7 +11,7 @@ from ..storage import Store, open_store
 
 _READS_AHEAD = 16
 #: Read past a split's end, for the record that crosses it.
-_OVERRUN = 64 * 1024
+OVERRUN = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ReadAhead:
 
     def __init__(self, reader: Sources, sources: Sequence[Source], start: int, end: int, chunk: int) -> None:
         self._reader, self._chunk = reader, chunk
-        self._planned = self._plan(sources, max(start - 1, 0), end + _OVERRUN)
+        self._planned = self._plan(sources, max(start - 1, 0), end + OVERRUN)
         self._coming: deque[tuple[int, int, Future[Bytes]]] = deque()
         self._threads = ThreadPoolExecutor(_READS_AHEAD, "read-ahead")
 
@@ -73,7 +73,7 @@ class ReadAhead:
             if self._reader.store_of(source).remote:
                 at, stop = max(start, source.base), min(end, source.end)
                 while at < stop:
-                    size = self._chunk if stop - at > self._chunk + 2 * _OVERRUN else stop - at
+                    size = self._chunk if stop - at > self._chunk + 2 * OVERRUN else stop - at
                     yield source, at, at + size
                     at += size
 

@@ -59,8 +59,8 @@ def sorted_segment(context: Context, plan: ReducePlan, number: int) -> tuple[Ite
     """Prefetches until the mappers are sealed, and gives the segment's records with the sealing message."""
     first, last = plan.segments[number : number + 2]
     segment = Segment(context.store, context.folder, first, last, context.memory)
-    for news in context.feed(News):
-        segment.add(news.runs, prefetch=not news.sealed)
+    for news in context.feed(News, idle=segment.prefetch):
+        segment.add(news.runs)
     return segment.records(context.progress, unique=plan.unique), news
 
 

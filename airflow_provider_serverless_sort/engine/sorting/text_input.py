@@ -58,8 +58,11 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return [Split(low, high, low == start) for low, high in pairwise(edges)]
 
     def read(self, context: Context, split: Split) -> Reader:
+        return self.reader(context, split, Keyer(self.table))
+
+    def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
         reader, chunk = Sources.of_task(context, self.as_output), chunk_bytes(self.chunk, context.memory)
-        return TextReader(self.table, self.sources, reader, split, chunk, context.progress)
+        return TextReader(self.table, self.sources, reader, split, chunk, context.progress, keyer)
 
     def sample(self, job: Job, reads: int, options: SortOptions | None) -> tuple["TextInput", Sample]:
         places, texts = self._probe(job, reads)

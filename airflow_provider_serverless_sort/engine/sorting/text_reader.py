@@ -14,7 +14,7 @@ from ..records.keys import Tally
 from ..records.scanner import MAX_RECORD, Scanned, scan_buffer
 from ..records.table import Keyer, Table, refuse_binary, terminated, usual_line_end
 from .formats import Fault, Misread, Split, SplitReport
-from .sources import ReadAhead, Source, Sources
+from .sources import OVERRUN, ReadAhead, Source, Sources
 
 BLOCK = 2**20
 #: The top of a later file must be within this many bytes, beyond the size of the first file's.
@@ -37,6 +37,7 @@ class TextReader:
         split: Split,
         chunk: int,
         progress: Callable[[float], None],
+        keyer: Keyer,
     ) -> None:
         self._table, self._lead, self._reader, self._split = table, sources[:1], reader, split
         first = bisect.bisect_right(sources, split.start, key=lambda source: source.end)
@@ -44,7 +45,7 @@ class TextReader:
             first : bisect.bisect_left(sources, split.end, key=lambda source: source.base)
         ]
         self._ahead = ReadAhead(reader, self._sources, split.start, split.end, chunk)
-        self._progress, self._keyer = progress, Keyer(table)
+        self._progress, self._keyer = progress, keyer
         self._block = min(BLOCK, max(chunk, 64))
         self._capacity = self._block
         self._buffer = scan_buffer(self._capacity + 2)
@@ -71,7 +72,7 @@ class TextReader:
         stop = min(self._split.end - source.base, source.size)
         at = self._first_record(source, stop)
         while at < stop:
-            self._fill(source, at, self._block)
+            self._fill(source, at, min(self._block, stop - at + OVERRUN))
             size, final = self._size, self._origin + self._size == source.size
             if final:
                 size += self._terminate(source)
@@ -98,7 +99,7 @@ class TextReader:
     def _fill(self, source: Source, offset: int, size: int) -> None:
         """Makes the buffer start at `offset`, and hold at least `size` bytes unless the file ends."""
         kept = self._buffer[offset - self._origin : self._size]
-        size = min(max(size, len(kept) + self._block // 2), source.size - offset)
+        size = min(max(size, len(kept) + min(self._block, OVERRUN) // 2), source.size - offset)
         if size > self._capacity:
             self._capacity = 2 * size
             self._buffer = scan_buffer(self._capacity + 2)
@@ -155,7 +156,7 @@ class TextReader:
             return self._top_size(source)
         if self._split.exact:
             return offset
-        self._fill(source, offset - 1, self._block)
+        self._fill(source, offset - 1, min(self._block, stop - offset + OVERRUN))
         while (start := self._keyer.scanner.guess_start(self._buffer, self._size, self._origin)) is None:
             if self._origin + self._size >= stop:
                 start = self._size

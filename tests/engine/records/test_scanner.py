@@ -73,4 +73,6 @@ def test_a_stray_cr_inside_a_record_does_not_tear_it():
 
 def test_a_split_inside_quotes_is_guessed_right():
     text = b'one\ntwo",3\n4,"five\nsix",7\n'
-    assert Scanner(Dialect("csv", b",", width=3)).guess_start(buffer_of(text), len(text), 50) == text.index(b"4")
+    assert Scanner(Dialect("csv", b",", width=3)).guess_start(buffer_of(text), len(text), 50) == text.index(
+        b"4"
+    )

@@ -1,4 +1,5 @@
 import random
+import time
 
 import numpy as np
 import pytest
@@ -115,3 +116,18 @@ def test_reads_on_a_store_stay_near_p_squared():
 def test_kernels_refuse_arrays_of_another_type():
     with pytest.raises(TypeError, match="int64"):
         stable_order(Spans(np.zeros(99, np.uint8), np.zeros(1, np.int32), np.ones(1, np.int32)))
+
+
+@pytest.mark.parametrize("memory", [400_000, 2048 * MB])
+def test_runs_are_compressed_once_writing_proves_slow(tmp_path, monkeypatch, memory):
+    store = open_store(str(tmp_path), Access())
+    write = store.write
+    monkeypatch.setattr(store, "write", lambda *arguments: (time.sleep(0.01), write(*arguments)))
+    keys = random_keys(random.Random(3), 3000)
+    records = [b"%d" % row + b"." * 200 for row in range(3000)]
+    boundaries = Boundaries.at(sorted(keys)[1000::1000])
+    segments = shuffled(tmp_path, keys, records, boundaries, 1, 100_000, memory)
+    assert [record for segment in segments for record in segment] == [
+        records[row] for row in sorted(range(3000), key=keys.__getitem__)
+    ]
+    assert (tmp_path / "m0/run-1").stat().st_size < (tmp_path / "m0/run-0").stat().st_size / 2

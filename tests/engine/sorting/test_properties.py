@@ -50,12 +50,17 @@ def check_random_json(seed, folder):
 
     def noise(depth=0):
         options = [lambda: random_text(rng, alphabet), rng.random, lambda: None, lambda: True]
-        options += [lambda: [noise(1) for _ in range(rng.randrange(3))], lambda: {"ts": noise(1), "é": noise(1)}]
+        options += [
+            lambda: [noise(1) for _ in range(rng.randrange(3))],
+            lambda: {"ts": noise(1), "é": noise(1)},
+        ]
         return rng.choice(options[:4] if depth else options)()
 
     rows = []
     for number in range(rng.choice([1, 10, 200])):
-        ts = rng.choice([rng.randrange(5), rng.uniform(-9, 9), 2**70 + rng.randrange(3), None][: 3 + bool(number)])
+        ts = rng.choice(
+            [rng.randrange(5), rng.uniform(-9, 9), 2**70 + rng.randrange(3), None][: 3 + bool(number)]
+        )
         name = random_text(rng, alphabet)
         placed = rng.choice([("meta", {"x": noise(), "ts": ts}), ("meta.ts", ts)])
         members = [("é", name), ("ts", noise()), ("metadata", noise())]
@@ -66,7 +71,11 @@ def check_random_json(seed, folder):
         rows.append((ts, name, text + rng.choice(["\n", "\r\n"])))
     (folder / "in.jsonl").write_bytes("".join(text for *_, text in rows).encode())
     engine.sort(
-        folder / "in.jsonl", folder / "out.jsonl", key=["meta.ts", "é:desc"], environment=HERE, **random_tasks(rng)
+        folder / "in.jsonl",
+        folder / "out.jsonl",
+        key=["meta.ts", "é:desc"],
+        environment=HERE,
+        **random_tasks(rng),
     )
     rows.sort(key=lambda row: row[1], reverse=True)
     rows.sort(key=lambda row: (row[0] is None, row[0] or 0))
@@ -90,7 +99,9 @@ def test_lines_equal_sorted(seed, tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_terasort_orders_by_ten_bytes_stably(seed, tmp_path):
     rng = random.Random(seed)
-    records = [bytes(rng.choices(b"\x00\n\xff", k=10)) + rng.randbytes(90) for _ in range(rng.choice([1, 900]))]
+    records = [
+        bytes(rng.choices(b"\x00\n\xff", k=10)) + rng.randbytes(90) for _ in range(rng.choice([1, 900]))
+    ]
     (tmp_path / "in").write_bytes(b"".join(records))
     engine.sort(tmp_path / "in", tmp_path / "out", format="terasort", environment=HERE, **random_tasks(rng))
     assert (tmp_path / "out").read_bytes() == b"".join(sorted(records, key=lambda record: record[:10]))
