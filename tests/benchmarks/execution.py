@@ -94,9 +94,7 @@ def local(folder: Path) -> None:
     for on in [True, False, False, True] * 3:
         times[on].append(timed(asynchronous=on).seconds)
     for on, seconds in times.items():
-        print(
-            f"overlap {on}: median {statistics.median(seconds):.2f} s of {sorted(round(s, 2) for s in seconds)}"
-        )
+        print(f"overlap {on}: {statistics.median(seconds):.2f} s of {sorted(round(s, 2) for s in seconds)}")
     for phase in ("map", "reduce"):
         for fault in (signal.SIGKILL, signal.SIGSTOP):
             result = timed(environment=engine.Environment(on_progress=_strike_once(baseline, phase, fault)))

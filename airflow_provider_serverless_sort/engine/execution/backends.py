@@ -23,7 +23,7 @@ _LITHOPS_MARGIN = 5
 #: What is left of this machine's memory is for the coordinator and the page cache.
 _WORKERS_SHARE = 0.8
 
-_CODE_ENGINE_MEMORY = (1024, 2048, 4096, 8192, 12288, 16384, 24576, 32768)
+_CODE_ENGINE_MEMORY = (1024, 2048, 4096, 8192, 16384, 32768)
 _LAMBDA_MEMORY = 10240
 _LAMBDA_SECONDS = 900
 
@@ -126,8 +126,9 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
     seconds, concurrency = _count(settings, "runtime_timeout", 3600), 100
     if name == "code_engine":
         memory = next((size for size in _CODE_ENGINE_MEMORY if size >= memory), _CODE_ENGINE_MEMORY[-1])
-        # A whole vCPU comes with no less than 4 GB. A project has 128 vCPU, 512 GB and 250 instances.
-        cpu = settings.setdefault("runtime_cpu", 1 if memory >= 4096 else 0.5)
+        # Lithops gives a whole vCPU no less than 4 GB, and Code Engine gives it no more than 8.
+        cpu = settings.setdefault("runtime_cpu", max(1, memory // 8192) if memory >= 4096 else 0.5)
+        # A project's quotas.
         concurrency = int(min(128 / float(cpu), 512 * 1024 / memory, 250))
     elif name == "aws_lambda":
         memory, seconds, concurrency = min(memory, _LAMBDA_MEMORY), min(seconds, _LAMBDA_SECONDS), 1000

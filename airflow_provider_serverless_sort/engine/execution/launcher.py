@@ -4,8 +4,8 @@ Lithops changes its process's environment and hooks, and writes secrets to the t
 folder is the job's own and private. And the end of our input says at once that the coordinator has finished
 or been killed, so that in both cases the workers are stopped and Lithops' files removed.
 
-Input is JSON lines: the settings, then a list of worker numbers for each launch. Output is a JSON line for
-each call that has ended: its worker's number, the class of its error if any, and a message.
+Input is JSON lines: the settings, a list of worker numbers for each launch, and null. Output is a JSON line
+for each call that has ended: its worker's number, the class of its error if any, and a message.
 """
 
 import base64
@@ -193,12 +193,16 @@ def main(private_folder: str) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        if (first := sys.stdin.readline()).endswith("\n"):
-            launcher = Launcher(json.loads(first), events)
+        import_module("lithops")
+        if home := os.environ.pop("SERVERLESS_SORT_HOME", None):
+            os.environ["HOME"] = home
+        if (first := sys.stdin.readline()).endswith("\n") and (settings := json.loads(first)):
+            launcher = Launcher(settings, events)
             threading.Thread(target=launcher.serve, daemon=True).start()
             for line in sys.stdin:
-                if line.endswith("\n"):
-                    launcher.requests.put(json.loads(line))
+                if not line.endswith("\n") or (workers := json.loads(line)) is None:
+                    break
+                launcher.requests.put(workers)
             launcher.stop()
     finally:
         with contextlib.suppress(OSError):

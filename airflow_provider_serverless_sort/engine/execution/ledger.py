@@ -76,6 +76,8 @@ class Ledger:
 
     def report(self, attempt: Attempt, report: Report, now: float) -> None:
         """Raises if the job cannot go on."""
+        if not attempt.report or report.progress > attempt.report.progress:
+            attempt.advanced_at = report.worked
         attempt.report = report
         if not report.ended:
             return
@@ -87,8 +89,8 @@ class Ledger:
             self._stop_all(task, "beaten", now)
             self.close(attempt, "done", now)
             self._accept(task, report.result)
-            task.run.rates.append(task.size / max(report.elapsed - report.waited, 1e-6))
-            task.run.longest = max(task.run.longest, report.elapsed - report.waited)
+            task.run.rates.append(task.size / max(report.worked, 1e-6))
+            task.run.longest = max(task.run.longest, report.worked)
             if task.fingerprint:
                 self.to_keep[task.fingerprint] = report.result
         else:

@@ -117,6 +117,10 @@ class Report(Struct, frozen=True):
     result: Parcel | None = None
     failure: Failure | None = None
 
+    @property
+    def worked(self) -> float:
+        return self.elapsed - self.waited
+
 
 class Status(Struct, frozen=True):
     """The one object that a worker writes: its heartbeat, progress and result."""

@@ -27,8 +27,9 @@ _WORKER = __name__.replace(".pool", ".worker")
 _LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow"]
 _SDKS = ("botocore.session", "ibm_botocore.session")
 _LONGEST_GRACE = 10.0
-#: Each worker has one core. Idle threads of numeric libraries would only cost start-up time.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_LONGEST_STOP = 120.0
+#: Each worker has one core. NumPy's idle threads would only cost start-up time.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class Pool:
@@ -37,8 +38,13 @@ class Pool:
         self.remote = backend.limits.remote
         self._backend = backend
         self._invitation = invitation
-        self._folder = tempfile.mkdtemp(prefix="serverless-sort-")
-        self._bell = Bell(self._folder, COORDINATOR)
+        try:
+            self._folder = tempfile.mkdtemp(prefix="serverless-sort-")
+            self._bell = Bell(self._folder, COORDINATOR)
+        except OSError as error:
+            raise JobFailed(
+                f"Lithops needs a temporary folder: {error}. Set TMPDIR to a local one."
+            ) from error
         self._pids: dict[int, int] = {}
         self._probed: dict[int, tuple[bool, float]] = {}
         self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -121,7 +127,9 @@ class Pool:
         """Returns when no local worker is left, or remote ones have had their chance to leave."""
         self.kill(list(self._pids))
         self._requests.put(None)
-        self._listener.join()
+        self._listener.join(_LONGEST_STOP)
+        if self._listener.is_alive():
+            self._process.kill()
 
     def close(self) -> None:
         if self._process.wait():
@@ -138,8 +146,8 @@ class Pool:
             sdks = [name for name in _SDKS if name in sys.modules and is_remote(self._invitation.folder)]
             variables["SERVERLESS_SORT_MODULES"] = " ".join([_WORKER, *sdks, *self._invitation.modules])
         if not os.access(os.path.expanduser("~"), os.W_OK):
-            # Lithops insists on a cache in the home folder.
-            variables["HOME"] = self._folder
+            # Lithops insists on a cache in the home folder. The launcher goes back once it has imported it.
+            variables |= {"HOME": self._folder, "SERVERLESS_SORT_HOME": os.path.expanduser("~")}
         # With a safe path, workers import the installed Lithops and not the uncompiled copy that it makes.
         return variables | {
             "TMPDIR": self._folder,
@@ -180,6 +188,8 @@ class Pool:
             while request := self._requests.get():
                 pipe.write(msgspec.json.encode(request()) + b"\n")
                 pipe.flush()
+            # Closing is not enough: a process that the caller has forked meanwhile holds the pipe too.
+            pipe.write(b"null\n")
 
     def _listen(self) -> None:
         assert self._process.stdout

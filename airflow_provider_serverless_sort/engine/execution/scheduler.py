@@ -76,7 +76,8 @@ class Scheduler:
         needed = min(2 * run.longest or self._call_seconds, 0.75 * self._call_seconds)
         while self._ready:
             worker = self._ready.pop()
-            if (worker.started or 0.0) + self._call_seconds - now >= needed:
+            # On Kubernetes the time runs from the launch, not from the start.
+            if worker.launched + self._call_seconds - now >= needed:
                 return worker
             self._roster.dismiss(worker, now)
         return None
@@ -154,9 +155,8 @@ def _scores(run: PhaseRun[Any, Any]) -> tuple[list[Attempt], list[Score]]:
     attempts, scores = [], []
     for attempt in run.attempts.values():
         report = attempt.report
-        if report and not (report.waiting or attempt.stopped) and report.elapsed > report.waited:
+        if report and not (report.waiting or attempt.stopped) and report.worked > 0:
+            still = report.worked - attempt.advanced_at
             attempts.append(attempt)
-            scores.append(
-                Score(report.progress, report.elapsed - report.waited, attempt.task.size, report.moved)
-            )
+            scores.append(Score(report.progress, report.worked, attempt.task.size, report.moved, still))
     return attempts, scores

@@ -25,6 +25,12 @@ class Score(NamedTuple):
     size: float = 1.0
     #: Bytes read and written so far.
     moved: int = 0
+    #: Seconds since its progress last grew.
+    still: float = 0.0
+
+    @property
+    def speed(self) -> float:
+        return self.moved / self.seconds
 
     @property
     def rate(self) -> float:
@@ -32,7 +38,10 @@ class Score(NamedTuple):
 
     @property
     def time_left(self) -> float:
-        return (1 - self.progress) * self.seconds / self.progress if self.progress else math.inf
+        """An attempt that stands still, as on its last write, may do so for as long again."""
+        if not self.progress:
+            return math.inf
+        return max(self.still, (1 - self.progress) * self.seconds / self.progress)
 
 
 class Straggler(NamedTuple):
@@ -52,17 +61,20 @@ def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay:
     also right when they run in waves. Finished attempts count, so that the last task has peers.
     """
     rates = [*finished_rates, *(score.rate for score in running)]
-    if len(rates) < 2:
+    if len(rates) < 2 or not running:
         return []
     percentile, usual = _percentile_and_median(rates)
     if not usual:
         return _stalled(running)
+    _, usual_speed = _percentile_and_median([score.speed for score in running])
     slow = [
         position
         for position, score in enumerate(running)
         if score.rate <= percentile
         and score.rate < _SLOW * usual
         and score.time_left > delay + score.size / usual
+        # One that started later than the rest may be busily fetching its first input.
+        and (score.progress or score.speed <= _SLOW * usual_speed or score.seconds > score.size / usual)
     ]
     slow.sort(key=lambda position: (running[position].time_left, running[position].seconds), reverse=True)
     return [
@@ -73,12 +85,11 @@ def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay:
 
 def _stalled(running: Sequence[Score]) -> list[Straggler]:
     """While most tasks are still fetching their first input, only their traffic tells them apart."""
-    speeds = [score.moved / score.seconds for score in running]
-    percentile, usual = _percentile_and_median(speeds)
+    percentile, usual = _percentile_and_median([score.speed for score in running])
     return [
         Straggler(position, 2 * _PATIENCE_SECONDS)
-        for position, (score, speed) in enumerate(zip(running, speeds, strict=True))
-        if not score.progress and speed <= percentile and speed < _STALLED * usual
+        for position, score in enumerate(running)
+        if not score.progress and score.speed <= percentile and score.speed < _STALLED * usual
     ]
 
 

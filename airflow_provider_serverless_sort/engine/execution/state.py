@@ -83,6 +83,8 @@ class Attempt:
         self.worker = worker
         self.launched = now
         self.report: Report | None = None
+        #: Seconds of work after which its progress last grew.
+        self.advanced_at = 0.0
         #: Why it was told to stop, and when.
         self.stopped: Outcome | None = None
         self.stopped_at = 0.0

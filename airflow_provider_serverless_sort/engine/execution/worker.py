@@ -63,6 +63,9 @@ class _Worker:
         self._error: BaseException | None = None
 
     def serve(self) -> None:
+        # Lambda, Code Engine and Kubernetes start a call again when it dies. Retries are the coordinator's.
+        if not self._bell and self._channel.read_statuses([self._number]):
+            return
         threading.Thread(target=self._watch, daemon=True).start()
         shared_values: dict[int, Any] = {}
         while attempt := self._attempts.get():

@@ -131,7 +131,7 @@ class Trial:
         with contextlib.suppress(psutil.Error):
             family = psutil.Process(coordinator.pid).children(recursive=True)
             self.family.update(family)
-            # The launcher is the only child. Its childless descendants are workers, or are about to fork them.
+            # The launcher is the only child. Its childless descendants are workers, or will fork them.
             workers = [process for process in family[1:] if not process.children()]
             if self.fault == "kill coordinator":
                 coordinator.kill()

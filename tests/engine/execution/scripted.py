@@ -63,6 +63,9 @@ def act(context: Context, markers: str, script: Script) -> Done:
             bytearray(2**60)
         case "stuck":
             time.sleep(600)
+        case "stuck at the end":
+            context.progress(1.0)
+            time.sleep(600)
         case "crawl":
             _work(context, 600)
         case "hold the GIL":
@@ -77,6 +80,10 @@ def act(context: Context, markers: str, script: Script) -> Done:
 
 def gather(context: Context, shared: bytes, item: int) -> list[bytes]:
     return [shared, *context.feed(bytes)]
+
+
+def variable(context: Context, shared: None, name: str) -> str:
+    return os.environ[name]
 
 
 def _work(context: Context, seconds: float) -> None:

@@ -72,7 +72,7 @@ def test_a_damaged_configuration_is_named_but_not_quoted(tmp_path):
         ("code_engine", 2048, 2048, 0.5, 3600, 250),
         ("code_engine", 100, 1024, 0.5, 3600, 250),
         ("code_engine", 3000, 4096, 1, 3600, 128),
-        ("code_engine", 99999, 32768, 1, 3600, 16),
+        ("code_engine", 99999, 32768, 4, 3600, 16),
         ("aws_lambda", 2048, 2048, None, 900, 1000),
         ("aws_lambda", 20000, 10240, None, 900, 1000),
         ("k8s", 2048, 2048, 1, 3600, 100),

@@ -176,6 +176,13 @@ def test_the_caller_never_imports_lithops(tmp_path, inline):
     assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
+def test_a_home_that_cannot_be_written_is_still_the_workers_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", home := str(tmp_path / "absent"))
+    with new_job(tmp_path) as job:
+        assert job.run(Phase("look", scripted.variable, None, ["HOME"])) == [home]
+    assert os.listdir(tmp_path) == []
+
+
 def test_in_process_needs_no_back_end(tmp_path):
     environment = Environment(lithops_config={"lithops": {"backend": "code_engine"}}, in_process=True)
     with new_job(tmp_path, environment) as job:

@@ -45,7 +45,7 @@ def test_a_worker_whose_task_holds_the_gil_is_not_taken_for_dead(tmp_path):
     assert outcomes(job, 0) == ["done"]
 
 
-@pytest.mark.parametrize("trouble", ["crawl", "stuck"])
+@pytest.mark.parametrize("trouble", ["crawl", "stuck at the end"])
 def test_the_last_task_is_backed_up_and_the_loser_stopped(tmp_path, trouble):
     with new_job(tmp_path) as job:
         scripts = [Script((trouble,), seconds=0.1), *[Script(seconds=0.1)] * 3]
@@ -67,6 +67,17 @@ def test_workers_that_cannot_start_fail_the_job_with_the_reason(tmp_path, monkey
     job = Job(local(), beside=str(tmp_path / "out"), modules=["broken", scripted])
     with pytest.raises(JobFailed, match=f"No worker could be started.*{message}"), job:
         job.run(Phase("map", act, "", [Script()] * 2))
+
+
+def test_a_killed_launcher_fails_the_job_and_leaves_no_worker(tmp_path):
+    with new_job(tmp_path) as job:
+        stuck = job.submit(Phase("map", act, str(tmp_path), [Script(("stuck",))]))
+        wait_for((tmp_path / "0-0").exists)
+        worker = psutil.Process(int((tmp_path / "0-0").read_text()))
+        next(process for process in worker.parents() if process.ppid() == os.getpid()).kill()
+        with pytest.raises(JobFailed, match="process that calls Lithops has died"):
+            job.wait(stuck)
+    wait_for(lambda: is_gone(worker.pid))
 
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT"])

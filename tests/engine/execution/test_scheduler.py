@@ -122,6 +122,11 @@ def test_before_anyone_has_progressed_an_attempt_that_moves_no_bytes_is_a_stragg
     assert stragglers([Score(0, 5)] * 10, [], delay=1) == []
 
 
+def test_a_late_starter_that_is_fetching_at_the_usual_speed_is_no_straggler():
+    running = [Score(0.8, 8, moved=8000)] * 8 + [Score(0, 3, moved=3000), Score(0, 3, moved=10)]
+    assert [straggler.position for straggler in stragglers(running, [], delay=1)] == [9]
+
+
 @pytest.mark.parametrize(
     "score",
     [Score(0.95, 100), Score(0.1, 10, size=10), Score(0.6, 10)],

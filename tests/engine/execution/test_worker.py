@@ -12,7 +12,13 @@ from airflow_provider_serverless_sort import __version__
 from airflow_provider_serverless_sort.engine.errors import UsageError
 from airflow_provider_serverless_sort.engine.execution import pace_for
 from airflow_provider_serverless_sort.engine.execution.channel import Channel
-from airflow_provider_serverless_sort.engine.execution.messages import Board, Invitation, Notice, Order
+from airflow_provider_serverless_sort.engine.execution.messages import (
+    Board,
+    Invitation,
+    Notice,
+    Order,
+    Status,
+)
 from airflow_provider_serverless_sort.engine.execution.worker import serve
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.engine.execution import scripted
@@ -61,6 +67,13 @@ def test_a_board_cannot_make_it_run_other_functions(tmp_path, module, function):
         finally:
             os.remove(channel.board_path)
     assert "is not a task of this job" in failure.message
+
+
+def test_a_call_that_the_platform_starts_again_runs_nothing(tmp_path):
+    channel, invitation = order(tmp_path, lease=60)
+    channel.write_status(0, earlier := Status(time.time(), 1, None))
+    serve(invitation, 0)
+    assert channel.read_statuses([0]) == {0: earlier}
 
 
 def test_it_refuses_a_job_of_another_version(tmp_path):

@@ -38,7 +38,7 @@ def _prepare(modules: str, is_worker: bool) -> None:
     _import("lithops.worker" if is_worker else "lithops", without)
     if is_worker:
         # Programs that tasks start are none of our business.
-        del os.environ["SERVERLESS_SORT_MODULES"]
+        del os.environ["SERVERLESS_SORT_MODULES"], os.environ["PYTHONSAFEPATH"]
         for module in modules.split():
             import_module(module)
 
