@@ -16,7 +16,6 @@ from pathlib import Path
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
-from tests.support.minio import minio_server
 from tests.support.shaped_store import Shape, ShapedStore
 
 VERSION = 1
@@ -35,21 +34,21 @@ class Sweep:
 
 
 SWEEPS = {
-    "disk": Sweep((500, 2000), (1, 2, 3, 4), runs=3),
-    "minio": Sweep((200, 800), (1, 2, 3, 4, 6), runs=3, slots=6),
+    "disk": Sweep((250, 1000), (1, 2, 3), runs=3),
+    "minio": Sweep((100, 400), (1, 2, 3), runs=3, slots=3),
     "bandwidth": Sweep(
-        (50, 150),
-        (2, 3, 4, 5, 6, 8, 12),
+        (30, 80),
+        (2, 4, 5, 6, 8, 12),
         runs=1,
         slots=12,
         shape=Shape(latency=0.01, worker_bandwidth=20 * MB, total_bandwidth=100 * MB, request_rate=600),
     ),
     "requests": Sweep(
-        (50, 150),
-        (2, 3, 4, 5, 6, 8, 12),
+        (20, 60),
+        (2, 3, 4, 6, 9),
         runs=1,
         slots=12,
-        shape=Shape(latency=0.01, worker_bandwidth=20 * MB, request_rate=60),
+        shape=Shape(latency=0.01, worker_bandwidth=20 * MB, request_rate=100),
     ),
 }
 
@@ -75,6 +74,8 @@ def site_for(name, sweep):
             with ShapedStore(sweep.shape) as store:
                 yield Site("s3://bucket/", store.access, sweep.slots, profiles)
         elif name == "minio":
+            from tests.support.minio import minio_server
+
             with minio_server() as server:
                 yield Site(server.new_folder().rstrip("/") + "/", server.access, sweep.slots, profiles)
         else:
@@ -87,7 +88,7 @@ def in_new_process(function, *arguments):
 
 
 def measure_profile(site):
-    result = engine.profile(site.folder, profile_path=site.profiles, environment=site.environment)
+    result = engine.profile(site.folder, seconds=12, profile_path=site.profiles, environment=site.environment)
     print(result, flush=True)
     return result.summary()["profile"]
 

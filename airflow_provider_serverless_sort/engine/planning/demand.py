@@ -21,8 +21,8 @@ _KEYS_A_PAGE = 1000
 # Computing, in keys of the profiler's probe for each row and byte. Fitted to rows of 23 and of 100 bytes.
 _MAP_ROW, _MAP_BYTE = 0.85, 0.001
 _REDUCE_ROW, _REDUCE_BYTE = 0.3, 0.0006
-# Data on its way to or from an object store passes through buffers of fresh memory.
-_BUFFERED_BYTE = 0.008
+# On an object store, a task first touches buffers for twice its data, up to about four runs or windows.
+_FRESH_BYTE, _BUFFERS = 0.01, 4
 # Loading the compiled loops and keying the sample; and importing an object store's SDK.
 _SAMPLE_WORK, _SDK_WORK = 1e6, 3e6
 #: A worker that reads faster than this does not wait on a network, but copies with the cores that also sort.
@@ -95,8 +95,6 @@ class SortDemand:
         self._shape = shuffle.geometry(
             self._shuffled, mappers, reducers, self._memory, setting.scratch.remote, self._rows
         )
-        self._buffering = _BUFFERED_BYTE * self._size if setting.scratch.remote else 0
-        self._waits = setting.scratch.remote and setting.scratch.figures.read.bandwidth < _COPYING
         figures = setting.scratch.figures
         self._pace = pace_for(calls, figures.request_rate, setting.limits.remote)
         #: Control requests a second, which leave that many fewer for the data.
@@ -120,6 +118,12 @@ class SortDemand:
         control = self._read("read orders", requests), self._write("write results", requests)
         delay = self._pace.tick + self._pace.poll / 2 if self._pace.remote else 0
         return replace(phase, errands=phase.errands + control, hand_over=delay)
+
+    def _streaming(self, phase: PhaseDemand) -> PhaseDemand:
+        scratch = self._setting.scratch
+        fresh = min(2 * self._size, _BUFFERS * self._shape.run_bytes * phase.tasks) if scratch.remote else 0
+        copying = not self._setting.limits.remote and scratch.figures.read.bandwidth > _COPYING
+        return self._on_workers(replace(phase, work=phase.work + _FRESH_BYTE * fresh, shares_cores=copying))
 
     def sample(self) -> PhaseDemand:
         setting = self._setting
@@ -150,10 +154,10 @@ class SortDemand:
             self._write("write runs", shape.runs, self._shuffled),
         )
         # Two chunks come at once.
-        overlaps = self._waits and shuffle.writes_behind(shape.run_bytes, self._memory)
+        overlaps = setting.scratch.remote and shuffle.writes_behind(shape.run_bytes, self._memory)
         pieces = max(1, min(self._size / mappers / (2 * chunk), shape.runs / mappers)) if overlaps else 1
-        work = _MAP_ROW * self._rows + _MAP_BYTE * self._size + self._buffering
-        return self._on_workers(PhaseDemand("map", mappers, stream, work, pieces))
+        work = _MAP_ROW * self._rows + _MAP_BYTE * self._size
+        return self._streaming(PhaseDemand("map", mappers, stream, work, pieces))
 
     def reduce(self) -> PhaseDemand:
         remote, shape, reducers = self._setting.scratch.remote, self._shape, self._reducers
@@ -175,9 +179,9 @@ class SortDemand:
         uploads = 3 * reducers if parts else 0
         errands = self._read("read indexes", batches * reducers), self._write("start uploads", uploads)
         window = self._shuffled // shape.windows
-        pieces = shape.windows / reducers if self._waits and shuffle.reads_ahead(window, self._memory) else 1
-        work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size + self._buffering
-        return self._on_workers(PhaseDemand("reduce", reducers, stream, work, pieces, errands))
+        pieces = shape.windows / reducers if remote and shuffle.reads_ahead(window, self._memory) else 1
+        work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size
+        return self._streaming(PhaseDemand("reduce", reducers, stream, work, pieces, errands))
 
     def join(self) -> PhaseDemand | None:
         """In one file on an object store, the cells that hold an edge between reducers are written last."""

@@ -36,6 +36,8 @@ class PhaseDemand:
     errands: tuple[Transfer, ...] = ()
     #: Seconds that each wave loses until the workers and the coordinator hear from each other.
     hand_over: float = 0
+    #: Whether the transfers take the cores that compute, so that only idle cores let the two overlap.
+    shares_cores: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,12 +88,14 @@ def phase_forecast(demand: PhaseDemand, workers: WorkerFigures, slots: int) -> P
 
     # The slowest step of a pipeline counts in full, and the others only while it fills and drains.
     slowest = max(stream, key=lambda step: step.seconds, default=None)
+    shares = [(step.bound, step.seconds / (1 if step is slowest else demand.pieces)) for step in stream]
+    if demand.shares_cores:
+        busy = [("total bandwidth", each.bytes / each.channel.total_bandwidth) for each in demand.stream]
+        busy.append(("compute", demand.work / workers.cores / workers.compute_rate))
+        shares = max(shares, busy, key=lambda parts: sum(seconds for _, seconds in parts))
     by_bound: dict[str, float] = {}
-    for steps, pieces in (stream, demand.pieces), (errands, 1):
-        for step in steps:
-            by_bound[step.bound] = by_bound.get(step.bound, 0) + step.seconds / (
-                1 if step is slowest else pieces
-            )
+    for bound, seconds in [*shares, *((step.bound, step.seconds) for step in errands)]:
+        by_bound[bound] = by_bound.get(bound, 0) + seconds
     transfers = demand.stream + demand.errands
     return PhaseForecast(
         name=demand.name,

@@ -95,15 +95,18 @@ def probe_task(context: Context, round: Round, number: int) -> Trace:
         _sleep_until(context, start)
         return start + round.window
 
-    store, names, objects = context.store, itertools.count(), {}
+    store, names, objects = context.store, itertools.count(), dict[int, str]()
     small = join(context.folder, "small-0")
 
     def write_small() -> None:
         store.write(join(context.folder, f"small-{next(names)}"), buffer[:SMALL_BYTES])
 
     def write(size: int) -> None:
-        objects[size] = join(context.folder, f"large-{next(names)}")
-        store.write(objects[size], buffer[:size])
+        path = join(context.folder, f"large-{next(names)}")
+        store.write(path, buffer[:size])
+        # Freed pages serve the next write. In a virtual machine, a page's first use is ten times slower.
+        if objects.setdefault(size, path) != path and not store.remote:
+            store.delete([path])
 
     def read(size: int) -> None:
         store.read_into(objects[max(objects)], 0, buffer[:size])

@@ -34,10 +34,15 @@ def combined_rate(timelines: Timelines) -> float:
 def _throughput(small: Timelines, bulk: Timelines, lanes: int) -> Throughput:
     latency = median(end - start for timeline in small for start, end, _ in timeline)
     transfers = [operation for timeline in bulk for operation in timeline]
+    largest = max(operation.amount for operation in transfers)
     # A transfer waits once, as a small request does. The floor is for a noisy measure of that wait.
-    moving = sum(max(end - start - latency, (end - start) / 4) for start, end, _ in transfers)
+    speeds = [
+        amount / max(end - start - latency, (end - start) / 4)
+        for start, end, amount in transfers
+        if amount >= largest / 2
+    ]
     return Throughput(
-        bandwidth=sum(operation.amount for operation in transfers) / moving,
+        bandwidth=median(speeds),
         total_bandwidth=combined_rate(bulk),
         request_rate=combined_rate(small),
         latency=latency,

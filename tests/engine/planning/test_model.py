@@ -66,6 +66,15 @@ def test_waves_cores_and_pipelining():
     assert phase_forecast(replace(demand, pieces=4), WORKERS, slots=5).seconds == pytest.approx(20 + 2 / 4)
 
 
+def test_transfers_that_take_the_cores_overlap_only_while_cores_are_idle():
+    demand = PhaseDemand("map", 2, (Transfer("read", Channel(10, 20, 1e9, 0), 100, 2),), work=1e8, pieces=5)
+    workers = replace(WORKERS, cores=2)
+    assert phase_forecast(demand, workers, slots=2).seconds == pytest.approx(5 + 5 / 5)
+    assert phase_forecast(replace(demand, shares_cores=True), workers, slots=2).seconds == pytest.approx(
+        5 + 5
+    )
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_choice_is_the_fastest_allowed_p(seed):
     rng = random.Random(seed)
