@@ -22,7 +22,13 @@ with DAG("daily_sort", doc_md=__doc__, schedule="@daily", tags=["serverless-sort
         execution_timeout=timedelta(hours=1),
     )
 
-with DAG("daily_sort_consumer", doc_md=__doc__, schedule=[SORTED_ORDERS], tags=["serverless-sort"]):
+with DAG(
+    "daily_sort_consumer",
+    doc_md=__doc__,
+    schedule=[SORTED_ORDERS],
+    is_paused_upon_creation=False,
+    tags=["serverless-sort"],
+):
 
     @task(inlets=[SORTED_ORDERS])
     def use_sorted_orders(inlet_events=None):

@@ -21,7 +21,12 @@ with DAG(
     doc_md=__doc__,
     schedule=None,
     max_active_runs=1,
-    params={"rows": Param(1_000_000, type="integer", minimum=1, title="Rows of 100 bytes")},
+    params={
+        "rows": Param(1_000_000, type="integer", minimum=1, title="Rows of 100 bytes"),
+        "workers": Param(
+            None, type=["null", "integer"], minimum=1, title="Workers", description="Empty: the best"
+        ),
+    },
     default_args={
         "conn_id": STORAGE,
         "input_conn_id": STORAGE,
@@ -36,14 +41,16 @@ with DAG(
     profile = ProfileCOSOperator(
         task_id="profile", path=f"{BASE}/terasort/", input_path=generate.output["output_path"], max_age=30
     )
+    workers = "{{ params.workers or ti.xcom_pull(task_ids='profile', key='optimal_p') }}"
     sort = ServerlessSortOperator(
         task_id="sort",
         input_path=generate.output["output_path"],
         output_path=f"{BASE}/terasort/sorted.tsv",
         format="terasort",
-        num_mappers=profile.output["optimal_p"],
-        num_reducers=profile.output["optimal_p"],
+        num_mappers=workers,
+        num_reducers=workers,
     )
+    profile >> sort
     ValidateSortOperator(
         task_id="validate",
         path=sort.output["output_path"],

@@ -26,7 +26,7 @@ def wheel(folder):
 
 
 def git_url(folder):
-    """A repository of what the work tree would commit, since the checkout's own history may lag or be absent."""
+    """A repository of the work tree, since the checkout's own history may lag or be absent."""
     shutil.copytree(CHECKOUT / PACKAGE, folder / PACKAGE)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(CHECKOUT / name, folder)

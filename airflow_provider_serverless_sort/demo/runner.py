@@ -45,6 +45,7 @@ def migrate() -> None:
 
 
 def run_dag(file: Path, dag_id: str | None, conf: dict[str, Any], variables: dict[str, str]) -> DagResult:
+    from airflow.cli.cli_parser import get_parser
     from airflow.models.dagbag import DagBag
 
     log_file = Path(os.environ["AIRFLOW_HOME"], "airflow.log")
@@ -54,6 +55,9 @@ def run_dag(file: Path, dag_id: str | None, conf: dict[str, Any], variables: dic
         if bag.import_errors:
             raise ImportError("\n".join(bag.import_errors.values()))
         (dag,) = [bag.dags[dag_id]] if dag_id else bag.dags.values()
+        # Early releases of Airflow 3.1 test only a DAG that is in the database already.
+        reserialize = get_parser().parse_args(["dags", "reserialize"])
+        reserialize.func(reserialize)
         run = dag.test(run_conf=conf)
     sys.stdout.flush()
     sys.stderr.flush()

@@ -17,7 +17,7 @@ _BLUE, _GREEN, _ORANGE, _RED, _GREY = "#2f74c0", "#2a9d78", "#f08a1d", "#d1344b"
 _COLOURS = {
     "starting": "#d9dee4",
     "map": _BLUE,
-    "waiting for mappers": "#b5e2d3",
+    "prefetching": "#b5e2d3",
     "reduce": _GREEN,
     "other work": "#8a6fc4",
     "stopped": _GREY,
@@ -38,11 +38,14 @@ def timeline(bars: Sequence[Bar]) -> Figure:
     figure, axes = _chart(_WIDTH, inches + 0.9, "seconds", "")
     points = inches * 72 / len(rows)
     stretches: dict[str, list[tuple[int, float, float]]] = {kind: [] for kind in _COLOURS}
+    mapped = max((bar.ended for bar in bars if (bar.phase, bar.outcome) == ("map", "done")), default=0)
     for row, bar in enumerate(rows):
-        working = min(bar.started + bar.waited, bar.ended)
+        working = min(max(bar.started, mapped), bar.ended) if bar.phase == "reduce" else bar.started
         stretches["starting"].append((row, bar.launched, bar.started))
-        stretches["waiting for mappers"].append((row, bar.started, working))
-        stretches[_kind(bar)].append((row, working if working < bar.ended else bar.launched, bar.ended))
+        stretches["prefetching"].append((row, bar.started, working))
+        # An attempt that ended before its real work began is coloured whole by how it ended.
+        early = working == bar.ended and bar.outcome != "done"
+        stretches[_kind(bar)].append((row, bar.launched if early else working, bar.ended))
     legend = []
     for kind, colour in _COLOURS.items():
         if drawn := [stretch for stretch in stretches[kind] if stretch[2] > stretch[1]]:

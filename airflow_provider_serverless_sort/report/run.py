@@ -25,7 +25,6 @@ class Bar(msgspec.Struct, frozen=True, array_like=True):
     outcome: str
     launched: float
     started: float
-    waited: float
     ended: float
 
 
@@ -81,10 +80,8 @@ def describe(result: SortResult) -> RunReport:
     bars = []
     for attempt in record.attempts:
         started = attempt.ended if attempt.started is None else attempt.started
-        times = (round(time, 3) for time in (attempt.launched, started, attempt.waited, attempt.ended))
-        launched, started, waited, ended = times
-        what = (attempt.phase, attempt.task, attempt.backup, attempt.outcome)
-        bars.append(Bar(*what, launched, started, waited, ended))
+        times = (round(time, 3) for time in (attempt.launched, started, attempt.ended))
+        bars.append(Bar(attempt.phase, attempt.task, attempt.backup, attempt.outcome, *times))
     # Requests are counted as one figure, so they are priced in the model's mix of reads and writes.
     writes = record.requests * sum(phase.writes for phase in forecast.phases) / max(forecast.requests, 1)
     return RunReport(

@@ -37,7 +37,7 @@ def _subject(report: RunReport) -> list[tuple[str, str]]:
     rows = [
         ("Input", ", ".join(report.inputs) + (f" and {unnamed:,} more" if unnamed else "")),
         ("Output", report.output),
-        *(("Key", reading) for reading in report.key_readings),
+        *(("Order", reading) for reading in report.key_readings),
         ("Workers", f"{where}, {report.worker_memory:,} MB each"),
     ]
     if report.invalid_rows:
@@ -50,7 +50,7 @@ def _subject(report: RunReport) -> list[tuple[str, str]]:
 def _timeline(report: RunReport) -> list[Markup]:
     if not report.bars:
         return []
-    note = "Each bar is one attempt at a task."
+    note = "Each bar is one attempt at a task. A reducer prefetches until the last mapper ends."
     if backups := [bar for bar in report.bars if bar.backup]:
         won = sum(bar.outcome == "done" for bar in backups)
         note += f" Slow tasks got {counted(len(backups), 'backup')}, of which {won:,} finished first."

@@ -20,13 +20,7 @@ def base(tmp_path):
 def run_example(airflow_home, base):
     def run(name, dag_id=None, state="success", **conf):
         result = airflow_home.run(
-            DAGS / name,
-            dag_id,
-            conf=conf,
-            variables={
-                "SERVERLESS_SORT_BASE": str(base),
-                "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
-            },
+            DAGS / name, dag_id, conf=conf, variables={"SERVERLESS_SORT_BASE": str(base)}
         )
         assert result.state == state, result.log
         return result

@@ -22,7 +22,7 @@ def test_terasort_on_a_remote_back_end_configured_by_connections(airflow_home, r
         "SERVERLESS_SORT_LITHOPS_CONN_ID": "workers",
         "AWS_CA_BUNDLE": minio_tls.ca_bundle,
     }
-    run = airflow_home.run(DAGS / "terasort.py", variables=variables)
+    run = airflow_home.run(DAGS / "terasort.py", conf={"workers": 2}, variables=variables)
 
     assert run.state == "success", run.log
     checked = run.tasks["validate"].xcom["return_value"]

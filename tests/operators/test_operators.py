@@ -32,7 +32,8 @@ def test_templated_arguments_sort_and_the_result_reaches_xcom_and_assets(run_tas
             params={"name": "in", "key": "id", "empty": None},
             outlets=[Asset("table"), AssetAlias("any_table")],
         )
-        ValidateSortOperator(task_id="check", path=sort.output["output_path"], key="id", against=HERE + "/in.csv")
+        result = sort.output["output_path"]
+        ValidateSortOperator(task_id="check", path=result, key="id", against=HERE + "/in.csv")
     """)
     assert run.state == "success", run.log
     assert (tmp_path / "out.csv").read_text() == SORTED
@@ -49,7 +50,8 @@ def test_expand_sorts_each_file(run_tasks, tmp_path):
     run = run_tasks("""
         @task
         def files():
-            return [{"input_path": f"{HERE}/{n}.csv", "output_path": f"{HERE}/{n}.out"} for n in ("in", "other")]
+            stems = [f"{HERE}/in", f"{HERE}/other"]
+            return [{"input_path": f"{stem}.csv", "output_path": f"{stem}.out"} for stem in stems]
 
         ServerlessSortOperator.partial(task_id="pairs", key="id").expand_kwargs(files())
         ValidateSortOperator.partial(task_id="check", key="id").expand(
@@ -158,7 +160,7 @@ def test_openlineage_gets_inputs_and_outputs(run_tasks, minio, tmp_path):
             import json, pathlib, attrs
             from airflow.providers.openlineage.extractors.base import DefaultExtractor
 
-            lineage = DefaultExtractor(context["task"]).extract_on_complete(context["ti"])
+            lineage = DefaultExtractor(context["ti"].task).extract_on_complete(context["ti"])
             pathlib.Path(HERE, "lineage.json").write_text(json.dumps(attrs.asdict(lineage)))
 
         ServerlessSortOperator(

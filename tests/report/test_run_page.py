@@ -51,11 +51,9 @@ def simulated_bars(tasks):
             started, slow = launched + draw.uniform(1, 6), task % 100 == 50
             waited = 80 - started if phase == "reduce" else 0
             ended = started + waited + (70 if slow else draw.uniform(30, 42))
-            bars.append(
-                Bar(phase, task, False, "beaten" if slow else "done", launched, started, waited, ended)
-            )
+            bars.append(Bar(phase, task, False, "beaten" if slow else "done", launched, started, ended))
             if slow:
-                bars.append(Bar(phase, task, True, "done", ended - 33, ended - 32, 0, ended))
+                bars.append(Bar(phase, task, True, "done", ended - 33, ended - 32, ended))
     return bars
 
 
