@@ -139,33 +139,21 @@ def check_not_cancelled(job: Job) -> None:
 
 
 def _commit(job: Job, shared: SharedFile, placed: _Placed) -> None:
-    store = output_store(job, shared.upload.path)
-    (_join_cells if store.remote else _copy_to_disk)(job, store, shared, placed)
-    commit_file(job, Staged(shared.upload, shared.size))
-
-
-def _copy_to_disk(job: Job, store: Store, shared: SharedFile, placed: _Placed) -> None:
-    """One thread does it, since writers of a file take turns, through a buffer that stays in cache."""
-    buffer = memoryview(bytearray(min(shared.size, MIN_CELL if job.store.remote else MB // 2)))
-    for offset, source in placed:
-        if not isinstance(source, Piece):
-            store.write_part(shared.upload, 1, offset, source)
-            continue
-        for done in range(0, source.size, len(buffer) or 1):
-            check_not_cancelled(job)
-            chunk = buffer[: source.size - done]
-            job.store.read_into(source.path, source.start + done, chunk)
-            store.write_part(shared.upload, 1, offset + done, chunk)
-
-
-def _join_cells(job: Job, store: Store, shared: SharedFile, placed: _Placed) -> None:
-    cells = _cut_into_cells(placed, shared.cell)
-    step = join_group(shared.cell, len(cells), 1 if job.inline else job.limits.concurrency)
-    if len(cells) > step:
-        groups = [cells[first : first + step] for first in range(0, len(cells), step)]
+    store, cells = output_store(job, shared.upload.path), _cut_into_cells(placed, shared.cell)
+    # The writers of a file on disk take turns, so there one thread joins all.
+    step = (
+        join_group(shared.cell, len(cells), 1 if job.inline else job.limits.concurrency)
+        if store.remote
+        else 1
+    )
+    groups = [cells[first : first + step] for first in range(0, len(cells), step)]
+    if store.remote and len(groups) > 1:
         job.run(Phase("join", join_task, shared, groups, speculative=True))
     else:
-        store.each(partial(_write_cell, job.store, store, shared), cells)
+        for group in groups:
+            check_not_cancelled(job)
+            store.each(partial(_write_cell, job.store, store, shared), group)
+    commit_file(job, Staged(shared.upload, shared.size))
 
 
 def join_task(context: Context, shared: SharedFile, cells: list[_Cell]) -> None:
@@ -197,12 +185,12 @@ def _cut_into_cells(placed: _Placed, cell: int) -> list[_Cell]:
 
 
 def _write_cell(scratch: Store, store: Store, shared: SharedFile, cell: _Cell) -> None:
-    def fetch(source: Piece | bytes) -> bytes:
+    def fetch(source: Piece | bytes) -> bytes | memoryview:
         if isinstance(source, Piece):
-            return scratch.read(source.path, source.start, source.start + source.size)
+            return scratch.view(source.path, source.start, source.start + source.size)
         return source
 
-    data = scratch.each(fetch, cell.sources)
+    data = scratch.each(fetch, cell.sources) if scratch.remote else list(map(fetch, cell.sources))
     if (got := sum(map(len, data))) != (wanted := min(shared.cell, shared.size - cell.offset)):
         raise StorageError(
             f"Scratch holds only {got:,} of {wanted:,} bytes for a part of {shared.upload.path}."

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from ..errors import AccessDenied, NotFound, OutOfSpace, StorageError
 from .paths import as_folder, parent
-from .store import Buffer, Entry, Store, Upload, byte_view, byte_views, changed
+from .store import MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _HUGE_PAGE, _MADV_POPULATE_READ = 2**21, 22
@@ -76,6 +76,16 @@ class LocalStore(Store):
             raise _explain(error, "read", path, version) from error
         self.count(False, len(data))
         return data
+
+    def view(self, path: str, start: int, end: int) -> bytes | memoryview:
+        # Each mapping holds a file descriptor, so short ranges, of which there can be many, are read.
+        if end - start < MB or end > self.stat(path).size:
+            return self.read(path, start, end)
+        self.count(False, end - start, requests=0)
+        page = start - start % mmap.ALLOCATIONGRANULARITY
+        with _explained("read", path), _closing(os.open(path, os.O_RDONLY)) as file:
+            pages = mmap.mmap(file, end - page, access=mmap.ACCESS_READ, offset=page)
+        return memoryview(pages)[start - page :]
 
     def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
         view = byte_view(buffer)

@@ -119,6 +119,10 @@ class Store(ABC):
     def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
         """Fill `buffer` exactly. Raises InputChanged on another version, or if the file is too short."""
 
+    def view(self, path: str, start: int, end: int) -> bytes | memoryview:
+        """Like `read`, for a file that nobody will change. On disk, a long range is mapped and not copied."""
+        return self.read(path, start, end)
+
     def open(self, entry: Entry) -> BinaryIO:
         """A seekable file that only ever gives this version's bytes."""
         return io.BufferedReader(_PinnedFile(self, entry), MB if self.remote else MB // 16)

@@ -39,6 +39,13 @@ def test_ranges_read_like_slices(place):
         assert place.store.read(place / "empty", start, end) == b""
 
 
+def test_a_view_holds_what_a_read_does(place):
+    data = DATA * 800
+    place.put({"a": data})
+    for start, end in [(3, 9), (5000, 2 * MB + 1), (MB, 3 * MB)]:
+        assert place.store.view(place / "a", start, end) == data[start:end]
+
+
 def test_read_into_fills_any_buffer_or_fails(place):
     place.put({"a": DATA})
     words = np.zeros(100, np.int64)
