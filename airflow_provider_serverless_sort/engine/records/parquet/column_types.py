@@ -1,4 +1,4 @@
-"""Which type a CSV column gets in Parquet. Unless the user pins one, it is never a type that changes a value."""
+"""Which type a CSV column gets in Parquet. Unless the user pins it, it is never one that changes a value."""
 
 import re
 from typing import Any
@@ -22,7 +22,7 @@ _CLOCK_DIRECTIVE = re.compile(r"%[HIMSfcX]")
 
 
 def exact_type(dtype: str) -> Any:
-    """The one Arrow type that a dtype names. None for text, and for names like "number" that leave a choice."""
+    """The one Arrow type that a dtype names. None for text, and for a name like "number" that is open."""
     name = dtype.strip().removesuffix("[pyarrow]")
     lower = name.lower()
     try:
@@ -54,7 +54,7 @@ def fitting_types(column: TextColumn, evidence: Evidence) -> dict[int, Any]:
 
 
 def rival_readings(column: TextColumn, evidence: Evidence) -> dict[int, Any]:
-    """The readings to choose from. If there are several, they give different values and nothing tells which."""
+    """The readings to choose from. If there are several, their values differ and nothing tells which."""
     types = fitting_types(column, evidence)
     first = next(iter(types), None)
     if first is None:

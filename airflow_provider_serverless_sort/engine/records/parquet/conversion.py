@@ -1,4 +1,4 @@
-"""CSV records to Parquet columns: mappers survey the fields, the coordinator decides, and reducers convert."""
+"""CSV records to Parquet columns: mappers survey the fields, the coordinator decides, reducers convert."""
 
 import bisect
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...batch import Spans
+from ...batch import PAD, Spans
 from ...errors import DataError
 from ..columns import shown
 from ..keys import iso_dates
 from ..scan_kernels import LF
-from ..scanner import Scanner, scan_buffer
+from ..scanner import Scanned, Scanner, scan_buffer
 from ..table import Table
 from .column_types import fitting_types, rival_readings
 from .fields import Fields, text_array
@@ -20,7 +20,7 @@ from .layout import Evidence, Extent, TextColumn
 from .schema import Schema
 
 #: A scan lists about this many fields, which stay in the processor's cache.
-_FIELDS_AT_ONCE = 2**17
+_FIELDS_AT_ONCE = 2**18
 #: The reading of a column that stays text.
 AS_TEXT = 0
 NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in encoding="cp1252".'
@@ -35,46 +35,25 @@ class Unconvertible(Exception):
 
 
 class Splitter:
-    """Cuts whole records into all their fields."""
+    """Finds some columns' fields in records that have been cut out already."""
 
-    def __init__(self, table: Table, width: int) -> None:
-        self._table, self._width = table, width
-        self._scanner = self._scanner_for(width)
+    def __init__(self, table: Table, columns: range) -> None:
+        self.scanner = Scanner(
+            table.dialect, columns, table.null_values, max(1, _FIELDS_AT_ONCE // len(columns))
+        )
         self._buffer = scan_buffer(0)
 
-    def _scanner_for(self, width: int) -> Scanner:
-        room = max(1, _FIELDS_AT_ONCE // width)
-        return Scanner(self._table.dialect, range(width), self._table.null_values, room)
-
-    def columns(self, records: Spans) -> Iterator[tuple[int, list[Spans]]]:
-        """For each stretch of the records: the number of its first, and its columns, valid until the next."""
-        if not records:
-            return
-        size, starts = records.extent, records.starts - records.starts[0]
-        if len(self._buffer) < len(scan_buffer(size)):
+    def scans(self, records: Spans) -> Iterator[Scanned]:
+        """The records, some at a time."""
+        size, at = records.extent, 0
+        if len(self._buffer) < 2 * (size + 2 * PAD):
             self._buffer = scan_buffer(2 * size)
         self._buffer[:size] = np.frombuffer(records.joined, np.uint8)
         # Whether a lone CR ends a record depends on what follows it, which sorting changes.
-        self._buffer[records.ends - records.starts[0] - 1] = LF
-        row = 0
-        while row < len(records):
-            scanner, start = self._scanner, int(starts[row])
-            scanned = scanner.scan(self._buffer, start, size, size)
-            if (widest := int(scanned.widths.max())) > self._width:
-                scanner = self._scanner_for(widest)
-                scanned = scanner.scan(self._buffer, start, scanned.end, size)
-                self._refuse_surplus(row, [scanner.values(scanned, at) for at in range(self._width, widest)])
-            yield row, [scanner.values(scanned, column) for column in range(self._width)]
-            row += len(scanned.records)
-
-    def _refuse_surplus(self, first: int, columns: Sequence[Spans]) -> None:
-        filled = np.logical_or.reduce([column.ends > column.starts for column in columns])
-        if filled.any():
-            raise Unconvertible(
-                first + int(filled.argmax()),
-                f"this record has more than the table's {self._width} fields, and Parquet has no column for "
-                "the rest. Quote the field that holds a delimiter, or sort to a text file.",
-            )
+        self._buffer[records.ends - records.starts[:1] - 1] = LF
+        while (scanned := self.scanner.scan(self._buffer, at, size, size)).records:
+            yield scanned
+            at = scanned.end
 
 
 def _prepared(column: TextColumn, fields: Spans) -> Spans:
@@ -82,19 +61,36 @@ def _prepared(column: TextColumn, fields: Spans) -> Spans:
 
 
 class Survey:
-    """Gathers, batch after batch, which readings fit each column."""
+    """Gathers, scan after scan, which readings fit each column."""
 
     def __init__(self, table: Table, columns: Sequence[TextColumn]) -> None:
-        self._splitter, self._columns = Splitter(table, len(columns)), columns
+        self._table, self._columns = table, columns
+        self.splitter = Splitter(table, range(len(columns)))
         self.evidence: list[Evidence] = [dict.fromkeys(column.readings, Extent()) for column in columns]
 
-    def add(self, records: Spans) -> None:
-        for first, columns in self._splitter.columns(records):
-            for number, fields in enumerate(columns):
-                if self.evidence[number]:
-                    self._add_column(number, first, fields)
+    def add(self, scanned: Scanned) -> None:
+        """Takes what the splitter's scanner found."""
+        if (widest := int(scanned.widths.max())) > len(self._columns):
+            self._refuse_surplus(scanned.records, range(len(self._columns), widest))
+        for number, evidence in enumerate(self.evidence):
+            if evidence:
+                self._add_column(number, self.splitter.scanner.values(scanned, number))
 
-    def _add_column(self, number: int, first: int, fields: Spans) -> None:
+    def _refuse_surplus(self, records: Spans, columns: range) -> None:
+        """Fields past the last column may be empty, as after a delimiter at the end of each line."""
+        splitter, first = Splitter(self._table, columns), 0
+        for scanned in splitter.scans(records):
+            surplus = (splitter.scanner.values(scanned, column) for column in columns)
+            filled = np.logical_or.reduce([fields.ends > fields.starts for fields in surplus])
+            if filled.any():
+                raise Unconvertible(
+                    first + int(filled.argmax()),
+                    f"this record has more than the table's {columns.start} fields, and Parquet has no "
+                    "column for the rest. Quote the field that holds a delimiter, or sort to a text file.",
+                )
+            first += len(filled)
+
+    def _add_column(self, number: int, fields: Spans) -> None:
         column, before = self._columns[number], self.evidence[number]
         prepared = _prepared(column, fields)
 
@@ -107,7 +103,7 @@ class Survey:
             row = bisect.bisect(
                 range(len(fields)), False, key=lambda n: not fitting_types(column, after(n + 1))
             )
-            raise Unconvertible(first + row, f"{shown(fields[row])} in {_misfit(column, 'does not fit')}")
+            raise Unconvertible(row, f"{shown(fields[row])} in {_misfit(column, 'does not fit')}")
 
 
 def _misfit(column: TextColumn, verb: str) -> str:
@@ -157,12 +153,13 @@ class Converter:
     def __init__(
         self, table: Table, columns: Sequence[TextColumn], readings: Sequence[int], schema: Schema
     ) -> None:
-        self._splitter = Splitter(table, len(columns))
+        self._splitter = Splitter(table, range(len(columns)))
         self._plans = list(zip(columns, readings, schema.logical.types, schema.bare.types, strict=True))
 
     def batches(self, records: Spans) -> Iterator[list[Any]]:
         """The records as bare columns, some at a time."""
-        for _, columns in self._splitter.columns(records):
+        for scanned in self._splitter.scans(records):
+            columns = (self._splitter.scanner.values(scanned, number) for number in range(len(self._plans)))
             yield [
                 Fields(_prepared(column, fields), reading).array(kind, bare)
                 if reading

@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from ...batch import Bytes, Ints, Spans
 from ...native import helper, inlined, kernel
-from ...native.primitives import count_bits, equal_mask, trailing_zeros
+from ...native.primitives import (
+    below_mask,
+    choose,
+    count_bits,
+    equal_mask,
+    leading_zeros,
+    load,
+    trailing_zeros,
+)
 from ...native.span_kernels import low_bits, short_word
 from ..date_kernels import EPOCH_DAY, read_date
 from ..form_kernels import (
@@ -21,7 +29,7 @@ from ..form_kernels import (
     is_letter,
     meaning,
 )
-from ..number_kernels import Number, digit_mask, read_plain, read_spelled
+from ..number_kernels import Number, digit_mask, eight_digits, read_plain, read_spelled
 from ..scan_kernels import SPACE
 
 #: A field's traits. Above FORM_BITS they hold the hash of its unit.
@@ -39,13 +47,17 @@ _PLUS, _COMMA, _MINUS, _DOT, _ZERO, _COLON, _T, _E = b"+,-.0:Te"
 _LOWER_CASE = 0x2020202020
 _TRUE, _FALSE, _INF = (int.from_bytes(word, "little") for word in (b"true ", b"false", b"inf"))
 _ENDLESS = 1 << 61
+_EACH_BYTE = 0x0101010101010101
+_HIGH_BITS = ~(0x7F * _EACH_BYTE)
 #: The room that a number's plain spelling takes beside its digits.
 SPELLING_BYTES = 10
 
 
 class Parsed(NamedTuple):
-    """A number is `values` (wrapped to 64 bits) times ten to `scales`. A date is `values` seconds since 1970
-    and `scales` nanoseconds. `digits` counts a number's significant digits, or those of a second's fraction."""
+    """A number is `values` (wrapped to 64 bits) times ten to `scales`, with `digits` significant digits.
+
+    A date is `values` seconds since 1970 and `scales` nanoseconds, with `digits` in the second's fraction.
+    """
 
     traits: Ints
     values: Ints
@@ -113,14 +125,44 @@ def _spell(target: Bytes, at: int, source: Bytes, number: Number) -> int:
     return at + 8
 
 
+@inlined
+def _read_short(data: Bytes, start: int, end: int, reading: int, parsed: Parsed, row: int) -> bool:
+    """Reads up to eight digits and a point within one word, unless there is anything to remark on them."""
+    negative = data[start] == _MINUS
+    size = end - start - negative
+    if size < 1 or size > 8:
+        return False
+    word = (load(data, start + negative) ^ _ZERO * _EACH_BYTE) << 64 - 8 * size
+    others = (word + 0x76 * _EACH_BYTE | word) & _HIGH_BITS
+    point = trailing_zeros(others) & 56
+    decimals, whole = 0, size
+    if others:
+        decimals = 7 - (point >> 3)
+        whole = size - 1 - decimals
+        if others & (others - 1) or data[end - 1 - decimals] != _DOT or reading != POINT or whole == 0:
+            return False
+        word = (word & low_bits(point)) << 8 | word & ~low_bits(point + 8)
+    if whole > 1 and data[start + negative] == _ZERO:
+        return False
+    zeros = leading_zeros(word) >> 3 & 7
+    maybe_thousands = (decimals == 3) & (whole <= 3) & (data[start + negative] != _ZERO)
+    parsed.traits[row] = NEGATIVE * negative | (FRACTIONAL | TELLING * (not maybe_thousands)) * (others != 0)
+    parsed.values[row] = eight_digits(word << 8 * zeros)
+    parsed.scales[row] = choose(word != 0, zeros - decimals, 0)
+    parsed.digits[row] = 8 - zeros - (trailing_zeros(word) >> 3)
+    return True
+
+
 @kernel
 def read_numbers(
     fields: Spans, count: int, reading: int, parsed: Parsed, spare: Bytes, spell: bool, texts: Spans
 ) -> int:
-    """`spare` has room for the longest field. With `spell`, also writes each number plainly, end to end in `texts`."""
+    """`spare` has room for the longest field. With `spell`, also writes the numbers plainly in `texts`."""
     data, at = fields.data, 0
     for row in range(count):
         start, end = fields.starts[row], fields.ends[row]
+        if not spell and _read_short(data, start, end, reading, parsed, row):
+            continue
         number, source, traits = Number(0, False, 0, 0, 0, 0), data, 0
         pointed = equal_mask(data, start, _DOT) & low_bits(end - start) != 0
         if start < end and (reading == POINT or not pointed):
@@ -162,7 +204,8 @@ def _date_traits(data: Bytes, start: int, end: int, reading: int) -> int:
     )
     has_year = date & date >> 1 & date >> 2 & date >> 3 != 0
     traits = TIMED * (marks != 0) | CODED * (not has_year or (numbers < 3 and date != 0xFF))
-    at = clock + 1
+    signs = below_mask(data, start, _DOT) | ~below_mask(data, start, _COLON + 1)
+    at = start + trailing_zeros(signs & ~low_bits(clock + 1 - start))
     while at < end:
         word = at
         while at < end and is_letter(data[at]):
@@ -184,11 +227,8 @@ def read_dates(fields: Spans, count: int, reading: int, parsed: Parsed) -> int:
         instant = read_date(data, start, end, reading)
         if not instant.form & reading:
             return row
-        nanoseconds = 0
-        for index in range(9):
-            nanoseconds = nanoseconds * 10 + (
-                data[instant.first + index] - _ZERO if index < instant.size else 0
-            )
+        ninth = data[instant.first + 8] - _ZERO if instant.size > 8 else 0
+        nanoseconds = 10 * eight_digits(short_word(data, instant.first, instant.size)) + ninth
         parsed.traits[row] = _date_traits(data, start, end, reading) | TIMED * (instant.seconds % 86_400 != 0)
         parsed.values[row], parsed.scales[row] = instant.seconds - EPOCH_DAY * 86_400, nanoseconds
         parsed.digits[row] = instant.size

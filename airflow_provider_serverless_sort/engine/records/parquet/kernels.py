@@ -1,8 +1,8 @@
-"""The loops that turn columns into rows."""
+"""The loops that turn columns into records and keys."""
 
 from ...batch import MISSING, Bytes, Ints, Spans
 from ...native import kernel
-from ...native.primitives import copy_exact, load
+from ...native.primitives import choose, copy_exact, load, store, swap_bytes
 from ..key_kernels import write_text
 
 
@@ -41,3 +41,23 @@ def string_keys(values: Spans, nulls: Bytes, count: int, descending: bool, keys:
             at = write_text(keys, at, values.data, values.starts[index], values.ends[index], descending)
     offsets[count] = at
     return at
+
+
+@kernel
+def number_keys(
+    values: Bytes, count: int, width: int, signed: bool, infinity: int, descending: bool, keys: Bytes
+) -> int:
+    """Keys of `width` + 1 bytes for integers, or for floats whose positive infinity has these bits.
+
+    A float's sign and magnitude become two's complement, in which the two zeros are one.
+    """
+    spare, top = 64 - 8 * width, -1 << 63
+    flip, last = (top if signed else 0) ^ -descending, (infinity << spare) if infinity else ~top
+    for index in range(count):
+        word = load(values, index * width) << spare
+        magnitude, sign = word & ~top, word >> 63
+        if infinity:
+            word = (magnitude ^ sign) - sign
+        keys[index * (width + 1)] = choose(magnitude > last, MISSING, 0)
+        store(keys, index * (width + 1) + 1, choose(magnitude > last, 0, swap_bytes(word ^ flip)))
+    return 0

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from ...batch import MISSING, Spans, padded
 from ..keys import KeyWriter
 from .arrays import Flags, nulls_of, spans_of, values_of
-from .kernels import string_keys
+from .kernels import number_keys, string_keys
 from .layout import KeyColumn
 from .rows import interleave, table_of
 
 NANOSECONDS_A_DAY = 86_400 * 10**9
 INT96 = np.dtype([("nanoseconds", "<i8"), ("day", "<u4")])
+_SIGN = 1 << 63
+#: A word holds this many decimal digits and a sign.
+_WORD_DIGITS = 18
 
 
 def encode_keys(keys: Sequence[KeyColumn], arrays: Sequence[Any], unique: int = 0) -> Spans:
@@ -39,28 +42,45 @@ def nans_of(array: Any) -> Flags | None:
 
 
 def _column_keys(key: KeyColumn, array: Any) -> Spans:
-    nulls, count = nulls_of(array), len(array)
+    nulls, kind = nulls_of(array), array.type
     if key.text:
         fields = spans_of(array, pad=True)
         return KeyWriter([replace(key.text, descending=key.descending)], [0]).write(fields, fields, 0)
-    if pa.types.is_binary(array.type):
-        values, offsets = spans_of(array, pad=True), np.empty(count + 1, np.int64)
-        data = padded(2 * values.extent + 3 * count)
-        flags = np.zeros(count, np.uint8) if nulls is None else nulls.view(np.uint8)
-        string_keys(values, flags, count, key.descending, data, offsets)
-        return Spans(data, offsets[:-1], offsets[1:])
+    if pa.types.is_binary(kind):
+        return _string_keys(spans_of(array, pad=True), nulls, key.descending)
+    keys = _number_keys(array, key.descending) if pa.types.is_primitive(kind) else _wide_keys(array, key)
+    if nulls is not None:
+        rows = keys.data[: keys.extent].reshape(len(array), -1)
+        rows[nulls] = [MISSING] + [0] * (rows.shape[1] - 1)
+    return keys
+
+
+def _string_keys(values: Spans, nulls: Flags | None, descending: bool) -> Spans:
+    count = len(values)
+    data, offsets = padded(2 * values.extent + 3 * count), np.empty(count + 1, np.int64)
+    flags = np.zeros(count, np.uint8) if nulls is None else nulls.view(np.uint8)
+    string_keys(values, flags, count, descending, data, offsets)
+    return Spans(data, offsets[:-1], offsets[1:])
+
+
+def _number_keys(array: Any, descending: bool) -> Spans:
+    values, floating = values_of(array), pa.types.is_floating(array.type)
+    width, signed = values.itemsize, floating or pa.types.is_signed_integer(array.type)
+    infinity = int(np.array(np.inf, f"f{width}").view(values.dtype)) if floating else 0
+    keys, _ = table_of([np.dtype((np.void, width + 1))], len(array))
+    # The kernel loads whole words.
+    stored = values.view(np.uint8) if width == 8 else np.append(values.view(np.uint8), np.zeros(8, np.uint8))
+    number_keys(stored, len(array), width, signed, infinity, descending, keys.data)
+    return keys
+
+
+def _wide_keys(array: Any, key: KeyColumn) -> Spans:
     words = _ordered_words(array, key.int96)
-    keys, (tags, *fields) = table_of(
-        [np.dtype("u1"), *(word.dtype.newbyteorder(">") for word in words)], count
-    )
+    dtypes = [np.dtype("u1"), *(word.dtype.newbyteorder(">") for word in words)]
+    keys, (tags, *fields) = table_of(dtypes, len(array))
     tags[:] = 0
     for field, word in zip(fields, words, strict=True):
         field[:] = ~word if key.descending else word
-    for missing in (nulls, nans_of(array)):
-        if missing is not None:
-            tags[missing] = MISSING
-            for field in fields:
-                field[missing] = 0
     return keys
 
 
@@ -70,23 +90,8 @@ def _ordered_words(array: Any, int96: bool) -> list[NDArray[Any]]:
     if int96:
         times = values.view(INT96)
         days, nanoseconds = np.divmod(times["nanoseconds"], NANOSECONDS_A_DAY)
-        return [_unsigned(days + times["day"]), nanoseconds.view(np.uint64)]
-    if pa.types.is_fixed_size_binary(kind):
-        return list(values.view(np.uint8).reshape(len(array), kind.byte_width).T)
+        return [(days + times["day"]).view(np.uint64) ^ _SIGN, nanoseconds.view(np.uint64)]
     if pa.types.is_decimal(kind):
-        *low, high = (
-            values.view(np.uint64).reshape(len(array), kind.byte_width // 8).T[: -(-kind.precision // 18)]
-        )
-        return [_unsigned(high), *reversed(low)]
-    if pa.types.is_floating(kind):
-        # Sign and magnitude become two's complement, in which the two zeros are one.
-        bits = values.view(f"i{values.itemsize}")
-        sign = bits >> (8 * values.itemsize - 1)
-        return [_unsigned(((bits & np.iinfo(bits.dtype).max) ^ sign) - sign)]
-    return [_unsigned(values) if pa.types.is_signed_integer(kind) else values]
-
-
-def _unsigned(signed: NDArray[Any]) -> NDArray[Any]:
-    bits = signed.view(f"u{signed.itemsize}")
-    flipped: NDArray[Any] = bits ^ (1 << 8 * signed.itemsize - 1)
-    return flipped
+        *low, high = values.view(np.uint64).reshape(len(array), -1).T[: -(-kind.precision // _WORD_DIGITS)]
+        return [high ^ _SIGN, *reversed(low)]
+    return list(values.view(np.uint8).reshape(len(array), -1).T)

@@ -1,4 +1,4 @@
-"""Plain descriptions of Parquet data, which travel to workers. Text sorts import this, so it needs no PyArrow."""
+"""Plain descriptions of Parquet data, which travel to workers. They need no PyArrow."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -38,7 +38,7 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
         key, dtype = keys.get(number), pinned.get(number)
         exact = exact_type(dtype) if dtype else None
         marks = {".": [POINT], ",": [COMMA], None: [POINT, COMMA]}[decimal]
-        # Between commas, a comma in a number separates thousands, unless the user or the sort finds otherwise.
+        # Between commas, a comma in a number separates thousands, unless the user or the sort says not.
         commas = table.dialect.delimiter == b","
         if commas and not (key or dtype):
             marks = marks[:1]
@@ -53,7 +53,7 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
 
 
 def csv_table(table: Table, text: bytes) -> Any:
-    """Whole records as an Arrow table, in the types that converting just these records would give them.
+    """Whole records as an Arrow table, in the types that converting just these records would give.
 
     Nothing is refused: long records add columns, and a column of text that is not UTF-8 is binary.
     """
@@ -67,7 +67,8 @@ def csv_table(table: Table, text: bytes) -> Any:
     }
     columns = text_columns(table, pins, None, "")
     survey = Survey(table, columns)
-    survey.add(records)
+    for part in survey.splitter.scans(records):
+        survey.add(part)
     schema, readings = decide(columns, [survey.evidence])
     batches = list(Converter(table, columns, readings, schema).batches(records))
     arrays = [

@@ -53,8 +53,9 @@ class CsvForParquet(TextInput, frozen=True):
     def read(self, context: Context, split: Split) -> Reader:
         from .surveying import ConvertingReader, SurveyingReader
 
-        reader = super().read(context, split)
-        return ConvertingReader(reader, self.conversion) if self.conversion else SurveyingReader(reader, self)
+        if self.conversion:
+            return ConvertingReader(super().read(context, split), self.conversion)
+        return SurveyingReader(context, self, split)
 
     def converted(self, reports: Sequence[SplitReport]) -> Self:
         return structs.replace(self, conversion=self.decide(reports))

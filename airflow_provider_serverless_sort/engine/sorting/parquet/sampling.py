@@ -86,7 +86,7 @@ def _alike(drawn: Sequence[Drawn]) -> bool:
     deciles = [pooled[len(pooled) * tenth // 10] for tenth in range(1, 10)]
 
     def shares(keys: Sequence[bytes]) -> np.ndarray:
-        return np.array([bisect.bisect_left(keys, decile) for decile in deciles]) / len(keys)
+        return np.array([bisect.bisect_left(keys, decile) / len(keys) for decile in deciles])
 
     expected = shares(pooled)
     return all(

@@ -10,12 +10,15 @@ from msgspec import structs
 
 from ...batch import Batch, Spans
 from ...errors import DataError
+from ...execution import Context
 from ...records.key_kernels import TEXT
 from ...records.parquet.conversion import AS_TEXT, NOT_UTF8, Survey, Unconvertible, check_utf8, decide
 from ...records.parquet.layout import Evidence, KeyColumn, TextColumn
 from ...records.parquet.rows import RowCodec
 from ...records.parquet.schema import schema_of
-from ..formats import Fault, Reader, SplitReport
+from ...records.scanner import Scanned
+from ...records.table import Keyer
+from ..formats import Fault, Misread, Reader, Split, SplitReport
 from ..text_reader import TextEvidence
 from .csv_columns import text_columns
 from .from_csv import Conversion, CsvForParquet
@@ -42,26 +45,35 @@ def check_columns(source: CsvForParquet) -> None:
             raise DataError(f"The header of {source.sources[0].name} {NOT_UTF8}") from None
 
 
+class SurveyingKeyer(Keyer):
+    """Scans every column, so that one scan serves the keys and the survey."""
+
+    def __init__(self, source: CsvForParquet) -> None:
+        self.survey = Survey(source.table, _columns(source))
+        super().__init__(source.table, scanner=self.survey.splitter.scanner)
+
+    def batch(self, scanned: Scanned, base: int) -> Batch:
+        try:
+            check_utf8(scanned.records)
+            self.survey.add(scanned)
+        except Unconvertible as problem:
+            raise Misread(Fault(str(problem), base + int(scanned.records.starts[problem.row]))) from None
+        return super().batch(scanned, base)
+
+
 class SurveyingReader:
-    def __init__(self, reader: Reader, source: CsvForParquet) -> None:
-        self._reader, self._survey = reader, Survey(source.table, _columns(source))
-        self._fault: Fault | None = None
+    def __init__(self, context: Context, source: CsvForParquet, split: Split) -> None:
+        self._keyer = SurveyingKeyer(source)
+        self._reader = source.reader(context, split, self._keyer)
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch in self._reader:
-            try:
-                check_utf8(batch.records)
-                self._survey.add(batch.records)
-            except Unconvertible as problem:
-                self._fault = Fault(str(problem), batch.base + int(batch.records.starts[problem.row]))
-                return
-            yield batch
+        return iter(self._reader)
 
     def report(self) -> SplitReport:
         report = self._reader.report()
         text = structs.asdict(msgspec.msgpack.decode(report.evidence, type=TextEvidence))
-        evidence = msgspec.msgpack.encode(SurveyEvidence(**text, columns=self._survey.evidence))
-        return replace(report, fault=self._fault or report.fault, evidence=evidence)
+        evidence = msgspec.msgpack.encode(SurveyEvidence(**text, columns=self._keyer.survey.evidence))
+        return replace(report, evidence=evidence)
 
 
 def conversion_for(source: CsvForParquet, reports: Sequence[SplitReport]) -> Conversion:

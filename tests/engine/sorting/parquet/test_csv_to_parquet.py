@@ -2,7 +2,7 @@
 
 import csv
 import random
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import duckdb
@@ -35,7 +35,8 @@ INFERRED = [
     (["1", " -20 ", "", "NA", "0"], pa.int64(), [1, -20, None, None, 0]),
     ([str(-(2**63)), str(2**63 - 1)], pa.int64(), [-(2**63), 2**63 - 1]),
     (["1", "2", "3", "1.5", "1e3", "-inf", "NaN"], pa.float64(), [1, 2, 3, 1.5, 1000, float("-inf"), None]),
-    (["0.30000000000000004", "0.10000000000000001", "1.000000000000000056e-01"], pa.float64(), [0.1 + 0.2, 0.1, 0.1]),
+    (["0.30000000000000004", "0.10000000000000001"], pa.float64(), [0.1 + 0.2, 0.1]),
+    (["1.000000000000000056e-01"], pa.float64(), [0.1]),
     (["1.7976931348623157e308", "5e-324"], pa.float64(), [1.7976931348623157e308, 5e-324]),
     (["1", str(2**63)], pa.decimal128(38, 0), [1, 2**63]),
     (["-1", "12345678901234567890"], pa.decimal128(38, 0), [-1, 12345678901234567890]),
@@ -45,13 +46,16 @@ INFERRED = [
     (["true", "FALSE", ""], pa.bool_(), [True, False, None]),
     (["2024-02-29", "0001-01-01", "null"], pa.date32(), [date(2024, 2, 29), date(1, 1, 1), None]),
     (["02/03/2020", "13/02/2020"], pa.date32(), [date(2020, 3, 2), date(2020, 2, 13)]),
-    (["2024-05-01", "1969-12-31 23:59:59.25"], pa.timestamp("us"), [datetime(2024, 5, 1), datetime(1969, 12, 31, 23, 59, 59, 250_000)]),
-    (["2024-05-01T10:00:00+02:00", "2024-05-01T09:00Z"], pa.timestamp("us", "UTC"), [datetime(2024, 5, 1, hour, tzinfo=UTC) for hour in (8, 9)]),
+    (["2024-05-01", "1969-12-31 23:59:59.25"], pa.timestamp("us"),
+     [datetime(2024, 5, 1), datetime(1969, 12, 31, 23, 59, 59, 250_000)]),
+    (["2024-05-01T10:00:00+02:00", "2024-05-01T09:00Z"], pa.timestamp("us", "UTC"),
+     [datetime(2024, 5, 1, hour, tzinfo=UTC) for hour in (8, 9)]),
     *((values, TEXT, None) for values in (
-        ["1", "2", "00123"], ["+34600111222"], ["9" * 39], ["1e400"], ["1e-400"], ["$5", "$7"], ["5 kg"], ["1,234"],
-        ["555 123 456"], ["192.168.100.200"], ["1", "2", "3", "pending"], ["NA", "None"], ["", ""], ["true", "1"],
-        ["02/03/2020", "03/02/2020"], ["2024-05", "2024-06"], ["May 2024"], ["2024-02-30"], ["13/02/20"], ["10:30"],
-        ["2024-05-01T00:00:00.0000000001"], ["9999-01-01T00:00:00.000000001"], [' a "b",\r\nc ', "é豆"],
+        ["1", "2", "00123"], ["+34600111222"], ["9" * 39], ["1e400"], ["1e-400"], ["$5", "$7"], ["5 kg"],
+        ["1,234"], ["555 123 456"], ["192.168.100.200"], ["1", "2", "3", "pending"], ["NA", "None"], ["", ""],
+        ["true", "1"], ["02/03/2020", "03/02/2020"], ["2024-05", "2024-06"], ["May 2024"], ["13/02/20"],
+        ["2024-02-30"], ["2024-02-30T10:00:00"], ["2024-02-01T10:60:00"], ["2024-05-01T00:00:00.0000000001"],
+        ["10:30"], ["9999-01-01T00:00:00.000000001"], [' a "b",\r\nc ', "é豆"],
     )),
 ]  # fmt: skip
 
@@ -80,10 +84,25 @@ def test_a_semicolon_file_may_have_decimal_commas(values, options, kind, expecte
     check(converted(tmp_path, values, ";", **options), values, kind, expected)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("zone", ["", "Z"])
+def test_timestamps_are_read_as_python_reads_them(zone, tmp_path):
+    rng = random.Random(0)
+    times = [datetime.min + timedelta(rng.randrange(3_650_000), rng.random() * 86_400) for _ in range(2000)]
+    values = [
+        one.isoformat(rng.choice("T "), "microseconds")[: rng.choice([19, *range(21, 27)])] for one in times
+    ]
+    values = [value + zone for value in values]
+    assert converted(tmp_path, values).to_pylist() == list(map(datetime.fromisoformat, values))
+
+
+@pytest.mark.parametrize("seed", range(5))
 def test_numbers_are_read_as_python_reads_them(seed, tmp_path):
     rng = random.Random(seed)
-    spell = [repr, "{:.17g}".format, "{:.3f}".format, "{:.12E}".format][seed]
+
+    def short(_):
+        return f"{rng.choice([0, rng.uniform(-1, 1) * 10 ** rng.randrange(9)]):.{rng.randrange(8)}f}"
+
+    spell = [repr, "{:.17g}".format, "{:.3f}".format, "{:.12E}".format, short][seed]
     values = [spell(rng.uniform(-1, 1) * 10 ** rng.randint(-30, 11)) for _ in range(3000)]
     assert repr(converted(tmp_path, values).to_pylist()) == repr([float(value) for value in values])
 
@@ -122,8 +141,9 @@ def test_dtypes_pin_any_column(dtype, values, kind, expected, key, tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "fitting", "misfit"),
-    [("int8", "1", "128"), ("uint8", "1", "-1"), ("int64", "1", "1.5"), ("number", "1", "pending"), ("float32", "1", "1e39"),
-     ("decimal(4,2)", "1", "0.001"), ("date", "2024-05-01", "2024-05-01 10:00"), ("bool", "true", "maybe"),
+    [("int8", "1", "128"), ("uint8", "1", "-1"), ("int64", "1", "1.5"), ("number", "1", "pending"),
+     ("float32", "1", "1e39"), ("decimal(4,2)", "1", "0.001"), ("bool", "true", "maybe"),
+     ("date", "2024-05-01", "2024-05-01 10:00"),
      ("datetime64[ns]", "2024-05-01", "9999-01-01"), ("%d/%m/%Y", "01/02/2020", "2020-02-01")],
 )  # fmt: skip
 def test_a_value_that_does_not_fit_its_pinned_type_stops_the_sort(dtype, fitting, misfit, tmp_path):
@@ -152,7 +172,8 @@ def test_what_would_lose_a_value_is_refused(data, options, words, tmp_path):
 @pytest.mark.parametrize(
     ("data", "options", "expected"),
     [
-        (b"Title\n\nk; v ;;V\r\n2;a;;;;\r\n\r\n1\r\n", {}, {"k": [1, 2], "v": [None, "a"], "column2": [None] * 2, "V_1": [None] * 2}),
+        (b"Title\n\nk; v ;;V\r\n2;a;;;;\r\n\r\n1\r\n", {},
+         {"k": [1, 2], "v": [None, "a"], "column2": [None] * 2, "V_1": [None] * 2}),
         (b"k,v\r2,a\r1,b", {}, {"k": [1, 2], "v": ["b", "a"]}),
         (b"k,v\n2,\x80\n", {"encoding": "cp1252"}, {"k": [2], "v": ["€"]}),
         ("k\tv\n2\té\n".encode("utf-16"), {}, {"k": [2], "v": ["é"]}),
@@ -203,16 +224,17 @@ def test_validate_notices_a_value_that_differs_from_the_csv(tmp_path):
 def test_duckdb_reads_what_it_reads_from_the_csv_and_can_skip_row_groups(tmp_path):
     source = tmp_path / "in.csv"
     duckdb.sql(f"""
-        COPY (SELECT i AS id, TIMESTAMP '2026-01-01' + to_milliseconds((hash(i) % 10000000000)::BIGINT) AS at, i % 3 = 0 AS flag,
-                     (hash(i, 1) % 100000) / 100 AS amount, ['a, b', NULL, 'say "c"', e'd\\ne'][1 + i % 4] AS note
+        COPY (SELECT i AS id, TIMESTAMP '2026-01-01' + to_milliseconds((hash(i) % 10000000000)::BIGINT) AS t,
+                     i % 3 = 0 AS flag, (hash(i, 1) % 100000) / 100 AS amount,
+                     ['a, b', NULL, 'say "c"', e'd\\ne'][1 + i % 4] AS note
               FROM range(30000) t(i)) TO '{source}'""")
     options = {"output_format": "parquet", "row_group_size": 1000, "num_mappers": 2, "num_reducers": 2}
-    engine.sort(source, f"{tmp_path}/out/", key=["at", "id:desc"], **options)
+    engine.sort(source, f"{tmp_path}/out/", key=["t", "id:desc"], **options)
     parts = f"'{tmp_path}/out/*.parquet'"
     assert (
         duckdb.sql(f"FROM {parts}").fetchall() == duckdb.sql(f"FROM '{source}' ORDER BY 2, 1 DESC").fetchall()
     )
-    overlapping = "path_in_schema = 'at' AND stats_min < '2026-02-02' AND stats_max >= '2026-02-01'"
+    overlapping = "path_in_schema = 't' AND stats_min < '2026-02-02' AND stats_max >= '2026-02-01'"
     assert len(duckdb.sql(f"FROM parquet_metadata({parts}) WHERE {overlapping}").fetchall()) in (1, 2)
     group = pq.read_metadata(min((tmp_path / "out").glob("part-*"))).row_group(0)
     assert group.sorting_columns == (pq.SortingColumn(1), pq.SortingColumn(0, descending=True))

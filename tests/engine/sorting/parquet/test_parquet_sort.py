@@ -5,12 +5,14 @@ import math
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -114,8 +116,9 @@ def test_int96_times_keep_their_type_and_their_range(tmp_path):
 def test_types_that_pyarrow_does_not_write_back_are_kept(tmp_path):
     source, output = tmp_path / "in.parquet", tmp_path / "out.parquet"
     duckdb.sql(f"""
-        COPY (SELECT (7 * i) % 10 AS k, to_days(i::INT) AS span, md5(i::TEXT)::UUID AS id, '{{"a": 1}}'::JSON AS j,
-                     (i / 4)::DECIMAL(9, 2) AS d, '10:00:00+00'::TIMETZ AS t, MAP {{i: [i]}} AS m
+        COPY (SELECT (7 * i) % 10 AS k, to_days(i::INT) AS span, md5(i::TEXT)::UUID AS id,
+                     '{{"a": 1}}'::JSON AS j, (i / 4)::DECIMAL(9, 2) AS d,
+                     '10:00:00+00'::TIMETZ AS t, MAP {{i: [i]}} AS m
               FROM range(10) t(i)) TO '{source}' (FIELD_IDS 'auto')""")
     sort_here(source, output, key="k", num_reducers=2)
     schema = "SELECT * EXCLUDE (file_name) FROM parquet_schema('{}')"
@@ -151,8 +154,9 @@ def test_row_groups_have_statistics_and_say_how_they_are_sorted(tmp_path):
 
 @pytest.mark.parametrize(
     ("stored", "asked", "expected"),
-    [("snappy", None, "SNAPPY"), ("none", None, "UNCOMPRESSED"), ("lz4", None, "LZ4"), ("zstd", "gzip", "GZIP"),
-     ("gzip", "zstd", "ZSTD"), ("zstd", "none", "UNCOMPRESSED"), ("zstd", "brotli", "BROTLI")],
+    [("snappy", None, "SNAPPY"), ("none", None, "UNCOMPRESSED"), ("lz4", None, "LZ4"),
+     ("zstd", "gzip", "GZIP"), ("gzip", "zstd", "ZSTD"), ("zstd", "none", "UNCOMPRESSED"),
+     ("zstd", "brotli", "BROTLI")],
 )  # fmt: skip
 def test_compression_is_the_inputs_unless_given(stored, asked, expected, tmp_path):
     source = saved(tmp_path / "in.parquet", {"k": [2, 1], "v": [0.5, 1.5]}, compression=stored)
@@ -322,6 +326,25 @@ def test_a_large_row_group_is_read_through_small_buffers(tmp_path):
         pa.total_allocated_bytes() - before for _ in StoredFile(store, store.stat(source)).batches(0, 2**20)
     ]
     assert max(held) < 6 * 2**20
+
+
+def test_workers_sort_files_on_a_store_into_one_file_and_into_parts(minio, tmp_path):
+    folder, rng = minio.new_folder(), np.random.default_rng(0)
+    store, environment = open_store(folder, minio.access), engine.Environment(minio.access, minio.access)
+    tables = [pa.table({"k": rng.integers(0, 10**5, 400_000), "v": rng.random(400_000)}) for _ in range(3)]
+    for number, table in enumerate(tables):
+        data = saved(tmp_path / "in.parquet", table, row_group_size=150_000).read_bytes()
+        store.write(f"{folder}in/{number}.parquet", data)
+    expected = pa.concat_tables(tables).sort_by("k")
+    engine.sort(f"{folder}in/", f"{folder}out.parquet", key="k", num_mappers=2, environment=environment)
+    assert pq.read_table(pa.BufferReader(store.read(f"{folder}out.parquet"))).equals(expected)
+    here = replace(environment, in_process=True)
+    engine.sort(f"{folder}out.parquet", f"{folder}parts/", key="k", num_reducers=3, environment=here)
+    found = engine.read_range(f"{folder}parts/", 33_000, 34_000, environment=here)
+    assert (
+        found.to_pylist()
+        == expected.filter((pc.field("k") >= 33_000) & (pc.field("k") <= 34_000)).to_pylist()
+    )
 
 
 def test_text_sorts_import_no_pyarrow_and_parquet_sorts_no_pandas(tmp_path):
