@@ -2,7 +2,7 @@
 
 import os
 
-from airflow.exceptions import AirflowFailException
+from .exceptions import AirflowFailException
 
 
 def path_inside(base: str, relative: str) -> str:

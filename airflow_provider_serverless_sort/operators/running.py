@@ -7,12 +7,13 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import TYPE_CHECKING
 
-from airflow.exceptions import AirflowException, AirflowFailException
 from airflow.sdk import get_current_context
 
-from ..engine.errors import CheckFailed, DataError, EmptyInput, SortError, UsageError
+from ..engine.errors import CheckFailed, DataError, EmptyInput, UsageError
+from .exceptions import AirflowFailException
 
 if TYPE_CHECKING:
     from ..engine.environment import Environment
@@ -40,8 +41,11 @@ def task_environment(
         )
         with _set_on_sigterm(environment.cancel):
             yield environment
-    except SortError as error:
-        raise (AirflowFailException if _is_final(error) else AirflowException)(str(error)) from None
+    except EmptyInput:
+        # Files may yet arrive, so this one is left to Airflow's retries, as a store's refusals are.
+        raise
+    except (UsageError, DataError, CheckFailed) as error:
+        raise AirflowFailException(str(error)) from None
 
 
 def task_job_id() -> str:
@@ -51,11 +55,6 @@ def task_job_id() -> str:
     return f"airflow-{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
 
 
-def _is_final(error: SortError) -> bool:
-    """Whether a retry would fail in the same way. Files may yet arrive, and a store may yet be mended."""
-    return isinstance(error, UsageError | DataError | CheckFailed) and not isinstance(error, EmptyInput)
-
-
 @contextmanager
 def _set_on_sigterm(event: threading.Event) -> Iterator[None]:
     """Airflow answers SIGTERM by calling `on_kill`, which in a `@task` does nothing and lets it run on."""
@@ -63,7 +62,12 @@ def _set_on_sigterm(event: threading.Event) -> Iterator[None]:
     if not callable(airflows) or threading.current_thread() is not threading.main_thread():
         yield
         return
-    signal.signal(signal.SIGTERM, lambda number, frame: (event.set(), airflows(number, frame)))
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        event.set()
+        airflows(number, frame)
+
+    signal.signal(signal.SIGTERM, handler)
     try:
         yield
     finally:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.exceptions import AirflowSkipException
 from airflow.sdk import get_current_context
 
 from .. import engine
 from ..engine.errors import EmptyInput
 from ..report.headline import headline
 from .base import InputOutputOperator, Key, Path, Paths, keywords
+from .exceptions import AirflowSkipException
 from .lineage import Transfer
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """The "Sort report" tab of a task instance."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 from airflow import __version__ as airflow_version
@@ -11,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 _PREFIX = "/serverless-sort"
 _ROOT = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
 # Earlier versions show the tab on every task.
-_ONLY_ON_SORTS = (
+_ONLY_ON_SORTS: Any = (
     {"applies_to": {"operator_name": ["ServerlessSortOperator"]}}
     if Version(airflow_version) >= Version("3.4.1")
     else {}

@@ -2,9 +2,8 @@ import pytest
 
 
 def confined(base, relative):
-    from airflow.exceptions import AirflowFailException
-
     from airflow_provider_serverless_sort.operators import path_inside
+    from airflow_provider_serverless_sort.operators.exceptions import AirflowFailException
 
     try:
         return path_inside(base, relative)

@@ -160,7 +160,8 @@ def test_openlineage_gets_inputs_and_outputs(run_tasks, minio, tmp_path):
             import json, pathlib, attrs
             from airflow.providers.openlineage.extractors.base import DefaultExtractor
 
-            lineage = DefaultExtractor(context["ti"].task).extract_on_complete(context["ti"])
+            task = context["ti"].get_template_context()["task"]
+            lineage = DefaultExtractor(task).extract_on_complete(context["ti"])
             pathlib.Path(HERE, "lineage.json").write_text(json.dumps(attrs.asdict(lineage)))
 
         ServerlessSortOperator(
