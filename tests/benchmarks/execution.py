@@ -1,7 +1,7 @@
 """What backups, overlap and a lost worker do to a real sort's time. The figures are in docs/faults.md.
 
 python -m tests.benchmarks.execution stragglers [none map reduce both] [--off]
-python -m tests.benchmarks.execution overlap
+python -m tests.benchmarks.execution overlap [mild strong]
 python -m tests.benchmarks.execution local FOLDER
 """
 
@@ -35,9 +35,14 @@ STRAGGLERS = {
     "reduce": (SLOW_REDUCERS,),
     "both": (SLOW_MAPPERS, SLOW_REDUCERS),
 }
+# Mild: a fifth of the mappers wait 1 s before each read, and a fifth 2 s. Strong: a fifth wait 4 s.
+UNEVEN = {
+    "mild": tuple(Stall(1, "GET bucket/in", trigger="GET bucket/in", victims=count) for count in (4, 8)),
+    "strong": (Stall(4, "GET bucket/in", trigger="GET bucket/in", victims=4),),
+}
 
 
-def shaped_sort(label: str, stalls: tuple[Stall, ...], slots: int, **options) -> None:
+def shaped_sort(label: str, stalls: tuple[Stall, ...], **options) -> None:
     with tempfile.TemporaryDirectory() as folder:
         engine.teragen(f"{folder}/in", rows=ROWS)
         data = Path(folder, "in").read_bytes()
@@ -46,7 +51,7 @@ def shaped_sort(label: str, stalls: tuple[Stall, ...], slots: int, **options) ->
         result = engine.sort(
             "s3://bucket/in",
             "s3://bucket/out/",
-            environment=store.environment(workers=slots),
+            environment=store.environment(workers=SLOTS),
             num_mappers=TASKS,
             num_reducers=TASKS,
             granularity=1,
@@ -68,21 +73,21 @@ def shaped_sort(label: str, stalls: tuple[Stall, ...], slots: int, **options) ->
 def stragglers(cases: list[str], speculate: bool) -> None:
     for case in cases or STRAGGLERS:
         label = f"stragglers in {case}, speculation {'on' if speculate else 'off'}"
-        shaped_sort(label, STRAGGLERS[case], SLOTS, speculative_map=speculate, speculative_reduce=speculate)
+        shaped_sort(label, STRAGGLERS[case], speculative_map=speculate, speculative_reduce=speculate)
 
 
-def overlap() -> None:
-    """A fifth of the mappers wait 1 s before each read, and a fifth 2 s."""
-    uneven = tuple(Stall(1, r"GET bucket/in", trigger=r"GET bucket/in", victims=count) for count in (4, 8))
-    for on in (True, False):
-        shaped_sort(f"overlap {'on' if on else 'off'}", uneven, SLOTS, asynchronous=on, speculative_map=False)
+def overlap(cases: list[str]) -> None:
+    for case in cases or UNEVEN:
+        for on in (True, False):
+            label = f"{case} unevenness, overlap {'on' if on else 'off'}"
+            shaped_sort(label, UNEVEN[case], asynchronous=on, speculative_map=False)
 
 
 def local(folder: Path) -> None:
     """On 2 GB: the cost of overlap, and of a worker that is killed or suspended."""
     source, reference, output = folder / "tera", folder / "reference", folder / "output"
     engine.teragen(source, rows=20_000_000)
-    baseline = engine.sort(source, reference, **TERA)
+    engine.sort(source, reference, **TERA)
 
     def timed(**options):
         output.unlink(missing_ok=True)
@@ -97,19 +102,19 @@ def local(folder: Path) -> None:
         print(f"overlap {on}: {statistics.median(seconds):.2f} s of {sorted(round(s, 2) for s in seconds)}")
     for phase in ("map", "reduce"):
         for fault in (signal.SIGKILL, signal.SIGSTOP):
-            result = timed(environment=engine.Environment(on_progress=_strike_once(baseline, phase, fault)))
+            result = timed(environment=engine.Environment(on_progress=_strike_once(phase, fault)))
+            assert result.retried + result.speculated, "The signal came too late."
             print(f"{fault.name} in {phase}: {result.seconds:.2f} s, {result.retried} retried", flush=True)
     for path in (source, reference, output):
         path.unlink()
 
 
-def _strike_once(baseline, phase: str, fault: signal.Signals):
-    """A progress callback that signals the largest worker a third of the way through a phase."""
-    usual = min(a.ended - a.started - a.waited for a in baseline.record.attempts if a.phase == phase)
+def _strike_once(phase: str, fault: signal.Signals):
+    """A progress callback that signals the largest worker early in a phase's work."""
     armed = threading.Event()
 
     def strike():
-        time.sleep(usual / 3)
+        time.sleep(0.6 if phase == "map" else 0.25)
         family = psutil.Process().children(recursive=True)
         max(family, key=lambda process: process.memory_info().rss).send_signal(fault)
 
@@ -130,7 +135,7 @@ def main() -> None:
     if given.experiment == "stragglers":
         stragglers(given.arguments, not given.off)
     elif given.experiment == "overlap":
-        overlap()
+        overlap(given.arguments)
     else:
         local(Path(*given.arguments))
 

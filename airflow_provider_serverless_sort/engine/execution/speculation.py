@@ -74,7 +74,7 @@ def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay:
         and score.rate < _SLOW * usual
         and score.time_left > delay + score.size / usual
         # One that started later than the rest may be busily fetching its first input.
-        and (score.progress or score.speed <= _SLOW * usual_speed or score.seconds > score.size / usual)
+        and (score.progress or score.speed <= _SLOW * usual_speed or score.seconds > 2 * score.size / usual)
     ]
     slow.sort(key=lambda position: (running[position].time_left, running[position].seconds), reverse=True)
     return [
