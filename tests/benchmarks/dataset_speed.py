@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,9 +19,12 @@ CONTENDERS = (OURS, "spark", "dask")
 
 
 def counts_are_wrong(source, output):
-    words = pl.scan_csv(source, separator=" ", has_header=False).unpivot()
-    wanted = words.group_by("value").len().collect(engine="streaming").sort("value").rows()
-    return sorted(pl.read_csv(output, separator="\t", has_header=False).rows()) != wanted
+    kept = source.parent / "expected" / f"word-count-{source.stat().st_mtime_ns}.parquet"
+    if not kept.exists():
+        words = pl.scan_csv(source, separator=" ", has_header=False).unpivot()
+        words.group_by("value").len().sink_parquet(kept, mkdir=True)
+    found = pl.read_csv(output, separator="\t", has_header=False)
+    return sorted(found.rows()) != sorted(pl.read_parquet(kept).rows())
 
 
 def order_is_wrong(source, output):
@@ -29,7 +33,7 @@ def order_is_wrong(source, output):
 
 class Job(NamedTuple):
     input: str
-    is_wrong: object
+    is_wrong: Callable[[Path, Path], object]
     contenders: tuple[str, ...] = CONTENDERS
 
 

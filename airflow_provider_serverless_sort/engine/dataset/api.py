@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -190,8 +191,10 @@ class Dataset:
 
     def count_by_value(self, as_dict: bool = False, partitions: int | None = None) -> Any:
         """A data set of (item, count) pairs. With `as_dict`, runs at once and gives a dict."""
-        counts = self._combined(combining.count, operator.add, partitions)
-        return dict(counts.collect()) if as_dict else counts
+        if as_dict:
+            # The result must fit in one process anyway, so it needs no shuffle.
+            return dict(self.map_partitions(lambda items: [Counter(items)]).reduce(combining.add_counts))
+        return self._combined(combining.count, operator.add, partitions)
 
     def sort_by_key(
         self, key: Unary | None = None, *, ascending: bool = True, partitions: int | None = None

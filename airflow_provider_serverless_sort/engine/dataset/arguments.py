@@ -11,6 +11,8 @@ from ..storage import normalise
 
 Path: TypeAlias = str | os.PathLike[str]
 
+MAX_PARTITIONS = 10_000
+
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     """Digits are taken too, as templates give them."""
@@ -22,7 +24,10 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 
 
 def partition_count(partitions: int | None) -> int | None:
-    return None if partitions is None else whole_number("partitions", partitions)
+    count = None if partitions is None else whole_number("partitions", partitions)
+    if count and count > MAX_PARTITIONS:
+        raise UsageError(f"partitions can be at most {MAX_PARTITIONS:,}. Each may be of any size.")
+    return count
 
 
 def check_callable(*functions: object) -> None:

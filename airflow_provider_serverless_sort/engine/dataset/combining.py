@@ -32,6 +32,11 @@ def count(table: dict[Any, Any], items: Iterable[Any]) -> None:
     Counter.update(table, items)  # type: ignore[call-overload]
 
 
+def add_counts(total: Counter[Any], more: Counter[Any]) -> Counter[Any]:
+    total.update(more)
+    return total
+
+
 def note(table: dict[Any, Any], items: Iterable[Any]) -> None:
     table.update(dict.fromkeys(items))
 

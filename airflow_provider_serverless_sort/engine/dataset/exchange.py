@@ -32,10 +32,11 @@ if TYPE_CHECKING:
 #: Gives each of some pairs a number, whose remainder by the number of partitions is where it goes.
 Placer: TypeAlias = Callable[[list[Any]], list[int]]
 
-#: Pairs wait for their block until this many blocks have come in, and more if there are many partitions.
-_GATHERED_BLOCKS = 8
-_LOCAL_RUN_BYTES = 32 * 2**20
+#: A block is shared among about this many partitions. With more, several are gathered before pickling.
+_PARTITIONS_A_BLOCK = 32
+_LOCAL_RUN_BYTES = 16 * 2**20
 _SAMPLES_A_PARTITION = 200
+_MOST_BY_DEFAULT = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class HashExchange:
 
     def prepare(self, run: Run) -> Partitions:
         partitioner = self.partitioner
-        count = self.partitions or run.count_partitions(self.branches)
+        count = self.partitions or _usual_count(run, self.branches)
         return _exchange(run, self.branches, count, lambda pairs: [partitioner(key) for key, _ in pairs])
 
 
@@ -67,9 +68,8 @@ class RangeExchange:
     reverse: bool
 
     def prepare(self, run: Run) -> Partitions:
-        sources = run.count_partitions(self.branches)
-        count, key = self.partitions or sources, self.key
-        wanted = _SAMPLES_A_PARTITION * count // sources + 1
+        count, key = self.partitions or _usual_count(run, self.branches), self.key
+        wanted = _SAMPLES_A_PARTITION * count // run.count_partitions(self.branches) + 1
         sampled = run.stage("sample", self.branches, partial(_spool_and_sample, key, wanted))
         with user_code():
             edges = _quantiles([sample for _, samples in sampled for sample in samples], count)
@@ -81,6 +81,11 @@ class RangeExchange:
             count,
             lambda pairs: [first + sign * bisect_right(edges, key(pair)) for pair in pairs],
         )
+
+
+def _usual_count(run: Run, branches: Sequence[Branch]) -> int:
+    """As many as go in, up to a limit: the shuffle makes a read for each pair of partitions."""
+    return min(run.count_partitions(branches), max(run.workers, _MOST_BY_DEFAULT))
 
 
 def sort_key(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
@@ -154,7 +159,7 @@ def _scatter(count: int, place: Placer, context: Context, _number: int, pairs: I
         _check_pair(block[0])
         for pair, partition in zip(block, place(block), strict=True):
             waiting[partition % count].append(pair)
-        if number % (_GATHERED_BLOCKS + count // 16) == 0:
+        if number % (count // _PARTITIONS_A_BLOCK + 1) == 0:
             flush()
     flush()
     return writer.finish()

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Set
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..execution import Context
 
@@ -23,13 +23,13 @@ def blocks(items: Iterable[T]) -> Iterator[list[T]]:
         yield block
 
 
-def rough_size(value: object, depth: int = 5) -> int:
+def rough_size(value: Any, depth: int = 5) -> int:
     """Bytes, taking a collection's first few members to be like the rest."""
     size = sys.getsizeof(value, 1)
     if isinstance(value, str | bytes | int | float) or not depth:
         return size
-    if isinstance(array_bytes := getattr(value, "nbytes", None), int):
-        return max(size, array_bytes)
+    if hasattr(type(value), "nbytes") and isinstance(value.nbytes, int):
+        return max(size, value.nbytes)
     members = getattr(value, "__dict__", None) or value
     members = members.items() if isinstance(members, dict) else members
     if not isinstance(members, tuple | list | Set) or not members:

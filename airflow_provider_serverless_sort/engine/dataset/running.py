@@ -15,7 +15,7 @@ from .graph import Branch, Origin, Partitions, Sink, files_of
 from .shipping import dumps
 
 #: Python's default of 700 new objects has the collector walk a growing partition over and over.
-_COLLECT_AFTER = 200_000
+_COLLECT_AFTER = 1_000_000
 _WORKER_MEMORY = 2048
 
 
@@ -48,10 +48,14 @@ def _identity(environment: Environment) -> object:
 class Run:
     """The job of one action. A shuffle runs once in it, however many branches start there."""
 
-    def __init__(self, job: Job, branches: Sequence[Branch], max_workers: int | None) -> None:
+    def __init__(
+        self, job: Job, branches: Sequence[Branch], max_workers: int | None, output_path: str
+    ) -> None:
         self.job = job
         self.workers = min(max_workers or job.limits.concurrency, job.limits.concurrency)
-        self.inputs = {files: files.find(job.environment.input_access) for files in files_of(branches)}
+        self.inputs = {
+            files: files.find(job.environment.input_access, output_path) for files in files_of(branches)
+        }
         self.stages = 0
         self._prepared: dict[Origin, Partitions] = {}
 
@@ -94,7 +98,7 @@ def running(branches: Sequence[Branch], options: Options, output_path: str | Non
         worker_memory=options.worker_memory or _WORKER_MEMORY,
         paths=[path for files in files_of(branches) for path in files.paths],
     )
-    run = Run(job, branches, options.max_workers)
+    run = Run(job, branches, options.max_workers, output_path or "")
     with job:
         job.set_limits(workers=run.workers)
         yield run

@@ -14,6 +14,7 @@ from ..execution import Context
 from ..output import read_manifest
 from ..records.compression import open_compressed, split_extension
 from ..storage import Access, Entry, Store, find_inputs, open_store, read_chunks
+from .arguments import MAX_PARTITIONS
 from .graph import Partitions, note_read
 from .spools import unpickled
 
@@ -85,8 +86,8 @@ class Files:
     def files(self) -> tuple[Files, ...]:
         return (self,)
 
-    def find(self, access: Access) -> list[Entry]:
-        entries = find_inputs(self.paths, access)
+    def find(self, access: Access, output_path: str) -> list[Entry]:
+        entries = find_inputs(self.paths, access, output_path)
         # An empty data set that was saved has a manifest to show for it.
         if entries or any(read_manifest(open_store(path, access), path) for path in self.paths):
             return entries
@@ -99,7 +100,7 @@ class Files:
         usual = max(
             min(_usual_count(run), size // least), math.ceil(size * _MEMORY_FOR_A_BYTE / limits.memory)
         )
-        splits = cut(entries, self.partitions or usual, self.splittable) or [[]]
+        splits = cut(entries, self.partitions or min(usual, MAX_PARTITIONS), self.splittable) or [[]]
         return Partitions(
             lambda context, split: chain.from_iterable(_read_ranges(read, context, split)), splits
         )

@@ -133,6 +133,7 @@ def test_lines_are_not_pairs(shuffle, here):
     [
         (lambda _: Dataset.load("words.txt"), "use load_text_file"),
         (lambda _: Dataset.load([1], 0), "partitions must be a whole number of at least 1"),
+        (lambda numbers: numbers.distinct(10**9), "at most 10,000"),
         (lambda _: Dataset.load_file("a", 1.5), "chunk_size must be"),
         (lambda _: Dataset.load_text_file("a", encoding="klingon"), "unknown encoding"),
         (lambda numbers: numbers.map("upper"), "Expected a function"),

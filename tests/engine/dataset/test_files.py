@@ -124,3 +124,10 @@ def test_a_folder_of_other_parts_is_left_alone(here, tmp_path):
     with pytest.raises(StorageError, match="did not write"):
         Dataset.load([1], environment=here).save_as_pickle(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["part-00000"]
+
+
+def test_a_result_inside_its_input_folder_is_not_read_back(here, tmp_path):
+    (tmp_path / "in.txt").write_text("a\n")
+    for _ in range(2):
+        Dataset.load_text_file(tmp_path, environment=here).save_as_text_file(f"{tmp_path}/out/")
+    assert Dataset.load_text_file(tmp_path / "out", environment=here).collect() == ["a"]
