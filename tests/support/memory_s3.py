@@ -39,6 +39,7 @@ class Refusal(Exception):
 class Blob:
     def __init__(self, data):
         self.data = data
+        self.metadata = {}
         self.etag = f'"{crc32(data):016x}{len(data):016x}"'
 
     def listed(self):
@@ -76,6 +77,7 @@ class MemoryS3:
         self.objects = {}
         #: (path, upload id) -> {part number: Blob}
         self.uploads = {}
+        self.upload_metadata = {}
         self.lock = threading.Lock()
 
     def answer(self, request):
@@ -120,7 +122,7 @@ class MemoryS3:
             self.objects.pop(request.path, None)
             return Reply(204)
         blob = self.find(request.path, request.headers.get("if-match"))
-        headers = {"ETag": blob.etag, "Last-Modified": "Wed, 01 Jan 2020 00:00:00 GMT"}
+        headers = {"ETag": blob.etag, "Last-Modified": "Wed, 01 Jan 2020 00:00:00 GMT", **blob.metadata}
         if "range" not in request.headers:
             return Reply(200, memoryview(blob.data), headers)
         start, end = byte_range(request.headers["range"], len(blob.data))
@@ -131,6 +133,8 @@ class MemoryS3:
         if "uploads" in request.query:
             upload_id = uuid.uuid4().hex
             self.uploads[request.path, upload_id] = {}
+            headers = request.headers.items()
+            self.upload_metadata[upload_id] = {k: v for k, v in headers if k.startswith("x-amz-meta-")}
             return document("InitiateMultipartUploadResult", {"UploadId": upload_id})
         upload = request.path, request.query["uploadId"]
         if upload not in self.uploads:
@@ -155,6 +159,7 @@ class MemoryS3:
         if any(len(part.data) < SMALLEST_PART for part in chosen[:-1]):
             raise Refusal(400, "EntityTooSmall")
         blob = self.objects[request.path] = Blob(b"".join(part.data for part in chosen))
+        blob.metadata = self.upload_metadata.pop(request.query["uploadId"])
         return document("CompleteMultipartUploadResult", {"ETag": blob.etag})
 
     def on_bucket(self, request, root):
