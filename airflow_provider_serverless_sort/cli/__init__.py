@@ -8,6 +8,7 @@ arguments that the user gave: those left out are absent, so that the engine's de
 import argparse
 import json
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -45,7 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             environment = Environment(on_progress=bar.show if sys.stderr.isatty() else None)
             outcome = import_module(f"{__name__}.{name}").run(options, environment)
     except SortError as error:
-        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        from .spelling import with_flags
+
+        return _fail(with_flags(str(error)), 2 if isinstance(error, UsageError) else 1)
     except KeyboardInterrupt:
         return _fail("cancelled", 1)
     _print(json.dumps(outcome.summary) if as_json else outcome.text)
@@ -72,7 +75,11 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def _print(text: str) -> None:
     """File and column names may hold anything, whatever the terminal's encoding."""
     encoding = sys.stdout.encoding
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would try the flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str, status: int) -> int:

@@ -16,9 +16,9 @@ from .samples import write_samples
 from .server import serve
 
 
-def run_terasort(home: AirflowHome, base: Path, dag_file: Path, report: Path) -> None:
+def run_terasort(home: AirflowHome, base: Path, dag_file: Path, rows: int, report: Path) -> None:
     print(f"Running {dag_file} in a throw-away Airflow", flush=True)
-    run = home.run(dag_file, variables=_examples_in(base))
+    run = home.run(dag_file, conf={"rows": rows}, variables=_examples_in(base))
     if run.state != "success":
         sys.exit(f"{run.log}\nThe DAG failed. Its log is above.")
     generate, profile, sort, validate = (
@@ -68,6 +68,7 @@ def main() -> None:
     parser.add_argument("mode", choices=["run", "ui"])
     parser.add_argument("dags", type=Path, help="the TeraSort DAG to run, or the folder of DAGs to show")
     parser.add_argument("--report", type=Path, default=Path("terasort.html"))
+    parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--port", type=int, default=8080)
     arguments = parser.parse_args()
     for stop in (signal.SIGTERM, signal.SIGHUP):
@@ -76,7 +77,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="serverless-sort-") as name, AirflowHome(Path(name)) as home:
             home.migrate()
             if arguments.mode == "run":
-                run_terasort(home, home.folder / "data", arguments.dags, arguments.report)
+                run_terasort(home, home.folder / "data", arguments.dags, arguments.rows, arguments.report)
             else:
                 show_ui(home, home.folder / "data", arguments.dags, arguments.port)
     except KeyboardInterrupt:

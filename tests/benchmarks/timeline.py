@@ -1,4 +1,4 @@
-"""Draw docs/images/timeline.png: a real sort on a shaped store that stalls one mapper."""
+"""Draw docs/images/timeline.png: a real sort on a shaped store that slows one mapper."""
 
 from pathlib import Path
 

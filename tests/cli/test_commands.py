@@ -96,6 +96,22 @@ def test_a_mistake_gets_a_message_and_changes_nothing(folder, line, status, word
     assert {file.name: file.read_text() for file in folder.iterdir()} == {"in.tsv": TABLE}
 
 
+def test_a_remedy_is_spelled_as_flags_that_work(folder):
+    (folder / "in.tsv").write_text(TABLE + "pending\tp\n")
+    message = command("sort in.tsv out.tsv --key id", status=1).stderr
+    for remedy in ("--invalid last", "--dtype id=text"):
+        assert remedy in message
+        command(f"sort in.tsv out.tsv --key id {remedy}")
+
+
+def test_a_closed_pipe_is_no_error():
+    words = [sys.executable, "-m", cli.__name__, "plan", "in.tsv", "--key", "id"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+
+
 def test_a_forgotten_output_does_not_cost_the_last_input(folder):
     for name in ("more.tsv", "most.tsv"):
         (folder / name).write_text(TABLE)

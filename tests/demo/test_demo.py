@@ -10,12 +10,12 @@ DEMO = [sys.executable, "-m", "airflow_provider_serverless_sort.demo"]
 
 def test_the_demo_prints_a_summary_and_leaves_only_its_report(tmp_path):
     report = tmp_path / "report.html"
-    command = [*DEMO, "run", DAGS / "terasort.py", "--report", report]
+    command = [*DEMO, "run", DAGS / "terasort.py", "--rows", "1000", "--report", report]
     done = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "checksum 7a16c5ec152b5" in done.stdout
+    assert "checksum 1fddb1c5b17" in done.stdout
     assert done.stdout.endswith(f"Report: {report}\n")
-    assert "Sorted 1,000,000 rows" in report.read_text()
+    assert "Sorted 1,000 rows" in report.read_text()
     assert [file for file in tmp_path.rglob("*") if file.suffix in (".db", ".tsv")] == []
 
 

@@ -22,30 +22,25 @@ sort()
 """
 
 
-@pytest.mark.parametrize("body", [OPERATOR, PLAIN_TASK], ids=["operator", "plain task"])
-def test_a_killed_task_stops_its_workers(airflow_home, run_tasks, stuck_sort, body):
+@pytest.mark.parametrize(
+    ("body", "stop", "logged"),
+    [
+        (OPERATOR, signal.SIGTERM, "cancelled"),
+        (PLAIN_TASK, signal.SIGTERM, "cancelled"),
+        # Airflow's timeout is an alarm, which is rung here as soon as the mappers are stuck.
+        (f"{OPERATOR}.execution_timeout = timedelta(hours=1)", signal.SIGALRM, "AirflowTaskTimeout"),
+    ],
+    ids=["killed operator", "killed plain task", "timeout"],
+)
+def test_a_stopped_task_stops_its_workers(airflow_home, run_tasks, stuck_sort, body, stop, logged):
     task_process = airflow_home.call(os.getpid)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run_tasks, body, variables=amazon_connection("store", stuck_sort.store))
         stuck_sort.wait_until_stuck()
-        os.kill(task_process, signal.SIGTERM)
+        os.kill(task_process, stop)
         run = running.result(timeout=60)
     assert run.tasks["sort"].state == "failed"
-    assert "cancelled" in run.log
-    stuck_sort.assert_stopped_cleanly()
-
-
-def test_a_timeout_stops_the_workers(airflow_home, run_tasks, stuck_sort):
-    """Airflow's timeout is an alarm, which is rung here as soon as the mappers are stuck."""
-    task_process = airflow_home.call(os.getpid)
-    body = f"{OPERATOR}.execution_timeout = timedelta(hours=1)"
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(run_tasks, body, variables=amazon_connection("store", stuck_sort.store))
-        stuck_sort.wait_until_stuck()
-        os.kill(task_process, signal.SIGALRM)
-        run = running.result(timeout=60)
-    assert run.tasks["sort"].state == "failed"
-    assert "AirflowTaskTimeout" in run.log
+    assert logged in run.log
     stuck_sort.assert_stopped_cleanly()
 
 
