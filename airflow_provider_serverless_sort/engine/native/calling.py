@@ -21,7 +21,7 @@ KERNELS: list[Callable[..., int]] = []
 #: Each helper, and whether it must be inlined.
 HELPERS: dict[Callable[..., Any], bool] = {}
 
-# Numba's calling convention: a status, from where to put the result, where to put an exception, and arguments.
+# Numba's convention: it takes places for the result and an exception, then the arguments, and gives a status.
 _ENTRY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)
 
 

@@ -2,6 +2,7 @@
 
 Each is defined by a few lines of LLVM, in which `%0`, `%1`, ... are the arguments.
 """
+# mypy: disable-error-code="empty-body"
 
 from collections.abc import Callable
 from typing import Any, TypeVar

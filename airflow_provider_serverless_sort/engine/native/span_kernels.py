@@ -59,7 +59,7 @@ def compare(left: Bytes, left_at: int, left_size: int, right: Bytes, right_at: i
     same = shared_length(left, left_at, right, right_at, limit)
     if same == limit:
         return left_size - right_size
-    return (0 + left[left_at + same]) - right[right_at + same]
+    return int(0 + left[left_at + same] - right[right_at + same])
 
 
 @kernel

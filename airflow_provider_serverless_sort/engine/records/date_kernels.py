@@ -180,7 +180,7 @@ def _clock(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
 
 @helper
 def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
-    """Reads a trimmed value in one pass. Its seconds are as `reading` has them, where the form leaves a choice."""
+    """Reads a trimmed value in one pass. Where the form leaves a choice, `reading` makes it."""
     nothing = Instant(0, 0, 0, 0)
     if data[at] == _OPEN and data[end - 1] == _CLOSE:
         at, end = at + 1, end - 1

@@ -42,7 +42,13 @@ _WORDS = {
     **dict.fromkeys(_CURRENCIES.split(), CURRENCY),
     **dict.fromkeys(NULL_WORDS, NULL_WORD),
     **{name: ZONE + hours for name, hours in _ZONES.items()},
-    **{"sept": 9, "am": AM, "pm": PM, "t": TIME_MARK, "w": WEEK_MARK, "inf": INFINITY, "infinity": INFINITY},
+    "sept": 9,
+    "am": AM,
+    "pm": PM,
+    "t": TIME_MARK,
+    "w": WEEK_MARK,
+    "inf": INFINITY,
+    "infinity": INFINITY,
 }
 _LOWER_CASE, _SPREAD, _SLOT_BITS = 0x2020202020202020, 0x61C8864680B583EB, 11
 

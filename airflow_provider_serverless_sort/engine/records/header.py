@@ -39,7 +39,7 @@ def bom_size(head: bytes) -> int:
 
 
 class Rows:
-    """The first records of a file as one dialect reads them. `head` ends with a line end if it is the whole."""
+    """The first records of a file as one dialect reads them. A whole file must end with a line end."""
 
     def __init__(self, head: bytes, dialect: Dialect) -> None:
         hint = _EXCEL_HINT.match(head, bom_size(head))

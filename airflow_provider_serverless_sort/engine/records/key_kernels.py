@@ -26,7 +26,7 @@ from .scan_kernels import SPACE
 #: and a whole line, which is never missing.
 TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
 
-#: A tally has a slot for each form, then as many for forms with a unit. A slot is (form, count, first position).
+#: A tally has a slot for each form, and as many for those with a unit: (form, count, first position).
 SLOTS = 2 << FORM_BITS
 _PROBES = 16
 _ANGLE, _BRACKET = b"<["

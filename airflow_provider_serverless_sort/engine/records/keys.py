@@ -37,7 +37,7 @@ class Key:
 
 
 class KeyWriter:
-    """Writes the keys of batch after batch, and tallies their values. Key i's values start at `offsets[i]`."""
+    """Writes batch after batch of keys, and tallies their values. Key i's values start at `offsets[i]`."""
 
     def __init__(self, keys: Sequence[Key], offsets: Sequence[int], unique: int = 0) -> None:
         self._keys, self._offsets, self._unique = keys, offsets, unique
@@ -108,7 +108,7 @@ def write_values(key: Key, values: Sequence[bytes]) -> Spans:
 
 
 def bound_key(key: Key, value: object) -> bytes:
-    """The key of a value that a user names: a Python number or date, or text as the file or Python spells it."""
+    """The key of a user's value: a Python number or date, or text as the file or Python spells it."""
     spelled = value.isoformat() if isinstance(value, date | time) else value
     text = spelled if isinstance(spelled, bytes) else str(spelled).encode(errors="surrogateescape")
     typed = key.reading > TEXT

@@ -164,13 +164,13 @@ def _is_unit(data: Bytes, start: int, end: int) -> bool:
     fits = end - start <= 16 and (start == end or data[start] != _SLASH)
     while fits and start < end:
         byte, start = data[start], start + 1
-        fits = is_letter(byte) or byte > 127 or byte == _PERCENT or byte == _DOLLAR or byte == _SLASH
+        fits = is_letter(byte) or byte > 127 or byte in (_PERCENT, _DOLLAR, _SLASH)
     return fits
 
 
 @helper
 def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> Number:
-    """Reads any spelling of a trimmed value. Its digits, as `style` (POINT or COMMA) has them, go to `digits`."""
+    """Reads any spelling of a trimmed value. Its digits go to `digits`, as `style` (POINT or COMMA) says."""
     nothing = Number(0, False, 0, 0, 0, 0)
     bracketed = data[at] == _OPEN and data[end - 1] == _CLOSE
     at, end = at + bracketed, end - bracketed

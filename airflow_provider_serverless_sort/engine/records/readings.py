@@ -61,7 +61,7 @@ def merge_tallies(tallies: Iterable[Tally]) -> Tally:
 def decide(
     key: Key, tally: Tally, decimal: str | None, comma_separated: bool, invalid_last: bool, unique: bool
 ) -> Verdict:
-    """`unique` is for a column of `unique_by`, where invalid values would tie and so lose rows that differ."""
+    """`unique` is for a column of `unique_by`, where invalid values would tie and so lose rows."""
     if key.reading in (PINNED_TEXT, LINE):
         return Verdict(key)
     values = {form: seen for form, seen in tally.items() if form != NULL}

@@ -143,8 +143,8 @@ class Scanner:
                 csv_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
 
     def guess_start(self, data: Bytes, size: int, offset: int) -> int | None:
-        """Where the first record after byte 0 probably starts, in text from `offset` of a file. A line end may
-        be inside quotes, so this takes the reading in which the records that follow look best."""
+        """Where the first record after byte 0 probably starts, in text from `offset` of a file. A line end
+        may be inside quotes, so this takes the reading in which the records that follow look best."""
         if self.dialect.format == "terasort":
             return TERASORT_RECORD - offset % TERASORT_RECORD
         line = (LINE_END if self.dialect.line_end == b"\r" else _LF).search(data.data, 0, size)

@@ -95,13 +95,13 @@ class Sample:
     @property
     def rows(self) -> int:
         """The estimated number of records in the input."""
-        return round(self._merged()[3].sum())
+        return int(self._merged()[3].sum())
 
     @property
     def shuffle_bytes(self) -> int:
         """The estimated size of all the runs."""
         key_sizes, record_sizes, _, weights = self._merged()
-        return round(((key_sizes + record_sizes + 2) * weights).sum())
+        return int(((key_sizes + record_sizes + 2) * weights).sum())
 
     def boundaries(
         self, segments: int | Sequence[bytes], window_bytes: int, unique: bool = False
@@ -118,7 +118,9 @@ class Sample:
         def quantiles(rows: Ints, sizes: np.ndarray, parts: int) -> list[tuple[bytes, int]]:
             middles = np.cumsum(sizes[rows]) - sizes[rows] / 2
             ranks = np.searchsorted(middles, np.arange(1, parts) * sizes[rows].sum() / parts)
-            return [(keys[row], int(positions[row])) for row in rows[np.minimum(ranks, len(rows) - 1)]]
+            return [
+                (keys[row], int(positions[row])) for row in rows[np.minimum(ranks, len(rows) - 1)].tolist()
+            ]
 
         if isinstance(segments, int):
             edges = quantiles(order, record_sizes * weights, segments)

@@ -11,7 +11,7 @@ from ..errors import StorageError
 from ..storage import Store
 
 #: Compressing is first tried on about this many bytes, and never on a larger piece than that.
-_TRIAL, _LARGEST = 2**18, 2**23
+_TRIAL, _LARGEST = 2**18, 2**25
 #: Decompressing adds about a quarter to the time of compressing.
 _ROUND_TRIP = 1.25
 
@@ -44,8 +44,8 @@ def read_piece(store: Store, piece: Piece, target: memoryview) -> None:
 class Packer:
     """Compresses a run if, at the speeds measured so far, that is quicker than writing the bytes it saves.
 
-    The page cache usually takes bytes faster than LZ4 does. It does not once the disk falls behind, or where
-    a virtual machine has to ask its host for each fresh page.
+    The page cache usually takes bytes faster than LZ4 does. An object store does not, nor does a disk that
+    has fallen behind. A mapper's first run is always written as it is, to measure by.
     """
 
     def __init__(self) -> None:
@@ -55,13 +55,14 @@ class Packer:
         self._buffer = padded(0)
 
     def note_write(self, size: int, seconds: float) -> None:
-        self._write_seconds = (self._write_seconds + seconds / size) / 2
+        self._write_seconds = ((self._write_seconds or seconds / size) + seconds / size) / 2
 
     def pack(self, pages: list[memoryview], offsets: Ints) -> tuple[list[memoryview], Ints]:
         """What to write for a run's pages, and each piece's offset in that."""
         if not self._write_seconds or not self._pays(pages):
             return pages, offsets
-        room = int(offsets[-1]) + _LARGEST
+        # LZ4 wants room for its worst case, which is a little over what it is given.
+        room = int(offsets[-1]) + _LARGEST // 64
         self._buffer = buffer = self._buffer if len(self._buffer) >= room + PAD else padded(room)
         remaining, stored = iter(pages), [0]
         for size in np.diff(offsets).tolist():

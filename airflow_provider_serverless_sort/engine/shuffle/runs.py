@@ -83,16 +83,18 @@ class RunWriter:
         path = join(self._folder, f"run-{len(self._paths)}")
         pages, stored = self._packer.pack(pages, offsets)
         if self._uploader:
-            self._upload = self._uploader.submit(self._store.write, path, pages)
+            self._upload = self._uploader.submit(self._write, path, pages, int(stored[-1]))
             self._buffers.reverse()
         else:
-            started = time.perf_counter()
-            self._store.write(path, pages)
-            if not self._store.remote:
-                self._packer.note_write(int(stored[-1]), time.perf_counter() - started)
+            self._write(path, pages, int(stored[-1]))
         self._paths.append(path)
         self._offsets.append(np.column_stack([stored, offsets]).tobytes())
         self._counts += counts
+
+    def _write(self, path: str, pages: list[memoryview], size: int) -> None:
+        started = time.perf_counter()
+        self._store.write(path, pages)
+        self._packer.note_write(size, time.perf_counter() - started)
 
     def finish(self) -> MapOutput:
         self._flush()

@@ -62,8 +62,8 @@ class Segment:
 
     def _pieces(self, window: int) -> list[Piece]:
         """In input order."""
-        edges = ((path, *self._offsets[path][window : window + 2].tolist()) for path in self._paths())
-        return [Piece(path, at[0], to[0] - at[0], to[1] - at[1]) for path, at, to in edges if to[1] > at[1]]
+        edges = ((path, self._offsets[path][window : window + 2].tolist()) for path in self._paths())
+        return [Piece(path, at[0], to[0] - at[0], to[1] - at[1]) for path, (at, to) in edges if to[1] > at[1]]
 
     def _read(self, pieces: list[Piece], buffer: Bytes, start: int) -> dict[str, int]:
         """Lays pieces end to end in a buffer from `start`, and gives each one's place by its run."""

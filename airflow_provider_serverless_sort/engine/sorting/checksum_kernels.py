@@ -35,7 +35,7 @@ def crc_sum(records: Spans, count: int) -> int:
 
 @kernel
 def first_disorder(keys: Spans, count: int, unique: bool) -> int:
-    """The first row whose key is before the last row's, or with `unique` shares its leading columns; or -1."""
+    """The first row whose key is before the last row's, or with `unique` is in its group; else -1."""
     data = keys.data
     for row in range(1, count):
         before, here = keys.starts[row - 1], keys.starts[row]

@@ -1,4 +1,4 @@
-"""The options of a sort, converted and checked. Any of them may arrive as a string, from a template or a shell."""
+"""The options of a sort, converted and checked. Any may arrive as a string, from a template or a shell."""
 
 import codecs
 import os

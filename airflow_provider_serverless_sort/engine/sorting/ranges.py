@@ -1,4 +1,4 @@
-"""Reads the rows of a sorted folder whose first key is in a range, fetching only the blocks that hold them."""
+"""Reads the rows of a sorted folder whose first key is in a range, fetching only their blocks."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from .text_tables import arrow_table
 
 
 def read_range(folder: Path, low: Any, high: Any, *, environment: Environment | None = None) -> Any:
-    """An Arrow table of the rows whose first key is from `low` to `high`, ends included, in the folder's order.
+    """An Arrow table of the rows whose first key is from `low` to `high`, ends included, in order.
 
     None leaves an end open. Rows whose key is missing are in no range.
     """

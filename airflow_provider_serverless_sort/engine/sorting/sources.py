@@ -59,8 +59,8 @@ class Sources:
 
 
 class ReadAhead:
-    """Reads a range of positions front to back. From an object store, it fetches chunks while the caller works
-    on earlier ones, several at once if files are small. On disk the operating system does that."""
+    """Reads a range of positions front to back. From an object store, it fetches chunks while the caller
+    works on earlier ones, several at once if files are small. On disk the operating system does that."""
 
     def __init__(self, reader: Sources, sources: Sequence[Source], start: int, end: int, chunk: int) -> None:
         self._reader, self._chunk = reader, chunk

@@ -83,7 +83,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return source, sample
 
     def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
-        """Whole records from one place in each of `reads` equal stretches of the input, and their positions."""
+        """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
         reader, scanner = Sources.of_job(job, self.as_output), Scanner(self.table.dialect)
         wanted = max(_PROBE_BYTES, self.record_size * max(_PROBE_ROWS, _SAMPLE_ROWS / reads))
         length = int(min(wanted, _SAMPLE_BYTES / reads, self.size / reads + 1))

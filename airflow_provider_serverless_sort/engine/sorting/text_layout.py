@@ -1,4 +1,4 @@
-"""How a manifest describes text parts. This is a stored format: it names things in words, not as the code does."""
+"""How a manifest describes text parts. This is a stored format, so it names things in words."""
 
 from typing import Any, Self
 

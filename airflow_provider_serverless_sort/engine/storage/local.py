@@ -4,7 +4,7 @@ import errno
 import mmap
 import os
 import stat
-import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -13,7 +13,8 @@ from .paths import as_folder, parent
 from .store import MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
-_HUGE_PAGE, _MADV_POPULATE_READ = 2**21, 22
+#: Larger writes make the page cache ask for huge pages, which a virtual machine often has to get anew.
+_WRITE_BYTES = 128 * 1024
 _MAX_BUFFERS = os.sysconf("SC_IOV_MAX")
 
 
@@ -176,8 +177,7 @@ class LocalStore(Store):
 
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         hidden = _hidden_path(upload, follow=True)
-        with _explained("write", upload.path), _closing(os.open(hidden, os.O_RDWR)) as file:
-            _claim_pages(file, offset, sum(map(len, byte_views(data))))
+        with _explained("write", upload.path), _closing(os.open(hidden, os.O_WRONLY)) as file:
             self._write_at(file, offset, data)
 
     def finish_upload(self, upload: Upload, size: int) -> None:
@@ -196,15 +196,18 @@ class LocalStore(Store):
     def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         views = byte_views(data)
         self.count(True, sum(map(len, views)))
-        first = 0
-        while first < len(views):
-            written = os.pwritev(file, views[first : first + _MAX_BUFFERS], offset)
+        pending = deque(
+            view[at : at + _WRITE_BYTES] for view in views for at in range(0, len(view), _WRITE_BYTES)
+        )
+        while pending:
+            some, size = [], 0
+            while pending and size < _WRITE_BYTES and len(some) < _MAX_BUFFERS:
+                some.append(pending.popleft())
+                size += len(some[-1])
+            written = os.pwritev(file, some, offset)
             offset += written
-            while first < len(views) and written >= len(views[first]):
-                written -= len(views[first])
-                first += 1
-            if written:
-                views[first] = views[first][written:]
+            if written < size:
+                pending.appendleft(memoryview(b"".join(some))[written:])
 
 
 def _version(status: os.stat_result) -> str:
@@ -253,17 +256,6 @@ def _reserve(file: int, size: int) -> None:
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
                 raise
-
-
-def _claim_pages(file: int, offset: int, size: int) -> None:
-    """Has the page cache take the pages for a write into reserved space. Writers of one file hold its lock in
-    turn, and on a virtual machine most of that time can go to the first touch of each page."""
-    status, start = os.fstat(file), offset // _HUGE_PAGE * _HUGE_PAGE
-    # Only for a disk of this machine: a network file system would fetch the zeros.
-    if sys.platform == "linux" and os.major(status.st_dev) and status.st_size >= offset + size >= _HUGE_PAGE:
-        with suppress(OSError, ValueError), mmap.mmap(file, offset + size - start, offset=start) as pages:
-            for advice in (mmap.MADV_HUGEPAGE, mmap.MADV_RANDOM, _MADV_POPULATE_READ):
-                pages.madvise(advice)
 
 
 def _inherit(path: str, earlier: str) -> None:

@@ -69,7 +69,7 @@ def check_dates(seed):
 
 
 def check_junk(seed):
-    """Whatever a value is, its form does not depend on the reading tried, and Python agrees on plain numbers."""
+    """A value's form does not depend on the reading tried, and Python agrees on plain numbers."""
     rng = random.Random(seed)
     pieces = [
         *"0123456789" * 3,
