@@ -28,7 +28,7 @@ def wheel(folder):
 def git_url(folder):
     """A repository of the work tree, since the checkout's own history may lag or be absent."""
     shutil.copytree(CHECKOUT / PACKAGE, folder / PACKAGE)
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(CHECKOUT / name, folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "Test"]):

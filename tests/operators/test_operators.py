@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -203,7 +204,7 @@ def test_every_argument_is_documented(airflow_home):
         if name == "ValidateSortOperator":
             docstring += operators["ServerlessSortOperator"][1]
         assert [argument for argument in arguments if f":param {argument}:" not in docstring] == []
-        assert [argument for argument in arguments if f"`{argument}`" not in manual] == []
+        assert [argument for argument in arguments if not re.search(rf"[`( ]{argument}[`,)]", manual)] == []
 
 
 def test_importing_the_operators_loads_no_library_and_little_of_the_engine(airflow_home):
