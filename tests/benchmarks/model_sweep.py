@@ -45,7 +45,7 @@ SWEEPS = {
     ),
     "requests": Sweep(
         (20, 60),
-        (2, 3, 4, 6, 9),
+        (2, 3, 4, 5, 6, 9),
         runs=1,
         slots=12,
         shape=Shape(latency=0.01, worker_bandwidth=20 * MB, request_rate=100),

@@ -14,7 +14,7 @@ from ..execution import Limits, backend_limits
 from ..storage import Access, is_remote, normalise, open_store, parent
 from .choice import Prediction, best_p, candidates, fits_a_call, predict
 from .demand import Place, Setting, Workload
-from .figures import MB, built_in_store, built_in_workers
+from .figures import MB, StoreFigures, built_in_store, built_in_workers
 from .model import PhaseForecast
 from .prices import Prices, prices_for
 from .profiles import Budget, Profile, Shelf
@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 
 BUILT_IN = "built-in"
 
-#: A sort measures its store first if it is expected to take this many times as long as that does.
-_REPAYS = 5
-#: The most that it spends on that.
+#: The requests a second of a poor store, about what Primula measured on IBM COS.
+_POOR_RATE = 350
+#: The most that a sort spends on measuring its store first.
 _FIRST = Budget()
 _CURVE_POINTS = 100
 
@@ -173,15 +173,21 @@ def _curve(found: dict[int, Prediction], best: int) -> tuple[tuple[int, float], 
 
 
 def _worthwhile(setting: Setting) -> Budget | None:
-    """What to spend on measuring first, if anything. On this machine's disk, p would not change."""
-    if not setting.scratch.remote or setting.slots == 1:
+    """What to spend on measuring first, if guessing would lose more time than that on a poor store."""
+    if not setting.scratch.remote:
         return None
-    found = candidates(setting)
-    best = best_p(setting, found)
-    workers = min(setting.slots, 2 * best, _FIRST.workers)
+    guess = best_p(setting, candidates(setting))
+    workers = min(setting.slots, 2 * guess, _FIRST.workers)
     budget = replace(_FIRST, workers=workers, bytes=min(setting.workload.bytes // 2, _FIRST.bytes))
     takes = budget.seconds + len(budget.levels) * setting.workers.startup
-    return budget if found[best].seconds >= _REPAYS * takes else None
+    typical = setting.scratch.figures
+    figures = StoreFigures(
+        *(replace(each, request_rate=_POOR_RATE) for each in (typical.read, typical.write))
+    )
+    poor = replace(setting, scratch=replace(setting.scratch, figures=figures))
+    found = candidates(poor)
+    loss = predict(poor, guess, guess).seconds - found[best_p(poor, found)].seconds
+    return budget if loss > takes else None
 
 
 def _profile_first(

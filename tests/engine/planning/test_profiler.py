@@ -2,7 +2,6 @@
 
 import json
 import threading
-from dataclasses import replace
 
 import pytest
 
@@ -62,12 +61,12 @@ def test_no_more_than_max_bytes_is_written(store):
 def test_only_a_job_that_repays_it_profiles_first_and_only_once(store, monkeypatch):
     def source(size, **options):
         return forecast(
-            Workload(size), "s3://bucket/in", "s3://bucket/out/", store.environment(2), **options
+            Workload(size), "s3://bucket/in", "s3://bucket/out/", store.environment(300), **options
         ).source
 
-    monkeypatch.setattr(forecasting, "_FIRST", replace(Budget(), seconds=2))
+    monkeypatch.setattr(forecasting, "_FIRST", Budget(workers=2, seconds=2))
     assert source(10**8) == source(10**11, may_profile=False) == "built-in"
-    assert source(10**11, workers=2, reducers=2) == "built-in"
+    assert source(10**11, workers=2, reducers=2) == source(10**11, max_workers=2) == "built-in"
     assert store.urls() == []
     assert [source(10**11)] == store.urls()
     store.reshape(Shape())
