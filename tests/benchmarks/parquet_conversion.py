@@ -1,4 +1,4 @@
-"""Converts a CSV file to sorted Parquet, and asks DuckDB whether the values are the same and what it can skip.
+"""Converts a CSV file to sorted Parquet, and asks DuckDB if the values are the same and what it can skip.
 
 python -m tests.benchmarks.parquet_conversion FILE COLUMN LOW HIGH [--null WORD] [--row-group-size ROWS]
 """
@@ -29,7 +29,8 @@ def main():
 
         kind, bounds = ours.select(f'"{given.column}"').types[0], {"low": given.low, "high": given.high}
         groups, overlapping = duckdb.execute(
-            f"""SELECT count(*), count(*) FILTER (stats_min_value::{kind} <= $high AND stats_max_value::{kind} >= $low)
+            f"""SELECT count(*),
+                       count(*) FILTER (stats_min_value::{kind} <= $high AND stats_max_value::{kind} >= $low)
                 FROM parquet_metadata($parts) WHERE path_in_schema = $column""",
             {"parts": parts, "column": given.column, **bounds},
         ).fetchone()
@@ -45,7 +46,7 @@ def main():
             {"parts": parts, "column": given.column, **bounds},
         ).fetchone()[0]
         print(
-            f"Row groups: {groups}; not ruled out by statistics: {overlapping}; with a matching row: {matching}"
+            f"Row groups: {groups}; left by the statistics: {overlapping}; with a matching row: {matching}"
         )
 
 
