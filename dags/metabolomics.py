@@ -5,7 +5,6 @@ With the first two fields empty, it generates a **synthetic** tissue section and
 
 import os
 
-from airflow.exceptions import AirflowFailException
 from airflow.sdk import DAG, Param, task
 
 from airflow_provider_serverless_sort import metabolomics
@@ -16,6 +15,7 @@ from airflow_provider_serverless_sort.operators import (
     path_inside,
     task_environment,
 )
+from airflow_provider_serverless_sort.operators.exceptions import AirflowFailException
 
 BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
 TEXT = ["null", "string"]
