@@ -45,6 +45,11 @@ class Files:
     as_output: bool
 
     @property
+    def is_packed(self) -> bool:
+        """Whether any file must be expanded into scratch."""
+        return self.format != "parquet" and any(needs_expanding(one, self.encoding) for one in self.entries)
+
+    @property
     def estimated_size(self) -> int:
         return Workload.of(self.entries, self.format == "parquet").bytes
 
@@ -92,9 +97,7 @@ def inspect(job: Job, files: Files, options: SortOptions, tasks: int) -> AnyInpu
 def preview(job: Job, files: Files, options: SortOptions) -> tuple[AnyInput, float]:
     """The input, or just its start if that has to be expanded; and how many times larger the whole is."""
     first = next((entry for entry in files.entries if entry.size), files.entries[0])
-    if files.format == "parquet" or not any(
-        needs_expanding(entry, files.encoding) for entry in files.entries
-    ):
+    if not files.is_packed:
         return inspect(job, files, options, 1), 1.0
     source, share = expand_start(job, first, files.encoding)
     scale = sum(entry.size for entry in files.entries) / max(first.size * share, 1)

@@ -67,7 +67,7 @@ def predict(
 
 def open_job(
     paths: Sequence[str],
-    beside: str,
+    beside: str | None,
     prediction: Forecast,
     options: SortOptions,
     environment: Environment,

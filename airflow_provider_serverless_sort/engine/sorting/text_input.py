@@ -16,7 +16,7 @@ from ..execution import Context, Job, Phase
 from ..records.columns import listed, shown
 from ..records.keys import Key, Tally, bound_key
 from ..records.readings import Verdict, decide, describe, merge_tallies
-from ..records.scanner import MAX_RECORD, Scanner, buffer_of
+from ..records.scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
 from ..records.table import Keyer, Table
 from ..shuffle.boundaries import Sample
 from ..shuffle.geometry import chunk_bytes
@@ -68,7 +68,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         places, texts = self._probe(job, reads)
         text, sample, source = b"".join(texts), Sample(), self
         starts = np.cumsum([0, *map(len, texts)])
-        data, room = buffer_of(text), min(len(text) + 1, 2**20)
+        data, room = buffer_of(text), text.count(b"\n") + text.count(b"\r") + len(text) // TERASORT_RECORD + 1
         keyer = Keyer(self.table, room)
         scanned = keyer.scanner.scan(data, 0, len(text), len(text))
         batch = keyer.batch(scanned, 0)

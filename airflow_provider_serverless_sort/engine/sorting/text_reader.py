@@ -170,7 +170,8 @@ class TextReader:
         if source in self._lead or table.dialect.format == "terasort":
             return len(table.top)
         self._fill(source, 0, len(table.top) + _LATER_HEAD)
-        if table.names and self._buffer[: min(self._size, len(table.top))].tobytes() == table.top:
+        same_top = self._buffer[: min(self._size, len(table.top))].tobytes() == table.top
+        if same_top and table.names and table.top.endswith((b"\n", b"\r")):
             return len(table.top)
         head = self._buffer[: min(self._size, len(table.top) + _LATER_HEAD)].tobytes()
         try:

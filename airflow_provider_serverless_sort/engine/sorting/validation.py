@@ -7,7 +7,7 @@ from typing import Any
 from ..batch import Batch, Spans
 from ..environment import Environment
 from ..errors import CheckFailed
-from ..execution import Context, Job, Phase
+from ..execution import Context, Job, Phase, backend_limits
 from ..shuffle.geometry import sample_reads
 from .checksum_kernels import crc_sum, first_disorder
 from .formats import Split, SplitReport
@@ -64,11 +64,12 @@ def validate(
     beside, unique = files.entries[0].path, bool(options.unique_by)
     prediction = predict(files, files.estimated_size, None, beside, options, environment, may_profile=False)
     paths = [entry.path for entry in files.entries + (originals.entries if originals else [])]
-    workers, expected = prediction.workers, None
+    workers, expected, modules = prediction.workers, None, [__name__, *modules_for(files.format)]
+    # With local workers and no records in scratch, checking a result needs no right to write beside it.
+    shared = unique or files.is_packed or (originals and originals.is_packed)
+    place = beside if shared or backend_limits(environment, options.worker_memory).remote else None
 
-    with open_job(
-        paths, beside, prediction, options, environment, [__name__, *modules_for(files.format)]
-    ) as job:
+    with open_job(paths, place, prediction, options, environment, modules) as job:
         job.warm(workers)
         source = inspect(job, files, options, workers)
         if originals:

@@ -1,5 +1,6 @@
 import json
 import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -105,3 +106,34 @@ def test_terasort_orders_by_ten_bytes_stably(seed, tmp_path):
     (tmp_path / "in").write_bytes(b"".join(records))
     engine.sort(tmp_path / "in", tmp_path / "out", format="terasort", environment=HERE, **random_tasks(rng))
     assert (tmp_path / "out").read_bytes() == b"".join(sorted(records, key=lambda record: record[:10]))
+
+
+def check_damaged(seed, folder):
+    """Whatever the bytes are, every way of splitting them gives the same output or the same clear error."""
+    rng = random.Random(seed)
+    table = random_table(rng)
+    name, data, options = "in.csv", bytearray(table.data[:3000]), table.options
+    if rng.random() < 0.3:
+        line = b'{"a": {"b": "x\\u00e9\\n", "c": [1, {"b": "}"}]}, "a.d": -1.5e3}\n'
+        name, data, options = "in.jsonl", bytearray(line * 9), {"key": ["a.b", "a.d"]}
+    for _ in range(rng.choice([1, 2, 30])):
+        at = rng.randrange(len(data) + 1)
+        data[at : at + rng.randrange(3)] = rng.choices(b'"\\,;\t\r\n {}[:u0\x00\xff', k=rng.randrange(3))
+    (folder / name).write_bytes(data)
+    outcomes = []
+    for tasks in ({}, random_tasks(rng)):
+        try:
+            engine.sort(folder / name, folder / "out", invalid="last", environment=HERE, **options, **tasks)
+            outcomes.append((folder / "out").read_bytes())
+        except engine.SortError as error:
+            outcomes.append(str(error))
+    assert outcomes[0] == outcomes[1]
+    if isinstance(outcomes[0], bytes):
+        assert Counter(outcomes[0].translate(None, blank := bytes(range(33)))) == Counter(
+            data.translate(None, blank)
+        )
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_damaged_input_loses_nothing_and_fails_alike(seed, tmp_path):
+    check_damaged(seed, tmp_path)
