@@ -85,8 +85,9 @@ def probe_task(context: Context, round: Round, number: int) -> Trace:
     arrived = time.time()
     largest = min(_LARGEST_TRANSFER, context.memory // 8, round.bytes)
     buffer = np.resize(keys.data, largest).data
-    begin = _meet(context, round, number)
-    if time.time() > begin + round.window * GAP:
+    alone = round.workers == 1
+    begin = time.time() if alone else _meet(context, round, number)
+    if not alone and time.time() > begin + round.window * GAP:
         return Trace(arrived, None)
     starts = (begin + round.window * (1 + GAP) * turn for turn in itertools.count())
 

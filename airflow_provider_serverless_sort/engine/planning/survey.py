@@ -5,7 +5,7 @@ import math
 import time
 
 from ..environment import Environment
-from ..errors import JobFailed, UsageError
+from ..errors import UsageError
 from ..execution import Job, Phase
 from ..shuffle.geometry import PARALLEL_READS
 from . import probes
@@ -47,6 +47,8 @@ def survey(
         for count in counts:
             began = time.monotonic()
             level = _measure(job, count, window, share, levels)
+            if not level:
+                break
             spent += time.monotonic() - began - level.startup
             levels.append(level)
             # The back end has no more workers to give, or the store is too slow for the timetable.
@@ -63,7 +65,9 @@ def survey(
     )
 
 
-def _measure(job: Job, workers: int, window: float, share: int, levels: list[Level]) -> Level:
+def _measure(job: Job, workers: int, window: float, share: int, levels: list[Level]) -> Level | None:
+    """None if no worker kept to the timetable. A lone one always does."""
+
     def pressure(series: list[Throughput]) -> Pressure:
         """Enough to find a far higher ceiling, yet little enough to keep time if there is none."""
         if not series:
@@ -89,7 +93,7 @@ def _measure(job: Job, workers: int, window: float, share: int, levels: list[Lev
     traces = job.run(Phase(f"profile-{workers}", probe_task, round, range(workers)))
     present = [trace.probes for trace in traces if trace.probes]
     if not present:
-        raise JobFailed("No worker kept to the profiler's timetable. Try again, with more seconds.")
+        return None
     startup = max(trace.arrived for trace in traces if trace.probes) - launched
     level = level_of(present, round.read.lanes, round.write.lanes, max(startup, 0))
     log.info("Measured the store with %d workers.", level.workers)
