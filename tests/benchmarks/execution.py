@@ -110,13 +110,13 @@ def local(folder: Path) -> None:
 
 
 def _strike_once(phase: str, fault: signal.Signals):
-    """A progress callback that signals the largest worker early in a phase's work."""
+    """A progress callback that signals a worker early in a phase's work."""
     armed = threading.Event()
 
     def strike():
         time.sleep(0.6 if phase == "map" else 0.25)
         family = psutil.Process().children(recursive=True)
-        max(family, key=lambda process: process.memory_info().rss).send_signal(fault)
+        next(process for process in family if not process.children()).send_signal(fault)
 
     def on_progress(progress):
         if progress.phase == phase and not armed.is_set():

@@ -41,6 +41,12 @@ def new_job(folder: Path, environment: Environment | None = None, **options) -> 
     return Job(environment or local(), beside=str(folder / "out"), modules=[__name__], **options)
 
 
+def await_workers(job: Job) -> None:
+    """Without this, a task may be moved off a worker that is slow to start, and so skip its first step."""
+    job.warm(job.limits.concurrency)
+    wait_for(lambda: all(worker.started is not None for worker in job.record.workers))
+
+
 def act(context: Context, markers: str, script: Script) -> Done:
     """Leaves a file named TASK-ATTEMPT, which holds its process id, in the folder `markers` if it exists."""
     name = os.path.basename(context.folder)

@@ -14,7 +14,17 @@ from airflow_provider_serverless_sort.engine.errors import Cancelled, JobFailed
 from airflow_provider_serverless_sort.engine.execution import Job, Phase
 from airflow_provider_serverless_sort.engine.storage import Access
 from tests.engine.execution import scripted
-from tests.engine.execution.scripted import BadRow, Script, act, gather, is_gone, local, new_job, wait_for
+from tests.engine.execution.scripted import (
+    BadRow,
+    Script,
+    act,
+    await_workers,
+    gather,
+    is_gone,
+    local,
+    new_job,
+    wait_for,
+)
 
 both_ways = pytest.mark.parametrize("inline", [True, False], ids=["inline", "lithops"])
 
@@ -35,6 +45,7 @@ def test_results_come_in_item_order_whatever_their_size(tmp_path, inline):
 @both_ways
 def test_the_record_has_each_attempts_times_and_traffic(tmp_path, inline):
     with new_job(tmp_path, inline=inline) as job:
+        await_workers(job)
         job.store.write(job.folder + "/sample", b"y" * 77)
         job.run(Phase("write", act, "", [Script(seconds=0.05), Script(("throttled",))]))
     record = job.record
@@ -94,7 +105,7 @@ def test_dropping_a_phase_frees_its_workers_and_deletes_what_they_wrote(tmp_path
 @both_ways
 def test_a_data_error_fails_the_job_at_once_with_its_class_and_message(tmp_path, inline):
     with pytest.raises(BadRow, match=r"^line 7 is bad$"), new_job(tmp_path, inline=inline, job_id="j") as job:
-        job.run(Phase("map", act, "", [Script(), Script(("bad row",))], resumable=True))
+        job.run(Phase("map", act, "", [Script(), Script(("bad row",) * 2)], resumable=True))
     assert job.record.retried == 0
     assert os.listdir(tmp_path) == []
 
@@ -126,7 +137,7 @@ def test_progress_is_reported_in_the_callers_thread_and_cancelling_cleans_up(tmp
 
     environment = local(cancel=cancel, on_progress=on_progress)
     with pytest.raises(Cancelled), new_job(tmp_path, environment, inline=inline, job_id="j") as job:
-        job.run(Phase("map", act, "", [Script(), Script(("crawl",))], resumable=True))
+        job.run(Phase("map", act, "", [Script(), Script(("crawl",) * 2)], resumable=True))
     assert {(thread, p.phase, p.total) for thread, p in seen} == {(threading.get_ident(), "map", 2)}
     assert os.listdir(tmp_path) == []
 

@@ -12,7 +12,7 @@ import pytest
 from airflow_provider_serverless_sort.engine.errors import JobFailed
 from airflow_provider_serverless_sort.engine.execution import Job, Phase
 from tests.engine.execution import scripted
-from tests.engine.execution.scripted import Script, act, is_gone, local, new_job, wait_for
+from tests.engine.execution.scripted import Script, act, await_workers, is_gone, local, new_job, wait_for
 
 
 def outcomes(job, task):
@@ -48,6 +48,7 @@ def test_a_worker_whose_task_holds_the_gil_is_not_taken_for_dead(tmp_path):
 @pytest.mark.parametrize("trouble", ["crawl", "stuck at the end"])
 def test_the_last_task_is_backed_up_and_the_loser_stopped(tmp_path, trouble):
     with new_job(tmp_path) as job:
+        await_workers(job)
         scripts = [Script((trouble,), seconds=0.1), *[Script(seconds=0.1)] * 3]
         job.run(Phase("map", act, str(tmp_path), scripts, speculative=True))
         if trouble == "crawl":
