@@ -35,6 +35,6 @@ class ServerlessSortPlugin(AirflowPlugin):
             "href": _ROOT + _PREFIX + "/report/{DAG_ID}/{TASK_ID}/{MAP_INDEX}/{RUN_ID}",
             "destination": "task_instance",
             "url_route": "sort-report",
-            **_ONLY_ON_SORTS,
+            **_ONLY_ON_SORTS,  # type: ignore[typeddict-item]
         }
     ]
