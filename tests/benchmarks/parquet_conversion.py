@@ -45,9 +45,7 @@ def main():
                 WHERE "{given.column}" BETWEEN $low AND $high""",
             {"parts": parts, "column": given.column, **bounds},
         ).fetchone()[0]
-        print(
-            f"Row groups: {groups}; left by the statistics: {overlapping}; with a matching row: {matching}"
-        )
+        print(f"Row groups: {groups}; left by the statistics: {overlapping}; with a matching row: {matching}")
 
 
 if __name__ == "__main__":
