@@ -1,4 +1,4 @@
-"""CPU time and the largest process when sorting 1 GB and 10 GB with `worker_memory=512`. Needs 35 GB of disk."""
+"""CPU time and the largest process in sorts of 1 GB and 10 GB with `worker_memory=512`. Needs 35 GB free."""
 
 import json
 import resource

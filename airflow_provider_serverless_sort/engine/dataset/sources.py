@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from ..errors import DataError, EmptyInput, SortError
+from ..errors import EmptyInput
 from ..execution import Context
 from ..output import read_manifest
-from ..records.compression import open_compressed, split_extension
+from ..records.compression import decompressed, split_extension
 from ..storage import Access, Entry, Store, find_inputs, open_store, read_chunks
 from .arguments import MAX_PARTITIONS
 from .graph import Partitions, note_read
@@ -158,15 +158,8 @@ def codec_of(entry: Entry) -> str | None:
 
 @contextmanager
 def expanded(store: Store, entry: Entry) -> Iterator[BinaryIO]:
-    """The file, decompressed if its extension says so. Each library has its own exceptions for a bad one."""
-    codec = codec_of(entry)
-    try:
-        with store.open(entry) as file:
-            yield open_compressed(file, codec) if codec else file
-    except (SortError, MemoryError):
-        raise
-    except Exception as error:
-        raise DataError(f"Cannot read {entry.path}: {type(error).__name__}: {error}") from None
+    with store.open(entry) as file, decompressed(file, entry.path) as stream:
+        yield stream
 
 
 def read_pickles(store: Store, part: Range, progress: Callable[[float], None]) -> Iterator[list[Any]]:

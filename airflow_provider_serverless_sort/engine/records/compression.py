@@ -1,8 +1,12 @@
 """Compressed text, which is known by its file extension."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, BinaryIO
+
+from ..errors import DataError, SortError
 
 EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
 _CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
@@ -22,9 +26,17 @@ def _library(codec: str) -> Any:
     return import_module(_LIBRARIES[codec])
 
 
-def open_compressed(file: BinaryIO, codec: str) -> BinaryIO:
-    opened: BinaryIO = _library(codec).open(file, "rb")
-    return opened
+@contextmanager
+def decompressed(file: BinaryIO, path: str) -> Iterator[BinaryIO]:
+    """A file's own bytes, by its path's extension. Whatever goes wrong in reading them names the file."""
+    codec = split_extension(path)[1]
+    try:
+        yield _library(codec).open(file, "rb") if codec else file
+    except (SortError, MemoryError):
+        raise
+    except Exception as error:
+        # Each library has exceptions of its own for this.
+        raise DataError(f"{path} is damaged{f', or is not {codec} data' if codec else ''}: {error}") from None
 
 
 def compress(data: bytes | memoryview, codec: str) -> bytes:

@@ -142,4 +142,6 @@ class Sample:
 
 def _rank(edge: tuple[bytes, int], order: Ints, keys: Spans, positions: Ints) -> int:
     """How many of the sampled records are before a boundary."""
-    return bisect.bisect_left(range(len(order)), edge, key=lambda at: (keys[order[at]], positions[order[at]]))
+    return bisect.bisect_left(
+        range(len(order)), edge, key=lambda at: (keys[int(order[at])], positions[order[at]])
+    )

@@ -14,6 +14,9 @@ from ..storage import Store
 _TRIAL, _LARGEST = 2**18, 2**25
 #: Decompressing adds about a quarter to the time of compressing.
 _ROUND_TRIP = 1.25
+#: Past this many bytes, a write is taken to cost at least a fast disk's seconds a byte. The page cache hides
+#: the rest of its price, which is paid in write-back and in memory that the output then lacks.
+_CACHED_BYTES, _DISK_SECONDS = 2**27, 1e-9
 
 
 class Piece(NamedTuple):
@@ -49,13 +52,16 @@ class Packer:
     """
 
     def __init__(self) -> None:
-        self._write_seconds = 0.0
+        self._write_seconds, self._written = 0.0, 0
         #: For each byte given to LZ4: the seconds that it takes, and the share that it saves.
         self._trial: tuple[float, float] | None = None
         self._buffer = padded(0)
 
     def note_write(self, size: int, seconds: float) -> None:
         self._write_seconds = ((self._write_seconds or seconds / size) + seconds / size) / 2
+        self._written += size
+        if self._written > _CACHED_BYTES:
+            self._write_seconds = max(self._write_seconds, _DISK_SECONDS)
 
     def pack(self, pages: list[memoryview], offsets: Ints) -> tuple[list[memoryview], Ints]:
         """What to write for a run's pages, and each piece's offset in that."""

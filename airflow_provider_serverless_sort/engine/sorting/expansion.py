@@ -8,10 +8,10 @@ from io import BytesIO
 from itertools import accumulate, chain, groupby, islice, pairwise
 from typing import BinaryIO
 
-from ..errors import DataError, SortError
+from ..errors import DataError
 from ..execution import Context, Job, Phase
 from ..output import Piece, PieceWriter
-from ..records.compression import open_compressed, split_extension
+from ..records.compression import decompressed, split_extension
 from ..storage import Entry, Store, join, open_store
 from .sources import Source
 
@@ -54,16 +54,9 @@ def _errors(encoding: str) -> str:
 
 def blocks_of(file: BinaryIO, path: str, size: int = _BLOCK) -> Iterator[bytes]:
     """A file's bytes, decompressed if its extension says so."""
-    codec = split_extension(path)[1]
-    stream = open_compressed(file, codec) if codec else file
-    try:
+    with decompressed(file, path) as stream:
         while block := stream.read(size):
             yield block
-    except (SortError, MemoryError):
-        raise
-    except Exception as error:
-        # Each library has exceptions of its own for this.
-        raise DataError(f"{path} is damaged, or is not {codec} data: {error}") from None
 
 
 def _as_utf8(blocks: Iterator[bytes], encoding: str, path: str) -> Iterator[bytes]:

@@ -11,12 +11,11 @@ from ..batch import MISSING
 from ..environment import Environment
 from ..errors import NotFound
 from ..output import Manifest, Part, read_manifest
-from ..records.compression import open_compressed
 from ..records.keys import Key, KeyWriter, bound_key, write_values
 from ..records.scanner import buffer_of
 from ..records.table import Table
 from ..storage import Store, join, normalise, open_store
-from .expansion import decode
+from .expansion import blocks_of, decode
 from .preparation import Path
 from .text_layout import TextLayout
 from .text_tables import arrow_table
@@ -51,9 +50,7 @@ def _text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: A
     def read(part: Part) -> list[bytes]:
         begin, stop = _blocks(part, key, start, end)
         text = store.read(join(folder, part.name), begin, stop) if begin < stop else b""
-        text = (
-            open_compressed(BytesIO(text), layout.compression).read() if layout.compression and text else text
-        )
+        text = b"".join(blocks_of(BytesIO(text), part.name)) if text else text
         return list(_within(table, decode(text, layout.encoding) if layout.encoding else text, start, end))
 
     return arrow_table(table, b"".join(text for texts in store.each(read, manifest.parts) for text in texts))

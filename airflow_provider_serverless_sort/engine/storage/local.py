@@ -200,7 +200,8 @@ class LocalStore(Store):
             view[at : at + _WRITE_BYTES] for view in views for at in range(0, len(view), _WRITE_BYTES)
         )
         while pending:
-            some, size = [], 0
+            some: list[memoryview] = []
+            size = 0
             while pending and size < _WRITE_BYTES and len(some) < _MAX_BUFFERS:
                 some.append(pending.popleft())
                 size += len(some[-1])

@@ -89,10 +89,10 @@ def _spelling_traits(data: Bytes, start: int, end: int, mark: int) -> int:
         if data[at] == mark:
             traits |= FRACTIONAL
         elif data[at] | 32 == _E and at > start and at + 1 < end and not is_letter(data[at + 1]):
-            return traits | FRACTIONAL | SCIENTIFIC
+            return int(traits | FRACTIONAL | SCIENTIFIC)
         elif not is_digit(data[at]):
             traits |= GROUPED
-    return traits
+    return int(traits)
 
 
 @inlined

@@ -54,7 +54,7 @@ class Fields:
 
     @property
     def _nulls(self) -> NDArray[np.bool_]:
-        return self.parsed.traits == ABSENT
+        return np.asarray(self.parsed.traits == ABSENT)
 
     def extent(self) -> Extent:
         traits, values, scales, digits = self.parsed
@@ -108,7 +108,7 @@ class Fields:
             (again.values != values) | (again.scales != scales) | (again.digits != digits)
         )
         texts, numbers = spans_of(spelled), values_of(doubles).view(np.float64)
-        return all(_prints_as(float(numbers[row]), texts[row]) for row in others)
+        return all(_prints_as(float(numbers[row]), texts[row]) for row in others.tolist())
 
     def _spelled(self) -> Any:
         """The numbers as plain strings."""
@@ -127,7 +127,7 @@ class Fields:
             return values_of(self._spelled().cast(pa.float64())).view(np.float64)
         # The digits and the power of ten are both exact, so one operation rounds as it should.
         magnitudes = values * _FLOAT_POWERS[np.maximum(scales, 0)] / _FLOAT_POWERS[np.maximum(-scales, 0)]
-        return np.where(traits & NEGATIVE, -magnitudes, magnitudes)
+        return np.asarray(np.where(traits & NEGATIVE, -magnitudes, magnitudes))
 
     def array(self, kind: Any, bare: Any) -> Any:
         """The values as the type `kind`, which they must fit, in an array of its `bare` form."""
