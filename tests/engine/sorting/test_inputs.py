@@ -73,6 +73,7 @@ def test_thousands_of_files_share_mappers_and_the_manifest_names_them(tmp_path):
         ("b.csv.zst", compress(b"k,v\n" + b"1,2\n" * 999, "zstd")[:-3], r"b\.csv\.zst is damaged"),
         ("b.csv.gz", b"k,v\n1,2\n", r"b\.csv\.gz is damaged, or is not gzip"),
     ],
+    ids=["order", "delimiter", "no header", "value", "value in gzip", "cut gzip", "cut zstd", "not gzip"],
 )
 def test_a_bad_file_is_named_and_the_earlier_output_stays(tmp_path, name, data, words):
     write(tmp_path / "in", {"a.csv": b"k,v\n3,4\n1,2\n", name: data})

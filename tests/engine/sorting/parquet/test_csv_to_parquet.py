@@ -60,7 +60,7 @@ INFERRED = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("values", "kind", "expected"), INFERRED, ids=lambda value: str(value)[:30])
+@pytest.mark.parametrize(("values", "kind", "expected"), INFERRED)
 def test_a_column_gets_a_type_only_if_that_keeps_every_value(values, kind, expected, tmp_path):
     check(converted(tmp_path, values), values, kind, expected)
 
