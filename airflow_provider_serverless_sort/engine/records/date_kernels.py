@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..batch import Bytes
 from ..native import helper, inlined
 from ..native.primitives import equal_mask, leading_zeros, load, store, swap_bytes
-from ..native.span_kernels import low_bits
+from ..native.span_kernels import low_bits, short_word
 from .form_kernels import (
     AM,
     CLOCK,
@@ -37,6 +37,9 @@ _T, _Z = b"TZ"
 _ISO_DIGITS = sum(1 << at for at, char in enumerate("0000-00-00T00:00:00.000000000000") if char == "0")
 _DATE_MARKS, _DASHES = (int.from_bytes(b"\0\0\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _DASH))
 _CLOCK_MARKS, _COLONS = (int.from_bytes(b"\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _COLON))
+_DOT_M = int.from_bytes(b".m", "little")
+#: A word that stands where a month would, as in 3 Mai 2024.
+_FOREIGN_MONTH = 13
 _DAY = 86_400
 #: Days are counted from 1 March of the year -400, so that none is negative.
 EPOCH_DAY = 865_565
@@ -105,6 +108,9 @@ def _week_day(parts: Parts) -> int:
 
 @helper
 def _named_day(parts: Parts, month: int) -> tuple[int, int]:
+    if month == _FOREIGN_MONTH:
+        likely = parts.count_ == 2 and 1 <= parts.a <= 31 and 1600 <= parts.b <= 2400
+        return UNCLEAR * likely, 0
     if parts.count_ == 1:
         return (
             _only(MONTH_NAME, _day(parts.a, month, 1))
@@ -143,9 +149,7 @@ def _numeric_day(parts: Parts, separator: int, reading: int) -> tuple[int, int]:
     if parts.a_size == 4 and parts.b_size <= 2 and parts.c_size <= 2 and separator != _SPACE:
         return _only(ISO, _day(a, b, c))
     padded = parts.a_size == 2 and parts.b_size == 2
-    # Short numbers between points are more often a version than a date.
-    has_year = parts.c_size == 4 or (parts.c_size == 2 and (padded or separator != _DOT))
-    if parts.a_size > 2 or parts.b_size > 2 or not has_year or separator in (_SPACE, _COLON):
+    if parts.a_size > 2 or parts.b_size > 2 or parts.c_size not in (2, 4) or separator in (_SPACE, _COLON):
         return 0, 0
     year = _year(c, parts.c_size)
     day_first, month_first = _day(year, b, a), _day(year, a, b)
@@ -212,10 +216,13 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
                 parts = Parts(3, parts.a, parts.a_size, parts.b, parts.b_size, value, size)
             gap = 0
         elif is_letter(byte):
-            while at < end and is_letter(data[at]):
+            while at < end and (is_letter(data[at]) or (parts.count_ == 1 and data[at] > 127)):
                 at += 1
             word = TIME_MARK if byte == 84 and at == start + 1 else meaning(data, start, at)
-            gap = 0
+            if at + 2 <= end and at == start + 1 and short_word(data, at, 2) | 0x2000 == _DOT_M:
+                word = AM if byte | 32 == 97 else PM if byte | 32 == 112 else 0
+                at += 2 + (at + 2 < end and data[at + 2] == _DOT)
+            spaced, gap = gap in (_SPACE, _DOT), 0
             if word == TIME_MARK:
                 timed = True
             elif 1 <= word <= 12 and not month:
@@ -226,6 +233,8 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
                 week = True
             elif word > ZONE - 24 and (clock_parts or parts.count_ == 3):
                 offset = offset if zoned else (word - ZONE) * 3600
+            elif spaced and not word and not month and parts.count_ == 1 and 3 <= at - start <= 10:
+                month = _FOREIGN_MONTH
             elif word != FILLER:
                 return nothing
         elif byte in (_PLUS, _DASH) and clock_parts and not zoned and at + 1 < end and is_digit(data[at + 1]):
@@ -237,6 +246,8 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             parts.count_ or month or byte != _DASH
         ):
             gap, at = (_SPACE if byte == _COMMA else byte) if gap != _DOT or byte != _SPACE else gap, at + 1
+        elif byte == _OPEN and zoned and parts.a_size == 4 and data[end - 1] == _CLOSE:
+            at = end
         elif byte == 0xE2 and at + 3 <= end and data[at + 1] == 0x80 and data[at + 2] == 0xAF:
             at += 3
         else:

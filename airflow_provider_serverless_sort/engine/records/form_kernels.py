@@ -13,7 +13,7 @@ POINT, COMMA = 1, 2
 ISO, DAY_FIRST, MONTH_FIRST, SHORT_YEAR_FIRST, MONTH_NAME = 4, 8, 16, 32, 64
 #: A time with no date: hours first, or two parts of any size, as in 59:30.
 CLOCK, LAP = 128, 256
-#: A date that cannot be placed without a pattern, such as Jan-24.
+#: A date that we cannot place, such as Jan-24 or 3 Mai 2024.
 UNCLEAR = 512
 #: Not a reading but a hint: a number has a comma; a date has dashes.
 MARKED = 1024

@@ -51,6 +51,7 @@ class Rows:
         self.ends: list[int] = scanned.records.ends.tolist()
         self.widths: list[int] = scanned.widths.tolist()
         self._values: dict[int, Spans] = {}
+        self._known_forms: dict[int, Ints] = {}
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -95,22 +96,20 @@ class Rows:
         return len(values) > 1 and not (values.ends > values.starts)[1:].any()
 
     def _forms(self, row: int) -> Ints:
-        forms, found = np.full(self.width, NULL), forms_of(self.values(row))[: self.width]
-        forms[: len(found)] = found
-        return forms
+        if row not in self._known_forms:
+            found = forms_of(self.values(row))[: self.width]
+            self._known_forms[row] = np.concatenate([found, np.full(self.width - len(found), NULL)])
+        return self._known_forms[row]
 
-    @cached_property
-    def _typed_columns(self) -> Ints:
+    def _typed_columns(self, below: int) -> Ints:
         """The columns that hold mostly numbers or dates, judged by the last records at hand."""
-        first = max(self.first_of_table + 1, len(self) - _TYPED_ROWS)
-        forms = np.array([self._forms(row) for row in range(first, len(self))], np.int64).reshape(
-            -1, self.width
-        )
+        rows = range(max(below, self.first_of_table) + 1, len(self))[-_TYPED_ROWS:]
+        forms = np.array([self._forms(row) for row in rows], np.int64).reshape(-1, self.width)
         return np.flatnonzero(2 * (forms & (NUMBERS | DATES) > 0).sum(0) > (forms != NULL).sum(0))
 
     def is_header(self, row: int) -> bool | None:
         """True if a record has text above a number or date column, False if it has a value, else None."""
-        forms = self._forms(row)[self._typed_columns]
+        forms = self._forms(row)[self._typed_columns(row)]
         forms = forms[forms != NULL]
         return bool((forms & (NUMBERS | DATES) == 0).any()) if len(forms) else None
 
@@ -156,7 +155,7 @@ def read_top(head: bytes, base: Dialect, keys: Sequence[str], header: bool | Non
     if header is not False and (top := _top_by_names(names, readings, single, bool(given))):
         return top
     if not given and best is single and all(key.isdigit() for key in keys):
-        for rows in _readings(head, base, [d for d in _RARE_DELIMITERS if d in head]):
+        for rows in _rare_readings(head, base):
             if rows.agreement(0, rows.width) == 1 and all(is_position(key, rows.width) for key in keys):
                 return rows.top(_header_by_position(rows, header, file))
     if header is False:
@@ -177,6 +176,12 @@ def _readings(head: bytes, base: Dialect, delimiters: Sequence[bytes]) -> list[R
     dialects = [replace(base, delimiter=delimiter) for delimiter in delimiters]
     spaced = [d for d in dialects if d.delimiter + b' "' in head and d.delimiter != b" "]
     return [Rows(head, dialect) for dialect in dialects + [replace(d, skip_spaces=True) for d in spaced]]
+
+
+def _rare_readings(head: bytes, base: Dialect) -> list[Rows]:
+    # In columns that are lined up with spaces, a field's position is not its column's.
+    aligned = b"  " in head or b"\n " in head
+    return _readings(head, base, [d for d in _RARE_DELIMITERS if d in head and not (aligned and d == b" ")])
 
 
 def _header_by_position(rows: Rows, header: bool | None, file: str) -> int | None:
@@ -209,7 +214,7 @@ def _top_by_names(names: Sequence[str], readings: list[Rows], single: Rows, give
         d in single.text(only) for d in _DELIMITERS if b'"' not in single.text(only)
     ):
         return single.top(only)
-    for rows in _readings(single.head, single.dialect, [d for d in _RARE_DELIMITERS if d in single.head]):
+    for rows in _rare_readings(single.head, single.dialect):
         at = _header_by_names(rows, names)
         if at is not None and rows.fit(at) == 1 and not any(d in rows.text(at) for d in _DELIMITERS):
             return rows.top(at)
@@ -235,8 +240,10 @@ def _header_by_names(rows: Rows, names: Sequence[str]) -> int | None:
 
 def _is_data(rows: Rows, row: int) -> bool:
     """Whether a record below the table's first is one of its records, and not a header under wide titles."""
-    verdict = rows.is_header(row)
-    above = rows.first_of_table
+    if rows.starts[row] > rows.ends[row - 1] and row + 1 < len(rows):
+        # A blank line sets titles apart.
+        return False
+    verdict, above = rows.is_header(row), rows.first_of_table
     if verdict is None:
         return "" not in rows.names(above) and rows.fit(above) == 1 and row > above + 1
     return not verdict and not (row == above + 1 and "" in rows.names(above))

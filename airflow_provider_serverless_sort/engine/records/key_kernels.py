@@ -84,7 +84,8 @@ def _surely_text(data: Bytes, start: int, end: int) -> bool:
     word that we know."""
     inside, first = low_bits(end - start) & 0xFFFFFFFF, data[start]
     signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
-    if (signs & inside != 0) & (first != _BRACKET) & (first != _ANGLE):
+    # After 16 bytes, a date may have its zone's name in brackets.
+    if (signs & inside & 0xFFFF != 0) & (first != _BRACKET) & (first != _ANGLE):
         return True
     if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
         return False

@@ -105,7 +105,11 @@ def _question(key: Key, values: Tally, rivals: list[int], comma_separated: bool)
     """What the column cannot settle by itself. `rivals` are the readings that fit the most values."""
     if _count(values, UNCLEAR, 0) > _count(values, key.reading, key.unit):
         remedy = f"Give a strptime pattern, as in {_dtypes(key, '%b-%y')}, or use {_dtypes(key, 'text')}."
-        return Verdict(key, _first(values, UNCLEAR), f"is a date with no year or no day. {remedy}")
+        return Verdict(
+            key,
+            _first(values, UNCLEAR),
+            f"seems to be a date, but has no year, no day or no English month. {remedy}",
+        )
     comma = _first(values, COMMA | MARKED)
     if POINT in rivals and COMMA in rivals and comma >= 0 and not comma_separated:
         remedy = 'Use decimal="," if it is the decimal mark, or decimal="." if it separates thousands.'

@@ -154,3 +154,13 @@ def test_a_table_needs_a_key(sort_bytes):
 def test_bad_json_lines(sort_bytes, text, key, words):
     with pytest.raises(DataError, match=words):
         sort_bytes(text, "in.jsonl", key=key)
+
+
+@pytest.mark.parametrize("top", ["Made,2024-01-01\nBy,us\n\nid,v\n", "Made,today\nBy,us\nid,v\n"])
+def test_titles_as_wide_as_the_table(sort_bytes, top):
+    assert sort_bytes(top + "10,a\n9,b\n", key="id") == top + "9,b\n10,a\n"
+
+
+def test_columns_lined_up_with_spaces_are_not_misread(sort_bytes):
+    with pytest.raises(DataError, match='no column "b"'):
+        sort_bytes("a   b  c\n10  z   y\n9   x  w\n", key="b")
