@@ -55,7 +55,7 @@ def _lone_cr_ends(data: Bytes, at: int, size: int, final: int, column: int, rule
     for ahead in range(at + 1, size):
         if data[ahead] == LF or data[ahead] == CR:
             return int(rules.width == 1 and ahead > at + 1)
-        if rules.delimiter_size and data[ahead] == rules.delimiter & 0xFF:
+        if data[at + 1] == QUOTE or (rules.delimiter_size and data[ahead] == rules.delimiter & 0xFF):
             return 1
     return 1 if final else -1
 

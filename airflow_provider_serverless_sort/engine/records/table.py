@@ -59,11 +59,12 @@ class Keyer:
         return Batch(keys, scanned.records, base)
 
 
-def usual_line_end(head: bytes) -> bytes:
+def usual_line_end(head: bytes, escape: bytes | None) -> bytes:
     """CR where most lines end in a lone one; otherwise what ends the first line that has a line feed.
     Line ends between quotes do not count."""
     if b"\r" in head and b"\n" in head:
-        head = _QUOTED.sub(b"", head)
+        unescaped = re.sub(re.escape(escape) + rb"(?s:.)", b"", head) if escape and escape != b'"' else head
+        head = _QUOTED.sub(b"", unescaped)
     pairs, feed = head.count(b"\r\n"), head.find(b"\n")
     if head.count(b"\r") - pairs > head.count(b"\n"):
         return b"\r"

@@ -141,7 +141,7 @@ def _layout(
         last = whole or len(head) > MAX_RECORD
         if not last and kind != "terasort" and max(head.count(b"\n"), head.count(b"\r")) < 4:
             continue
-        line_end = usual_line_end(head)
+        line_end = usual_line_end(head, escape)
         line_end = b"\n" if kind == "jsonl" and line_end == b"\r" else line_end
         base = Dialect(kind, (options.delimiter or "").encode(), escape, line_end=line_end)
         header = False if options.header is None and _TERAGEN.match(head) else options.header

@@ -143,7 +143,7 @@ class TextReader:
                 if self._origin
                 else self._buffer[: self._size].tobytes()
             )
-            if b"\n" in head and (own := usual_line_end(head)) != b"\r":
+            if b"\n" in head and (own := usual_line_end(head, dialect.escape)) != b"\r":
                 line_end = own
         self._buffer[self._size : self._size + len(line_end)] = np.frombuffer(line_end, np.uint8)
         return len(line_end)

@@ -83,6 +83,11 @@ def test_a_dump_with_backslashes_and_its_own_null(sort_bytes):
     assert sort_bytes(text, key="k", escape="\\", null_values="\\N") == "k\tv\n9\td\n10\tb\\\nc\n\\N\ta\n"
 
 
+def test_line_feeds_among_escaped_quotes_do_not_hide_a_cr_file(sort_bytes):
+    rows = ['"a\\"\n\n\n\n",1\r', "b\r", '"c",2\r']
+    assert sort_bytes("k,v\r" + "".join(rows[::-1]), key="k", escape="\\") == "k,v\r" + "".join(rows)
+
+
 def test_a_delimiter_of_several_characters(sort_bytes):
     assert sort_bytes('v||k\na|b||2\n"||"||1\n', key="k", delimiter="||") == 'v||k\n"||"||1\na|b||2\n'
 
