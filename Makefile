@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo ui test lint bench requirements
 
-## Generate, profile, sort and validate 500 MB in a throw-away Airflow.
+## Generate, profile, sort and validate 1 GB in a throw-away Airflow.
 demo: .venv/package.stamp
 	@$(BIN)/python -m $(PACKAGE).demo run dags/terasort.py --report build/terasort.html
 

@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("mode", choices=["run", "ui"])
     parser.add_argument("dags", type=Path, help="the TeraSort DAG to run, or the folder of DAGs to show")
     parser.add_argument("--report", type=Path, default=Path("terasort.html"))
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--port", type=int, default=8080)
     arguments = parser.parse_args()
     for stop in (signal.SIGTERM, signal.SIGHUP):
