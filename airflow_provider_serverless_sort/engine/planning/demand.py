@@ -21,6 +21,8 @@ _KEYS_A_PAGE = 1000
 # Computing, in keys of the profiler's probe for each row and byte. Fitted to rows of 23 and of 100 bytes.
 _MAP_ROW, _MAP_BYTE = 0.85, 0.001
 _REDUCE_ROW, _REDUCE_BYTE = 0.3, 0.0006
+# Writing Parquet or compressed text: roughly 3 s a gigabyte, though that varies much with the columns.
+_ENCODE_BYTE = 0.06
 # On an object store, a task first touches buffers for twice its data, up to about four runs or windows.
 _FRESH_BYTE, _BUFFERS = 0.01, 4
 # Loading the compiled loops and keying the sample; and importing an object store's SDK.
@@ -45,6 +47,8 @@ class Workload:
     files: int = 1
     #: Whether the output is a folder of parts, which needs no joining.
     parts: bool = False
+    #: Whether the output is Parquet or compressed, which takes several times the computing.
+    encoded: bool = False
 
     @classmethod
     def of(cls, inputs: Sequence[Entry], parquet: bool = False) -> "Workload":
@@ -181,6 +185,7 @@ class SortDemand:
         window = self._shuffled // shape.windows
         pieces = shape.windows / reducers if remote and shuffle.reads_ahead(window, self._memory) else 1
         work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size
+        work += _ENCODE_BYTE * self._size * self._setting.workload.encoded
         return self._streaming(PhaseDemand("reduce", reducers, stream, work, pieces, errands))
 
     def join(self) -> PhaseDemand | None:

@@ -77,6 +77,8 @@ class Scanner:
     def __init__(
         self, dialect: Dialect, wanted: Sequence[int | str] = (), nulls: Sequence[str] = (), room: int = 2**15
     ) -> None:
+        # Columns that lie a multiple of 4 KB apart would all compete for the same few cache lines.
+        room += 8 * (room % 512 == 0)
         self.dialect, self.room = dialect, room
         self._wanted = {column: slot for slot, column in enumerate(dict.fromkeys(wanted))}
         self._nulls = Spans.of([null.encode(errors="surrogateescape") for null in nulls])

@@ -43,7 +43,9 @@ def sort(
     files = find_files(input_path, options, environment, output_path)
     target = choose_target(output_path, files, options)
     boundaries = given_boundaries(options, environment)
-    prediction = predict(files, files.estimated_size, None, output_path, options, environment)
+    prediction = predict(
+        files, files.estimated_size, None, output_path, options, environment, encoded=target.is_encoded
+    )
     paths, modules = [entry.path for entry in files.entries], modules_for(files.format, target.format)
 
     with open_job(paths, output_path, prediction, options, environment, modules) as job:
@@ -52,7 +54,15 @@ def sort(
         source = inspect(job, files, options, prediction.workers)
         if target.format == "parquet" and isinstance(source, TextInput):
             source = CsvForParquet.of(source, options)
-        prediction = predict(files, source.size, source.estimated_rows, output_path, options, environment)
+        prediction = predict(
+            files,
+            source.size,
+            source.estimated_rows,
+            output_path,
+            options,
+            environment,
+            encoded=target.is_encoded,
+        )
         mappers = prediction.workers
         segments = _segments(options.num_reducers or mappers, source.size, target, options)
 
@@ -99,7 +109,7 @@ def _segments(workers: int, size: int, target: Target, options: SortOptions) -> 
     parts = size / (options.part_size * MB)
     if parts > _MAX_PARTS:
         raise UsageError(f"part_size={options.part_size} would make over {_MAX_PARTS:,} parts. Raise it.")
-    if target.compression or target.format == "parquet" or options.unique_by:
+    if target.is_encoded or options.unique_by:
         # The output may be a third of the input's size or less, and a reducer should still hold three parts.
         return max(1, min(workers, int(parts / 10)))
     return workers if parts > 8 * workers else max(1, min(math.ceil(parts), MAX_TASKS))

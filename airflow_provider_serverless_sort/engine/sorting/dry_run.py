@@ -47,5 +47,10 @@ def plan(input_path: Paths, *, environment: Environment | None = None, **given: 
         source, scale = preview(job, files, options)
         source, _ = source.sample(job, sample_reads(1, 1, remote=True), options)
     size, rows = round(source.size * scale), round(source.estimated_rows * scale)
-    prediction = predict(files, size, rows, files.entries[0].path, options, environment, may_profile=False)
+    encoded = (options.output_format or files.format) == "parquet" or options.compression not in (
+        None,
+        "none",
+    )
+    beside = files.entries[0].path
+    prediction = predict(files, size, rows, beside, options, environment, may_profile=False, encoded=encoded)
     return SortPlan(len(files.entries), size, rows, source.inferred(), source.key_readings(), prediction)

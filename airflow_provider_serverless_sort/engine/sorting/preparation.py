@@ -48,9 +48,10 @@ def predict(
     options: SortOptions,
     environment: Environment,
     may_profile: bool = True,
+    encoded: bool = False,
 ) -> Forecast:
     return forecast(
-        Workload(size, rows, len(files.entries), parts=beside.endswith("/")),
+        Workload(size, rows, len(files.entries), parts=beside.endswith("/"), encoded=encoded),
         files.entries[0].path,
         f"{normalise(options.scratch_path).rstrip('/')}/" if options.scratch_path else beside,
         environment,

@@ -44,6 +44,10 @@ class Target:
     suffix: str
 
     @property
+    def is_encoded(self) -> bool:
+        return self.format == "parquet" or bool(self.compression)
+
+    @property
     def is_folder(self) -> bool:
         return self.path.endswith("/")
 

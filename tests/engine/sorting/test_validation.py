@@ -68,3 +68,11 @@ def test_a_plan_describes_the_input_and_writes_nothing(tmp_path):
     assert plan.key_readings == ['Key "when": dates with the day first, descending.']
     assert plan.rows == pytest.approx(10_000, rel=0.1)
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_a_plan_counts_the_work_of_writing_parquet(tmp_path):
+    (tmp_path / "in.csv").write_text("k,v\n" + "1,some text\n" * 500_000)
+    text, parquet = (
+        engine.plan(tmp_path / "in.csv", key="k", output_format=kind) for kind in ("csv", "parquet")
+    )
+    assert parquet.forecast.seconds > text.forecast.seconds
