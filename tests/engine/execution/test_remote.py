@@ -12,18 +12,19 @@ from tests.support.remote_backend import remote_workers, worker_python
 TERA = {"key": 0, "format": "csv", "delimiter": "\t", "header": False}
 
 
-def test_teragen_sort_and_validate_survive_a_killed_worker(remote_backend, minio):
+def test_teragen_sort_and_validate_survive_killed_workers(remote_backend, minio):
     for module in ("airflow", engine.__name__):
         command = [remote_backend.python, "-I", "-c", f"import {module}"]
         assert b"ModuleNotFoundError" in subprocess.run(command, capture_output=True).stderr
     bucket, environment, killed = minio.new_bucket(), remote_backend.environment(minio), []
     source, output = f"s3://{bucket}/in", f"s3://{bucket}/out"
 
-    def kill_one(progress):
-        # The reducers have just been sealed, and every worker holds one.
+    def kill_workers(progress):
+        # The reducers have just been sealed. A late worker may hold none yet, so all of them are killed.
         if progress.phase == "reduce" and not killed:
-            killed.append(remote_backend.workers()[0])
-            killed[0].kill()
+            killed.extend(remote_backend.workers())
+            for worker in killed:
+                worker.kill()
 
     engine.teragen(source, rows=200_000, num_workers=2, environment=environment)
     result = engine.sort(
@@ -31,7 +32,7 @@ def test_teragen_sort_and_validate_survive_a_killed_worker(remote_backend, minio
         output,
         num_mappers=3,
         num_reducers=4,
-        environment=replace(environment, on_progress=kill_one),
+        environment=replace(environment, on_progress=kill_workers),
         **TERA,
     )
     checked = engine.validate(output, against=source, environment=environment, **TERA)
