@@ -1,7 +1,9 @@
 """The part of S3's protocol that a sort uses, on objects held in memory. Signatures are not checked."""
 
+import hashlib
 import threading
 import uuid
+from base64 import b64encode
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -29,6 +31,16 @@ class Reply:
     status: int = 200
     body: bytes | memoryview = b""
     headers: dict = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the store does with headers that not every store knows: "honoured", "ignored" or "refused"."""
+
+    #: If-Match and If-None-Match on a write.
+    conditions: str = "honoured"
+    #: x-amz-checksum-*. Content-MD5 is always checked.
+    checksums: str = "honoured"
 
 
 class Refusal(Exception):
@@ -70,6 +82,14 @@ def byte_range(header, size):
     return int(first), min(size, int(last) + 1) if last else size
 
 
+def honoured(feature, request, prefix):
+    """The request's headers that start with `prefix`, if the store acts on them."""
+    headers = {name: value for name, value in request.headers.items() if name.startswith(prefix)}
+    if headers and feature == "refused":
+        raise Refusal(501, "NotImplemented")
+    return headers if feature == "honoured" else {}
+
+
 class MemoryS3:
     """Every bucket exists."""
 
@@ -78,6 +98,7 @@ class MemoryS3:
         #: (path, upload id) -> {part number: Blob}
         self.uploads = {}
         self.upload_metadata = {}
+        self.features = Features()
         self.lock = threading.Lock()
 
     def answer(self, request):
@@ -100,10 +121,26 @@ class MemoryS3:
             raise Refusal(412, "PreconditionFailed")
         return blob
 
+    def check_conditions(self, request):
+        conditions = honoured(self.features.conditions, request, "if-")
+        if "if-none-match" in conditions and request.path in self.objects:
+            raise Refusal(412, "PreconditionFailed")
+        if "if-match" in conditions:
+            self.find(request.path, conditions["if-match"])
+
+    def check_body(self, request):
+        crc = honoured(self.features.checksums, request, "x-amz-checksum-").get("x-amz-checksum-crc32")
+        if crc and crc != b64encode(crc32(request.body).to_bytes(4)).decode():
+            raise Refusal(400, "BadDigest")
+        md5 = request.headers.get("content-md5")
+        if md5 and md5 != b64encode(hashlib.md5(request.body).digest()).decode():
+            raise Refusal(400, "BadDigest")
+
     def receive(self, request, result):
         """The blob that a PUT carries or names as its source, and the reply to it."""
         source = request.headers.get("x-amz-copy-source")
         if not source:
+            self.check_body(request)
             blob = Blob(request.body)
             return blob, Reply(headers={"ETag": blob.etag})
         data = self.find(unquote(source).lstrip("/"), request.headers.get("x-amz-copy-source-if-match")).data
@@ -114,8 +151,7 @@ class MemoryS3:
 
     def on_object(self, request):
         if request.method == "PUT":
-            if request.headers.get("if-none-match") and request.path in self.objects:
-                raise Refusal(412, "PreconditionFailed")
+            self.check_conditions(request)
             self.objects[request.path], reply = self.receive(request, "CopyObjectResult")
             return reply
         if request.method == "DELETE":
@@ -131,11 +167,14 @@ class MemoryS3:
 
     def on_upload(self, request):
         if "uploads" in request.query:
+            algorithm = honoured(self.features.checksums, request, "x-amz-checksum-")
             upload_id = uuid.uuid4().hex
             self.uploads[request.path, upload_id] = {}
             headers = request.headers.items()
             self.upload_metadata[upload_id] = {k: v for k, v in headers if k.startswith("x-amz-meta-")}
-            return document("InitiateMultipartUploadResult", {"UploadId": upload_id})
+            reply = document("InitiateMultipartUploadResult", {"UploadId": upload_id})
+            reply.headers |= algorithm
+            return reply
         upload = request.path, request.query["uploadId"]
         if upload not in self.uploads:
             raise Refusal(404, "NoSuchUpload")
@@ -153,6 +192,7 @@ class MemoryS3:
         return reply
 
     def complete(self, request, parts):
+        self.check_conditions(request)
         chosen = [parts.get(int(number)) for number in texts(request.body, "PartNumber")]
         if not chosen or [part and part.etag for part in chosen] != texts(request.body, "ETag"):
             raise Refusal(400, "InvalidPart")

@@ -18,14 +18,14 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from math import inf
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
 from .connection_owner import ConnectionOwners
-from .memory_s3 import Blob, MemoryS3, Refusal, Request
+from .memory_s3 import Blob, Features, MemoryS3, Refusal, Request
 
 #: A transfer holds a link for about this many seconds at a time, so that others get their turn.
 TURN = 0.01
@@ -46,6 +46,8 @@ class Stall:
     pids: tuple[int, ...] = ()
     #: How many requests stall in all.
     times: float = inf
+    #: Whether the request still takes effect if its sender has given up or died meanwhile.
+    lands: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Faults:
     #: The reply's body ends half way.
     short: float = 0
     pattern: str = ""
+    #: One bit of the request's body flips on its way.
+    flipped: float = 0
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Shape:
     longest_queue: float = inf
     faults: Faults = Faults()
     stalls: tuple[Stall, ...] = ()
+    features: Features = field(default_factory=Features)
 
 
 class ShapedStore:
@@ -136,6 +141,10 @@ class ShapedStore:
         self.shape = shape
         self._call("reshape", shape)
 
+    def release(self):
+        """End every stall now, and let no later request stall."""
+        self._call("release")
+
     def put(self, url, data):
         self._call("put", url.removeprefix("s3://"), bytes(data))
 
@@ -150,7 +159,10 @@ class ShapedStore:
         return self._call("open_uploads")
 
     def counts(self):
-        """A Counter of reads, writes, bytes_read, bytes_written, throttled, dropped, short and stalled."""
+        """A Counter of reads, writes, bytes_read, bytes_written, stalled, and each kind of fault.
+
+        `landed` counts the requests that stalled with `lands` and have since been carried out or refused.
+        """
         return self._call("counts")
 
     def log(self):
@@ -181,11 +193,13 @@ class Shaper:
         self.each = defaultdict(lambda: Link(shape.worker_bandwidth))
         self.victims = defaultdict(set)
         self.stalled = Counter()
+        self.released = threading.Event()
         self.counts = Counter()
         self.log = []
 
     def stall(self, pid, line):
-        seconds = 0
+        """The stalls that this request meets."""
+        met = []
         for stall in self.shape.stalls:
             victims = self.victims[stall]
             if stall.trigger is not None:
@@ -197,24 +211,35 @@ class Shaper:
             if chosen and self.stalled[stall] < stall.times and re.search(stall.pattern, line):
                 self.stalled[stall] += 1
                 self.counts["stalled"] += 1
-                seconds += stall.seconds
-        return seconds
+                met.append(stall)
+        return met
 
     def fault(self, line):
         faults = self.shape.faults
         if not re.search(faults.pattern, line):
             return None
-        shares = [faults.throttled / 2] * 2 + [faults.dropped / 2] * 2 + [faults.short]
-        kinds = ["throttled 429", "throttled 503", "dropped before", "dropped after", "short", None]
+        shares = [faults.throttled / 2] * 2 + [faults.dropped / 2] * 2 + [faults.short, faults.flipped]
+        kinds = [
+            "throttled 429",
+            "throttled 503",
+            "dropped before",
+            "dropped after",
+            "short",
+            "flipped",
+            None,
+        ]
         return self.random.choices(kinds, [*shares, 1 - sum(shares)])[0]
 
     def admit(self, pid, line):
-        """Sleep through the request's stalls, queue and latency. Returns its fault, if any."""
+        """Sleep through the request's stalls, queue and latency.
+
+        Returns its fault, if any, and whether it takes effect without its sender.
+        """
         with self.lock:
             self.log.append((time.time(), pid, line))
             self.counts["reads" if line.startswith(("GET", "HEAD")) else "writes"] += 1
-            stall, fault = self.stall(pid, line), self.fault(line)
-        time.sleep(stall)
+            stalls, fault = self.stall(pid, line), self.fault(line)
+        self.released.wait(sum(stall.seconds for stall in stalls))
         with self.lock:
             turn = now = time.monotonic()
             if self.requests.free_at - now > self.shape.longest_queue:
@@ -224,7 +249,7 @@ class Shaper:
             if fault:
                 self.counts[fault.split()[0]] += 1
         sleep_until(turn + self.shape.latency)
-        return fault
+        return fault, any(stall.lands for stall in stalls)
 
     def paced(self, pid, direction, data):
         """Yield slices of `data` no faster than the worker's and the store's links allow."""
@@ -265,16 +290,22 @@ class Handler(BaseHTTPRequestHandler):
         arguments = dict(parse_qsl(query, keep_blank_values=True))
         request = Request(self.command, unquote(path[1:]), arguments, headers, body)
         line = f"{self.command} {unquote(self.path[1:])} {headers.get('range', '')}".rstrip()
-        fault = shaper.admit(self.pid, line)
-        for _ in shaper.paced(self.pid, "bytes_written", memoryview(body)):
+        fault, lands = shaper.admit(self.pid, line)
+        if not lands:
+            for _ in shaper.paced(self.pid, "bytes_written", memoryview(body)):
+                self.check_connected()
             self.check_connected()
-        self.check_connected()
+        if fault == "flipped" and body:
+            middle = len(body) // 2
+            request.body = body[:middle] + bytes([body[middle] ^ 1]) + body[middle + 1 :]
         if fault == "dropped before":
             raise ConnectionAbortedError
         if fault in ("throttled 429", "throttled 503"):
             reply = Refusal(int(fault[-3:]), "SlowDown").reply
         else:
             reply = self.server.s3.answer(request)
+        if lands:
+            shaper.counts["landed"] += 1
         if fault == "dropped after":
             raise ConnectionAbortedError
         self.send(reply, shaper, cut=fault == "short")
@@ -309,6 +340,7 @@ class Server(ThreadingHTTPServer):
 
     def reshape(self, shape):
         self.shaper = Shaper(shape, self.owners.starter.pid)
+        self.s3.features = shape.features
 
 
 def serve():
@@ -318,6 +350,7 @@ def serve():
     calls = {
         "port": lambda: server.server_address[1],
         "reshape": server.reshape,
+        "release": lambda: server.shaper.released.set(),
         "put": lambda path, data: objects.update({path: Blob(data)}),
         "get": lambda path: objects[path].data if path in objects else None,
         "paths": lambda: sorted(objects),
