@@ -57,6 +57,21 @@ class StoreUnavailable(StorageError):
     transient = True
 
 
+class DamagedScratch(StorageError):
+    """A scratch file is missing, or does not hold the bytes that were written to it."""
+
+    transient = True
+
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"The scratch file {path} is damaged. Run the job again. If this keeps happening, check the "
+            "store, or use another scratch_path."
+        )
+        self.path = path
+        #: The index of the task that read it, once the error has reached the coordinator.
+        self.reader: int | None = None
+
+
 class JobFailed(SortError):
     """A task used up its attempts, or the back end could not run it."""
 

@@ -145,7 +145,7 @@ def _key(partition: int) -> bytes:
 def _scatter(count: int, place: Placer, context: Context, _number: int, pairs: Iterator[Any]) -> MapOutput:
     run_bytes = allowance(context) if context.store.remote else min(allowance(context), _LOCAL_RUN_BYTES)
     boundaries = Boundaries.at([_key(partition) for partition in range(1, count)])
-    writer = RunWriter(context.store, context.folder, boundaries, run_bytes)
+    writer = RunWriter(context.store, context.folder, boundaries, run_bytes, run_bytes * 3 // 2)
     waiting: list[list[Any]] = [[] for _ in range(count)]
 
     def flush() -> None:
@@ -166,7 +166,7 @@ def _scatter(count: int, place: Placer, context: Context, _number: int, pairs: I
 
 
 def _gather(index: IndexBatch, context: Context, partition: int) -> Iterator[Any]:
-    segment = Segment(context.store, context.folder, partition, partition + 1, 2 * allowance(context))
+    segment = Segment(context.store, context.folder, partition, partition + 1, allowance(context))
     segment.add(index)
     records = segment.records(partial(note_read, context), sort=False)
     return chain.from_iterable(pickle.loads(spans[row]) for spans in records for row in range(len(spans)))

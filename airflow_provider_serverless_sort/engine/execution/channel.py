@@ -1,4 +1,7 @@
-"""A job's control objects in the scratch store: one board, and one status for each worker."""
+"""A job's control objects in the scratch store: one board, and one status for each worker.
+
+Each ends in a checksum, since a flipped bit in a task's arguments or result would change the output.
+"""
 
 import contextlib
 import threading
@@ -6,8 +9,9 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from ..errors import Cancelled, NotFound, StorageError
+from ..errors import Cancelled, DamagedScratch, NotFound, StorageError
 from ..storage import Store, basename, join
+from ..storage.checksums import read_verified, verified, with_checksum
 from .messages import FORMAT, Board, Parcel, Status, Stowed
 
 BOARD_SUFFIX = ".board"
@@ -81,16 +85,20 @@ class Channel:
         end = 0
         for value in values:
             if len(value) > largest:
-                large.append(value)
-                end += len(value)
-            parcels.append(Stowed(path, end - len(value), end) if len(value) > largest else value)
+                large.append(with_checksum(value))
+                parcels.append(Stowed(path, end, end + len(large[-1])))
+                end += len(large[-1])
+            else:
+                parcels.append(value)
         if large:
             self._count(end)
             self.store.write(path, large)
         return parcels
 
     def fetch(self, parcel: Parcel) -> bytes:
-        return parcel if isinstance(parcel, bytes) else self.read(parcel.path, parcel.start, parcel.end)
+        if isinstance(parcel, bytes):
+            return parcel
+        return read_verified(parcel.path, lambda: self.read(parcel.path, parcel.start, parcel.end))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         data = b""
@@ -98,15 +106,16 @@ class Channel:
             data = self.store.read(path, start, end)
         finally:
             self._count(len(data))
-        return data
+        return verified(data, path)
 
     def write(self, path: str, data: bytes) -> None:
-        self._count(len(data))
-        self.store.write(path, data)
+        stored = with_checksum(data)
+        self._count(len(stored))
+        self.store.write(path, stored)
 
     def _read_status(self, worker: int) -> Status | None:
-        # A worker deletes its status as it leaves.
-        with contextlib.suppress(NotFound):
+        # A worker deletes its status as it leaves, and its next heartbeat replaces a damaged one.
+        with contextlib.suppress(NotFound, DamagedScratch):
             return msgspec.msgpack.decode(self.read(self._status_path(worker)), type=Status)
         return None
 

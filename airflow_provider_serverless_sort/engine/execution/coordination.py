@@ -83,7 +83,7 @@ class Coordination:
             due = actions.launch or actions.wake or now >= self._renewed + pace.renewal
             board = self._board() if due else None
             self._log_progress(now)
-            if any(run.unseen for run in self.ledger.runs):
+            if any(run.unseen or run.blocked for run in self.ledger.runs):
                 self.changed.notify_all()
         if board:
             self.channel.write_board(board)

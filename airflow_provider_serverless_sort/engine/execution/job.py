@@ -10,7 +10,7 @@ import msgspec
 
 from ... import __version__
 from ..environment import Environment, Progress
-from ..errors import Cancelled, SortError, UsageError
+from ..errors import Cancelled, DamagedScratch, SortError, UsageError
 from ..storage import is_remote, join, normalise, parent
 from .attempt import Meter, signature
 from .backends import find_backend
@@ -137,6 +137,15 @@ class Job:
         """Discards a task's result or attempts, and runs it with another item."""
         self._require([run.tasks[index]], [item])
 
+    def repeat(self, run: PhaseRun[Any, R], index: int) -> R:
+        """Runs a task of a finished phase again with the same item, and gives its new result."""
+        task = run.tasks[index]
+        with self._changed:
+            task.failed = True
+            self._ledger.require(task, task.item, None, self._coordination.now())
+        self._nudge()
+        return dict(self.as_finished(run))[index]
+
     def publish(self, run: PhaseRun[Any, Any], message: object) -> None:
         self._feed(run, message, seal=False)
 
@@ -151,7 +160,11 @@ class Job:
         self._nudge()
 
     def as_finished(self, run: PhaseRun[Any, R]) -> Iterator[tuple[int, R]]:
-        """Each result that has not been yielded yet, with its index, until every task has one."""
+        """Each result that has not been yielded yet, with its index, until every task has one.
+
+        Raises DamagedScratch for a task that read a damaged file. The job can go on from that: repair the
+        file, `redo` the task, and call this again.
+        """
         while task := self._next_finished(run):
             yield task.index, self._result(task)
 
@@ -205,6 +218,11 @@ class Job:
         while run in self._ledger.runs:
             self._attend(run)
             with self._changed:
+                if run.blocked:
+                    task, path = run.blocked.popleft()
+                    damage = DamagedScratch(path)
+                    damage.reader = task.index
+                    raise damage
                 if run.unseen:
                     return run.unseen.popleft()
                 if run.done == len(run.tasks):
@@ -240,6 +258,8 @@ class Job:
 
     def _clean_up(self, error: BaseException | None) -> None:
         transient = isinstance(error, SortError) and error.transient
+        # The next try would only meet the same damage again.
+        transient = transient and not isinstance(error, DamagedScratch)
         if transient and self._resumes and self.environment.will_retry is not False:
             self._coordination.keep_results()
             keep = self._scratch.worth_keeping

@@ -93,6 +93,8 @@ class Ledger:
             task.run.longest = max(task.run.longest, report.worked)
             if task.fingerprint:
                 self.to_keep[task.fingerprint] = report.result
+        elif report.failure and report.failure.damaged_path:
+            self._block(attempt, report.failure.damaged_path, now)
         else:
             self._fail(attempt, "failed", report.failure or Failure.of(JobFailed("Its worker left.")), now)
 
@@ -142,6 +144,16 @@ class Ledger:
         task.run.pending.pop(task.index, None)
         task.run.done += 1
         task.run.unseen.append(task)
+
+    def _block(self, attempt: Attempt, damaged_path: str, now: float) -> None:
+        """Another attempt would read the same file, so none starts until the task is required again."""
+        task = attempt.task
+        task.attempts.remove(attempt)
+        self._stop_all(task, "discarded", now)
+        self.close(attempt, "failed", now)
+        task.failed = True
+        task.run.pending.pop(task.index, None)
+        task.run.blocked.append((task, damaged_path))
 
     def _fail(self, attempt: Attempt, outcome: Outcome, failure: Failure, now: float) -> None:
         task = attempt.task

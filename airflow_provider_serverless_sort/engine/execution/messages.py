@@ -5,12 +5,12 @@ from typing import Self
 
 from msgspec import Struct
 
-from ..errors import JobFailed, SortError
+from ..errors import DamagedScratch, JobFailed, SortError
 from ..storage import Access
 from .pace import Pace
 
 #: Of the board, which is the first thing read from any job's scratch, and of all that it leads to.
-FORMAT = 1
+FORMAT = 2
 
 
 class Stowed(Struct, frozen=True, array_like=True):
@@ -77,9 +77,13 @@ class Failure(Struct, frozen=True):
     kind: str
     message: str
     transient: bool
+    #: The scratch file that was found damaged, if that is what happened.
+    damaged_path: str | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
+        if isinstance(error, DamagedScratch):
+            return cls(_name(DamagedScratch), str(error), True, error.path)
         if isinstance(error, SortError):
             return cls(_name(type(error)), str(error), error.transient)
         if isinstance(error, MemoryError):

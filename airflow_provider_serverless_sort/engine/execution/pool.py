@@ -24,7 +24,7 @@ from .pace import Pace
 
 _HERE = os.path.dirname(__file__)
 _WORKER = __name__.replace(".pool", ".worker")
-_LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow"]
+_LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow", "xxhash"]
 _SDKS = ("botocore.session", "ibm_botocore.session")
 _LONGEST_GRACE = 10.0
 _LONGEST_STOP = 120.0

@@ -18,7 +18,7 @@ import time
 
 import msgspec
 
-from ..errors import AccessDenied, NotFound, SortError, StorageError
+from ..errors import AccessDenied, DamagedScratch, NotFound, SortError, StorageError
 from ..storage import Access, abort_recorded, basename, is_remote, join, open_store, parent
 from .channel import BOARD_SUFFIX, Channel
 from .messages import Board, Parcel
@@ -120,7 +120,7 @@ class Scratch:
         earlier.retire()
         earlier.write_board(Board(time.time(), pace))
         for entry in earlier.store.list(join(earlier.folder, "journal")):
-            with contextlib.suppress(NotFound, msgspec.DecodeError):
+            with contextlib.suppress(NotFound, DamagedScratch):
                 self.kept |= msgspec.msgpack.decode(earlier.read(entry.path), type=dict[bytes, Parcel])
 
     def _sweep(self, tries: list[tuple[str, int]]) -> None:

@@ -24,6 +24,8 @@ class PhaseRun(Generic[T, R]):
         #: Tasks whose result the caller has not seen yet.
         self.unseen: deque[Task] = deque()
         self.done = 0
+        #: Tasks that read a damaged scratch file, with its path. They wait for the caller to repair it.
+        self.blocked: deque[tuple[Task, str]] = deque()
         #: Attempts that hold a worker.
         self.attempts: dict[int, Attempt] = {}
         #: Work done a second by the latest attempts to finish.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..execution import Limits, pace_for
+from ..memory import MemoryBudget
 from ..output import MAX_UPLOADS, cell_size, join_group
 from ..output.writer import MIN_CELL
 from ..records.compression import split_extension
@@ -93,11 +94,11 @@ class SortDemand:
 
     def __init__(self, setting: Setting, mappers: int, reducers: int, calls: int) -> None:
         self._setting, self._mappers, self._reducers, self._calls = setting, mappers, reducers, calls
-        self._size, self._memory = setting.workload.bytes, setting.limits.memory
+        self._size, self._memory = setting.workload.bytes, MemoryBudget(setting.limits.memory)
         self._rows = setting.workload.rows or self._size // _TYPICAL_ROW
         self._shuffled = self._size + shuffle.ENTRY_OVERHEAD * self._rows
         self._shape = shuffle.geometry(
-            self._shuffled, mappers, reducers, self._memory, setting.scratch.remote, self._rows
+            self._shuffled, mappers, reducers, self._memory.shuffle, setting.scratch.remote, self._rows
         )
         figures = setting.scratch.figures
         self._pace = pace_for(calls, figures.request_rate, setting.limits.remote)
@@ -143,7 +144,7 @@ class SortDemand:
 
     def map(self) -> PhaseDemand:
         setting, shape, mappers = self._setting, self._shape, self._mappers
-        chunk = shuffle.chunk_bytes(setting.chunk, self._memory)
+        chunk = self._memory.chunk(setting.chunk)
         chunks, files = max(1, math.ceil(self._size / mappers / chunk)), setting.workload.files
         # Small files are read many at a time.
         depth = min(max(1, files // mappers), setting.input.lanes)
@@ -158,7 +159,7 @@ class SortDemand:
             self._write("write runs", shape.runs, self._shuffled),
         )
         # Two chunks come at once.
-        overlaps = setting.scratch.remote and shuffle.writes_behind(shape.run_bytes, self._memory)
+        overlaps = setting.scratch.remote and shuffle.writes_behind(shape.run_bytes, self._memory.shuffle)
         pieces = max(1, min(self._size / mappers / (2 * chunk), shape.runs / mappers)) if overlaps else 1
         work = _MAP_ROW * self._rows + _MAP_BYTE * self._size
         return self._streaming(PhaseDemand("map", mappers, stream, work, pieces))
@@ -183,7 +184,9 @@ class SortDemand:
         uploads = 3 * reducers if parts else 0
         errands = self._read("read indexes", batches * reducers), self._write("start uploads", uploads)
         window = self._shuffled // shape.windows
-        pieces = shape.windows / reducers if remote and shuffle.reads_ahead(window, self._memory) else 1
+        pieces = (
+            shape.windows / reducers if remote and shuffle.reads_ahead(window, self._memory.shuffle) else 1
+        )
         work = _REDUCE_ROW * self._rows + _REDUCE_BYTE * self._size
         work += _ENCODE_BYTE * self._size * self._setting.workload.encoded
         return self._streaming(PhaseDemand("reduce", reducers, stream, work, pieces, errands))

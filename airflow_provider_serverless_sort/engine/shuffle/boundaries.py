@@ -13,6 +13,9 @@ from .geometry import ORDER_BYTES
 from .ordering import leading_columns, stable_order
 from .partition_kernels import GUIDE_CELLS, Search, boundary_words, find_windows
 
+#: A boundary of up to this many bytes is never shortened.
+_ALWAYS_KEPT = 256
+
 
 @dataclass(frozen=True)
 class Boundaries:
@@ -29,6 +32,18 @@ class Boundaries:
     def at(cls, keys: Sequence[bytes]) -> "Boundaries":
         """One window for each segment, cut at exactly these keys."""
         return cls(tuple(keys), (0,) * len(keys), tuple(range(len(keys) + 2)))
+
+    def shortened(self, total_bytes: int) -> "Boundaries":
+        """These boundaries with the longest keys inside segments cut short, so that all fit in about
+        `total_bytes`. Any string is a valid boundary; a shorter one may only make windows less even."""
+        longest = max(_ALWAYS_KEPT, total_bytes // self.windows)
+        segment_edges = {window - 1 for window in self.segments}
+        cuts: list[tuple[bytes, int]] = []
+        for number, cut in enumerate(zip(self.keys, self.positions, strict=True)):
+            if len(cut[0]) > longest and number not in segment_edges:
+                cut = max([(cut[0][:longest], 0), *cuts[-1:]])
+            cuts.append(cut)
+        return Boundaries(tuple(key for key, _ in cuts), tuple(at for _, at in cuts), self.segments)
 
     @property
     def windows(self) -> int:
@@ -87,6 +102,13 @@ class Sample:
         values = (key_sizes, batch.records.ends[rows] - starts, places, weights)
         for column, value in zip(self._columns, values, strict=True):
             column.append(value)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._columns[0]))
+
+    @property
+    def key_bytes(self) -> int:
+        return sum(map(len, self._keys))
 
     def _merged(self) -> list[np.ndarray]:
         self._columns = [[np.concatenate(column)] for column in self._columns]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-MB = 2**20
+from ..memory import MB
 
 #: The memory that sorting takes for each record, beside the record itself.
 ORDER_BYTES = 18
@@ -17,8 +17,8 @@ PARALLEL_READS = 8
 # Small windows sort within the processor's cache, but their pieces must stay worth a read.
 _LOCAL_WINDOW, _LOCAL_RUN, _LOCAL_WINDOWS = 8 * MB, 24 * MB, 2048
 _LOCAL_PIECE, _REMOTE_PIECE = 48 * 1024, 8 * MB
-# Offsets within a window have 32 bits.
-_LARGEST_WINDOW = 2048 * MB
+#: A run's buffer is larger than the run, by the unused ends of its windows' pages.
+RUN_BUFFER_OVERHEAD = 1.125
 
 
 @dataclass(frozen=True)
@@ -31,35 +31,20 @@ class Geometry:
     windows: int
 
 
-def usable_memory(memory: int) -> int:
-    """What a worker has for records, once the interpreter and its buffers have theirs."""
-    return max(memory - 160 * MB, memory // 4)
-
-
-def window_limit(memory: int) -> int:
-    """The most that sorting one window may take. A window that turns out larger is cut again."""
-    return min(usable_memory(memory) * 3 // 5, _LARGEST_WINDOW)
-
-
-def chunk_bytes(granularity: int, memory: int) -> int:
-    """How much input a mapper fetches at a time."""
-    return min(granularity, memory // 16)
-
-
 def writes_behind(run_bytes: int, memory: int) -> bool:
     """Whether a mapper has room to fill one run while it uploads another."""
-    return 2 * run_bytes <= window_limit(memory)
+    return 2 * RUN_BUFFER_OVERHEAD * run_bytes <= memory
 
 
 def reads_ahead(window_bytes: int, memory: int) -> bool:
     """Whether a reducer has room to fetch one window while it sorts another."""
-    return 3 * window_bytes <= window_limit(memory)
+    return 3 * window_bytes <= memory
 
 
 def geometry(size: int, mappers: int, reducers: int, memory: int, remote: bool, rows: int = 0) -> Geometry:
-    """The layout for `size` bytes of records and keys, with `memory` bytes for each worker."""
+    """The layout for `size` bytes of records and keys, with `memory` bytes for each worker's shuffle."""
     footprint = size + ORDER_BYTES * rows
-    largest = window_limit(memory) * 2 // 3
+    largest = memory * 2 // 3
     if remote:
         run = window = min(largest, max(32 * MB, math.isqrt(footprint * _REMOTE_PIECE)))
     else:

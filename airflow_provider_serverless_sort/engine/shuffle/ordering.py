@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..batch import PAD, Batch, Bytes, Ints, Spans, padded
+from ..errors import JobFailed
 from .entry_kernels import list_entries, unpack_entries
 from .order_kernels import DIGIT_BITS, FEW, OFFSET, PASSES, Workspace, drop_repeats, gather, sort_entries
 from .pages import PagedBuffer, entry_bytes
-from .pieces import damaged
 
 #: Sorted records are handed on in blocks that are still in the cache when they are written.
 _BLOCK_BYTES, _BLOCK_ROWS = 2**21, 2**17
@@ -45,7 +45,7 @@ class Sorter:
         order, room = self._space.order, min(room, self._room)
         count = list_entries(window.data, window.starts, window.ends, len(window.starts), order, room)
         if count == -2:
-            raise damaged()
+            raise JobFailed("A mapper wrote a run that ends in the middle of a record. Run the job again.")
         return None if count < 0 else count
 
     def sort(self, window: Window, count: int) -> int:
@@ -69,7 +69,10 @@ class Sorter:
             )
             fitted = gather(window.data, self._space.order, done, last, block, len(block.data) - PAD)
             if not fitted:
-                self._block = padded(2 * len(self._block))
+                # A record that is longer than a block is handed on from where it lies.
+                offset = int(self._space.order[done]) & OFFSET
+                yield unpack(window.data, offset, len(window.data), 1).records
+                done += 1
                 continue
             done += fitted
             yield block.cut(0, fitted)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import cramjam
 import numpy as np
 
-from ..batch import PAD, Bytes, Ints, padded
-from ..errors import StorageError
+from ..batch import padded
+from ..errors import DamagedScratch
 from ..storage import Store
+from ..storage.checksums import checksum, read_verified
 
 #: Compressing is first tried on about this many bytes, and never on a larger piece than that.
 _TRIAL, _LARGEST = 2**18, 2**25
@@ -25,23 +26,28 @@ class Piece(NamedTuple):
     #: Its bytes in the run, which are fewer than `size` only if it is compressed.
     stored: int
     size: int
-
-
-def damaged() -> StorageError:
-    return StorageError("A run in the scratch folder is damaged. Run the job again with a new job_id.")
+    #: Of the stored bytes.
+    checksum: int
 
 
 def read_piece(store: Store, piece: Piece, target: memoryview) -> None:
-    if piece.stored == piece.size:
-        store.read_into(piece.path, piece.start, target)
-        return
-    stored = np.empty(piece.stored, np.uint8)
-    store.read_into(piece.path, piece.start, stored.data)
-    try:
-        if cramjam.lz4.decompress_block_into(stored.data, target, output_len=piece.size) != piece.size:
-            raise damaged()
-    except cramjam.DecompressionError:
-        raise damaged() from None
+    """Fills `target` with the piece's entries. Raises DamagedScratch unless they are as they were written."""
+    is_compressed = piece.stored != piece.size
+    stored = np.empty(piece.stored, np.uint8).data if is_compressed else target
+
+    def read() -> None:
+        store.read_into(piece.path, piece.start, stored)
+        if checksum([stored]) != piece.checksum:
+            raise DamagedScratch(piece.path)
+
+    read_verified(piece.path, read)
+    if is_compressed:
+        try:
+            size = cramjam.lz4.decompress_block_into(stored, target, output_len=piece.size)
+        except cramjam.DecompressionError:
+            raise DamagedScratch(piece.path) from None
+        if size != piece.size:
+            raise DamagedScratch(piece.path)
 
 
 class Packer:
@@ -51,11 +57,13 @@ class Packer:
     has fallen behind. A mapper's first run is always written as it is, to measure by.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, memory: int) -> None:
+        """Pieces are compressed into a buffer of `memory` bytes, and left as they are once it is full."""
         self._write_seconds, self._written = 0.0, 0
         #: For each byte given to LZ4: the seconds that it takes, and the share that it saves.
         self._trial: tuple[float, float] | None = None
-        self._buffer = padded(0)
+        self._buffer = padded(memory).data
+        self._free = self._buffer[:0]
 
     def note_write(self, size: int, seconds: float) -> None:
         self._write_seconds = ((self._write_seconds or seconds / size) + seconds / size) / 2
@@ -63,37 +71,28 @@ class Packer:
         if self._written > _CACHED_BYTES:
             self._write_seconds = max(self._write_seconds, _DISK_SECONDS)
 
-    def pack(self, pages: list[memoryview], offsets: Ints) -> tuple[list[memoryview], Ints]:
-        """What to write for a run's pages, and each piece's offset in that."""
-        if not self._write_seconds or not self._pays(pages):
-            return pages, offsets
-        # LZ4 wants room for its worst case, which is a little over what it is given.
-        room = int(offsets[-1]) + _LARGEST // 64
-        self._buffer = buffer = self._buffer if len(self._buffer) >= room + PAD else padded(room)
-        remaining, stored = iter(pages), [0]
-        for size in np.diff(offsets).tolist():
-            own: list[memoryview] = []
-            while size:
-                own.append(next(remaining))
-                size -= len(own[-1])
-            stored.append(stored[-1] + _compress(b"".join(own), buffer[stored[-1] :]))
-        return [buffer[: stored[-1]].data], np.array(stored)
+    def start_run(self, pages: list[memoryview]) -> None:
+        """Decides whether to compress this run. What `pack` gave for the run before is no longer valid."""
+        pays = self._write_seconds and self._pays(pages)
+        self._free = self._buffer if pays else self._buffer[:0]
+
+    def pack(self, pages: list[memoryview], size: int) -> list[memoryview]:
+        """What to store for a piece, given as pages of `size` bytes in all."""
+        # LZ4 may need a little more than it is given, and its input is a copy of the pages.
+        if not 0 < size <= _LARGEST or 2 * size + _TRIAL // 256 > len(self._free):
+            return pages
+        stored = cramjam.lz4.compress_block_into(b"".join(pages), self._free, store_size=False)
+        if stored >= size:
+            return pages
+        packed, self._free = self._free[:stored], self._free[stored:]
+        return [packed]
 
     def _pays(self, pages: list[memoryview]) -> bool:
         if self._trial is None:
-            text = b"".join(pages[:: max(1, len(pages) * len(pages[0]) // _TRIAL)])[:_TRIAL]
+            spread = pages[:: max(1, len(pages) * len(pages[0]) // _TRIAL)]
+            text = b"".join(page[:_TRIAL] for page in spread)[:_TRIAL]
             target, started = np.ones(2 * _TRIAL, np.uint8), time.thread_time()
-            saved = 1 - _compress(text, target) / len(text)
+            saved = 1 - cramjam.lz4.compress_block_into(text, target.data, store_size=False) / len(text)
             self._trial = (time.thread_time() - started) / len(text), saved
         seconds, saved = self._trial
         return _ROUND_TRIP * seconds < saved * self._write_seconds
-
-
-def _compress(text: bytes, target: Bytes) -> int:
-    """Writes the compressed text, or the text itself if that is no longer, and gives the size."""
-    if 0 < len(text) <= _LARGEST:
-        size: int = cramjam.lz4.compress_block_into(text, target.data, store_size=False)
-        if size < len(text):
-            return size
-    target[: len(text)] = np.frombuffer(text, np.uint8)
-    return len(text)

@@ -1,5 +1,6 @@
 """Writing runs, and the index that tells reducers where their windows lie in them."""
 
+import struct
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,10 +10,17 @@ import numpy as np
 
 from ..batch import Batch, Ints
 from ..storage import Store, join
+from ..storage.checksums import checksum, read_verified, verified, with_checksum
 from .boundaries import Boundaries, WindowFinder
-from .geometry import INDEX_BATCHES
+from .entry_kernels import LONG
+from .geometry import INDEX_BATCHES, RUN_BUFFER_OVERHEAD, writes_behind
 from .pages import PagedBuffer, entry_bytes
 from .pieces import Packer
+
+#: The index has this many integers for each piece: its offset and size in the run, its size once
+#: decompressed, and its checksum.
+_INDEX_FIELDS = 4
+_CHECKSUM_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -20,9 +28,8 @@ class MapOutput:
     """The runs that one map attempt wrote."""
 
     paths: tuple[str, ...]
-    #: Pairs of 64-bit integers: for each run, where each window starts and the last ends, as stored and as
-    #: it would be uncompressed.
-    offsets: bytes
+    #: `int64[runs, windows, _INDEX_FIELDS]`.
+    pieces: bytes
     #: For each segment.
     rows: tuple[int, ...]
     record_bytes: tuple[int, ...]
@@ -33,28 +40,30 @@ class IndexBatch:
     """Some mappers' runs. It replaces whatever an earlier batch said of those mappers."""
 
     runs: dict[int, tuple[str, ...]]
-    #: An object of those pairs, a row for each window and a column for each run, so that one range read
-    #: gives a reducer all that it needs.
+    #: The path of an object with a row for each window: `int64[runs, _INDEX_FIELDS]` and a checksum. One
+    #: range read gives a reducer all that it needs.
     index: str
 
 
 class RunWriter:
     """Groups records by window, and writes a run whenever `run_bytes` are full.
 
-    With `overlap`, one run is written while the next fills, which takes twice the memory.
+    All its buffers fit in `memory` bytes. On an object store, one run is uploaded while the next fills if
+    there is room for both.
     """
 
     def __init__(
-        self, store: Store, folder: str, boundaries: Boundaries, run_bytes: int, overlap: bool = False
+        self, store: Store, folder: str, boundaries: Boundaries, run_bytes: int, memory: int
     ) -> None:
         self._store, self._folder, self._boundaries = store, folder, boundaries
         self._finder = WindowFinder(boundaries)
+        overlap = store.remote and writes_behind(run_bytes, memory)
         self._buffers = [PagedBuffer(boundaries.windows, run_bytes) for _ in range(1 + overlap)]
         self._uploader = ThreadPoolExecutor(1) if overlap else None
         self._upload: Future[None] | None = None
-        self._packer = Packer()
+        self._packer = Packer(max(0, memory - int(len(self._buffers) * run_bytes * RUN_BUFFER_OVERHEAD)))
         self._paths: list[str] = []
-        self._offsets: list[bytes] = []
+        self._pieces: list[bytes] = []
         self._counts = np.zeros((boundaries.windows, 2), np.int64)
 
     def add(self, batch: Batch) -> None:
@@ -70,26 +79,53 @@ class RunWriter:
             self._add(batch, middle, last, windows)
         else:
             self._flush()
-            if size > self._buffers[0].capacity:
-                self._buffers[0] = PagedBuffer(self._boundaries.windows, size)
-            self._buffers[0].add(batch, first, last, windows)
+            if size > buffer.capacity:
+                self._write_alone(batch, first, int(windows[first]))
+            else:
+                self._buffers[0].add(batch, first, last, windows)
+
+    def _write_alone(self, batch: Batch, row: int, window: int) -> None:
+        """Writes a record that no buffer holds as a run of its own, straight from the batch."""
+        key, record = batch.keys.cut(row, row + 1).joined, batch.records.cut(row, row + 1).joined
+        entry = [memoryview(struct.pack("<BBII", LONG, LONG, len(key), len(record))), key, record]
+        offsets = np.zeros(self._boundaries.windows + 1, np.int64)
+        offsets[window + 1 :] = sum(map(len, entry))
+        self._counts[window] += 1, len(record)
+        self._store_run([view for view in entry if view], offsets)
+        self._await_upload()
 
     def _flush(self) -> None:
         pages, offsets, counts = self._buffers[0].drain()
+        self._counts += counts
+        if pages:
+            self._store_run(pages, offsets)
+            self._buffers.reverse()
+
+    def _await_upload(self) -> None:
         if self._upload:
             self._upload.result()
-        if not pages:
-            return
+
+    def _store_run(self, pages: list[memoryview], offsets: Ints) -> None:
+        """`offsets` says where each window's piece starts in the pages, and where the last one ends."""
+        self._await_upload()
+        self._packer.start_run(pages)
         path = join(self._folder, f"run-{len(self._paths)}")
-        pages, stored = self._packer.pack(pages, offsets)
+        first_pages = np.searchsorted(np.cumsum([0, *map(len, pages)]), offsets).tolist()
+        stored: list[memoryview] = []
+        index: list[int] = []
+        end = 0
+        for window, size in enumerate(np.diff(offsets).tolist()):
+            piece = self._packer.pack(pages[first_pages[window] : first_pages[window + 1]], size)
+            stored_size = sum(map(len, piece))
+            index += end, stored_size, size, checksum(piece)
+            stored += piece
+            end += stored_size
         if self._uploader:
-            self._upload = self._uploader.submit(self._write, path, pages, int(stored[-1]))
-            self._buffers.reverse()
+            self._upload = self._uploader.submit(self._write, path, stored, end)
         else:
-            self._write(path, pages, int(stored[-1]))
+            self._write(path, stored, end)
         self._paths.append(path)
-        self._offsets.append(np.column_stack([stored, offsets]).tobytes())
-        self._counts += counts
+        self._pieces.append(np.array(index, np.int64).tobytes())
 
     def _write(self, path: str, pages: list[memoryview], size: int) -> None:
         started = time.perf_counter()
@@ -99,10 +135,9 @@ class RunWriter:
     def finish(self) -> MapOutput:
         self._flush()
         self.close()
-        if self._upload:
-            self._upload.result()
+        self._await_upload()
         rows, record_bytes = np.add.reduceat(self._counts, self._boundaries.segments[:-1]).T.tolist()
-        return MapOutput(tuple(self._paths), b"".join(self._offsets), tuple(rows), tuple(record_bytes))
+        return MapOutput(tuple(self._paths), b"".join(self._pieces), tuple(rows), tuple(record_bytes))
 
     def close(self) -> None:
         """Waits for a run that is on its way, so that nothing is written after a task has ended."""
@@ -113,9 +148,26 @@ class RunWriter:
 def write_index(store: Store, path: str, outputs: Mapping[int, MapOutput]) -> IndexBatch:
     runs = sum(len(output.paths) for output in outputs.values())
     if runs:
-        offsets = np.frombuffer(b"".join(output.offsets for output in outputs.values()), np.int64)
-        store.write(path, offsets.reshape(runs, -1, 2).swapaxes(0, 1).tobytes())
+        pieces = np.frombuffer(b"".join(output.pieces for output in outputs.values()), np.int64)
+        by_window = pieces.reshape(runs, -1, _INDEX_FIELDS).swapaxes(0, 1)
+        store.write(path, [with_checksum(row.tobytes()) for row in by_window])
     return IndexBatch({mapper: output.paths for mapper, output in outputs.items()}, path)
+
+
+def read_index(store: Store, batch: IndexBatch, first: int, last: int) -> dict[str, Ints]:
+    """For each run's path, `int64[windows, _INDEX_FIELDS]` for the windows from `first` up to `last`."""
+    paths = [path for runs in batch.runs.values() for path in runs]
+    if not paths:
+        return {}
+    row = 8 * _INDEX_FIELDS * len(paths) + _CHECKSUM_BYTES
+
+    def read() -> bytes:
+        stored = store.read(batch.index, first * row, last * row)
+        starts = range(0, (last - first) * row, row)
+        return b"".join(verified(stored[at : at + row], batch.index) for at in starts)
+
+    by_window = np.frombuffer(read_verified(batch.index, read), np.int64)
+    return dict(zip(paths, by_window.reshape(-1, len(paths), _INDEX_FIELDS).swapaxes(0, 1), strict=True))
 
 
 class Announcer:

@@ -8,26 +8,31 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from ..batch import PAD, Batch, Bytes, Ints, Spans, padded
-from ..errors import NotFound
+from ..errors import DamagedScratch
 from ..storage import Store, join
 from .boundaries import Sample
-from .geometry import ORDER_BYTES, PARALLEL_READS, reads_ahead, window_limit
+from .geometry import ORDER_BYTES, PARALLEL_READS, reads_ahead
 from .ordering import Sorter, Window, unpack
-from .pieces import Piece, damaged, read_piece
-from .runs import IndexBatch, RunWriter, write_index
+from .pieces import Piece, read_piece
+from .runs import IndexBatch, RunWriter, read_index, write_index
 
 _BATCH_ROWS = 2**15
 _SAMPLED_ROWS = 20_000
+#: Choosing boundaries copies the sampled keys a few times, so they get this fraction of the memory.
+_SAMPLE_COPIES = 16
 
 
 class Segment:
-    """The windows from `first` up to `last`. `folder` is for cutting up a window that is too large."""
+    """The windows from `first` up to `last`. `folder` is for cutting up a window that is too large.
+
+    Its buffers fit in `memory` bytes. Reading raises DamagedScratch for a run or an index that has changed.
+    """
 
     def __init__(self, store: Store, folder: str, first: int, last: int, memory: int) -> None:
-        self._store, self._folder, self._first, self._last, self._memory = store, folder, first, last, memory
-        self._limit = window_limit(memory)
+        self._store, self._folder, self._first, self._last = store, folder, first, last
+        self._limit = memory
         self._runs: dict[int, tuple[str, ...]] = {}
-        self._offsets: dict[str, Ints] = {}
+        self._index: dict[str, Ints] = {}
         #: The buffer for the first window, and where each run's piece of it lies there.
         self._early = padded(0)
         self._prefetched: dict[str, int] = {}
@@ -36,13 +41,7 @@ class Segment:
     def add(self, batch: IndexBatch) -> None:
         """Learns of some mappers' runs."""
         self._runs |= batch.runs
-        paths = list(itertools.chain(*batch.runs.values()))
-        if paths:
-            row = 16 * len(paths)
-            index = np.frombuffer(
-                self._store.read(batch.index, self._first * row, (self._last + 1) * row), np.int64
-            )
-            self._offsets |= zip(paths, index.reshape(-1, len(paths), 2).swapaxes(0, 1), strict=True)
+        self._index |= read_index(self._store, batch, self._first, self._last)
 
     def prefetch(self) -> None:
         """Reads the known runs' pieces of the first window, as far as that has not been done."""
@@ -53,7 +52,7 @@ class Segment:
         if missing and end <= self._limit:
             self._early = self._early if self._prefetched else padded(self._limit)
             # Until the mappers are sealed, a run may be withdrawn. One that was not is read again later.
-            with contextlib.suppress(NotFound):
+            with contextlib.suppress(DamagedScratch):
                 self._prefetched |= self._read(missing, self._early, self._prefetched_end)
                 self._prefetched_end = end
 
@@ -62,8 +61,8 @@ class Segment:
 
     def _pieces(self, window: int) -> list[Piece]:
         """In input order."""
-        edges = ((path, self._offsets[path][window : window + 2].tolist()) for path in self._paths())
-        return [Piece(path, at[0], to[0] - at[0], to[1] - at[1]) for path, (at, to) in edges if to[1] > at[1]]
+        pieces = (Piece(path, *self._index[path][window].tolist()) for path in self._paths())
+        return [piece for piece in pieces if piece.size]
 
     def _read(self, pieces: list[Piece], buffer: Bytes, start: int) -> dict[str, int]:
         """Lays pieces end to end in a buffer from `start`, and gives each one's place by its run."""
@@ -91,10 +90,11 @@ class Segment:
         return Window(buffer, starts, starts + np.array([piece.size for piece in pieces], np.int64))
 
     def _sizes(self) -> list[int]:
-        edges = sum(
-            (self._offsets[path][:, 1] for path in self._paths()), np.zeros(self._last - self._first + 1, int)
-        )
-        return list(np.diff(edges).tolist())
+        """Each window's bytes, once decompressed."""
+        sizes = np.zeros(self._last - self._first, np.int64)
+        for path in self._paths():
+            sizes += self._index[path][:, 2]
+        return list(sizes.tolist())
 
     def records(
         self, progress: Callable[[float], None], sort: bool = True, unique: bool = False
@@ -114,7 +114,7 @@ class Segment:
     def _windows(self, sorter: Sorter) -> Iterator[tuple[Window, int]]:
         """Loads each window into `sorter`. On a remote store, reads the next meanwhile if both fit."""
         sizes = self._sizes()
-        ahead = self._store.remote and reads_ahead(max(sizes, default=0), self._memory)
+        ahead = self._store.remote and reads_ahead(max(sizes, default=0), self._limit)
         buffers = [self._early if self._prefetched else padded(self._limit), padded(self._limit * ahead)]
         self._early = padded(0)
         with ThreadPoolExecutor(1) as pool:
@@ -134,24 +134,41 @@ class Segment:
 
     def _cut_again(self, number: int, size: int, sorter: Sorter) -> Iterator[tuple[Window, int]]:
         """Shuffles one oversized window through scratch, by a sample of the window itself."""
-        pieces, sample, rows, seen = self._pieces(number), Sample(), 0, 0
-        for batch in self._stream(pieces):
-            rows, seen = rows + len(batch), seen + batch.records.extent
-            sample.add(batch, stride=max(1, rows * size // max(seen, 1) // _SAMPLED_ROWS))
+        pieces = self._pieces(number)
+        sample, rows = self._sample(pieces, size)
         if rows <= 1:
             window = Window(padded(size), np.array([0]), np.array([size]))
             self._read(pieces, window.data, 0)
             yield window, sorter.load(window, 1) or 0
             return
         folder, boundaries = join(self._folder, f"window-{number}"), sample.boundaries(2, self._limit // 2)
-        writer = RunWriter(self._store, folder, boundaries, self._limit // 3)
+        writer = RunWriter(self._store, folder, boundaries, self._limit // 4, self._limit // 3)
         for batch in self._stream(pieces):
             writer.add(batch)
-        inner = Segment(self._store, folder, 0, boundaries.windows, self._memory)
+        inner = Segment(self._store, folder, 0, boundaries.windows, self._limit)
         inner.add(write_index(self._store, join(folder, "index"), {0: writer.finish()}))
         del writer
         yield from inner._windows(sorter)
         self._store.delete_tree(folder)
+
+    def _sample(self, pieces: list[Piece], size: int) -> tuple[Sample, int]:
+        """Keys from all over a window of `size` bytes, and its number of rows."""
+        sample, rows, seen = Sample(), 0, 0
+        allowed = self._limit // _SAMPLE_COPIES
+        for batch in self._stream(pieces):
+            rows += len(batch)
+            batch_bytes = max(1, int(batch.records.ends[-1] - batch.keys.starts[0]))
+            seen += batch_bytes
+            key_bytes = int((batch.keys.ends - batch.keys.starts).sum())
+            stride = max(
+                1,
+                rows * size // seen // _SAMPLED_ROWS,
+                key_bytes * size // batch_bytes // allowed,
+            )
+            # Two keys are enough to cut the window, however long they are.
+            if len(sample) < 2 or sample.key_bytes * size <= allowed * seen:
+                sample.add(batch, stride=min(stride, max(1, len(batch) // 2)))
+        return sample, rows
 
     def _stream(self, pieces: list[Piece]) -> Iterator[Batch]:
         """A window's entries in input order, with one piece in memory at a time."""
@@ -163,5 +180,5 @@ class Segment:
                 at = int(batch.records.ends[-1])
                 yield batch
             if at != piece.size:
-                raise damaged()
+                raise DamagedScratch(piece.path)
             position += at

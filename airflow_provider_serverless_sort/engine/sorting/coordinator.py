@@ -17,7 +17,7 @@ from .preparation import Path, Paths, find_files, open_job, predict
 from .result import SortResult
 from .shuffling import given_boundaries, shuffle
 from .target import Target, choose_target, output_for
-from .tasks import News, reduce_segment
+from .tasks import reduce_segment
 from .text_input import TextInput
 from .writing import commit, prepare
 
@@ -77,8 +77,7 @@ def sort(
         output = output_for(shuffled.source, target, shuffled.reports, options)
         part_bytes = math.ceil(options.part_size * MB) if options.part_size else None
         destination = prepare(job, output_path, output, shuffled.segment_bytes, part_bytes)
-        job.seal(shuffled.reducers, News(shuffled.last_runs, sealed=True, destination=destination))
-        written = [one for segment in job.wait(shuffled.reducers) for one in segment]
+        written = [one for segment in shuffled.reduce(job, destination) for one in segment]
         parts, size = commit(job, destination, written, files.entries)
 
     return SortResult(

@@ -1,6 +1,7 @@
 """The coordinator's side of sample and map, with reducers starting meanwhile."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,31 +11,61 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from ..environment import Environment
-from ..errors import NotFound, UsageError
+from ..errors import DamagedScratch, NotFound, UsageError
 from ..execution import Context, Job, Phase, PhaseRun
+from ..memory import MemoryBudget
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
-from ..shuffle.runs import Announcer, IndexBatch
+from ..shuffle.runs import Announcer, IndexBatch, MapOutput, write_index
 from ..storage import join, normalise, open_store
-from .formats import SplitReport
+from .formats import Split, SplitReport
 from .inspection import AnyInput
 from .options import MAX_TASKS, SortOptions
 from .splits import confirmed, explained
-from .tasks import MapPlan, News, ReducePlan, map_split
+from .tasks import Mapped, MapPlan, News, ReducePlan, ReduceTask, map_split
+from .writing import Destination
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
+#: A task whose output is found damaged this many times fails the job.
+_MOST_REPAIRS = 4
 
 
 @dataclass(frozen=True)
 class Shuffled(Generic[R]):
-    """Every mapper stands, and the reducers wait for a seal that carries `last_runs`."""
+    """All map tasks are confirmed. Reducers block until `reduce` sends the last run index."""
 
     source: AnyInput
     reports: list[SplitReport]
     segment_bytes: list[int]
-    reducers: PhaseRun[int, R]
+    mappers: PhaseRun[Split, Mapped]
+    outputs: dict[int, MapOutput]
+    reducers: PhaseRun[ReduceTask, R]
     last_runs: IndexBatch
+
+    def reduce(self, job: Job, destination: Destination | None = None) -> list[R]:
+        """Lets the reducers finish, and gives their results. If one finds a run damaged, the mapper that
+        wrote it runs again, and then that reducer."""
+        job.seal(self.reducers, News(self.last_runs, sealed=True, destination=destination))
+        repairs: Counter[tuple[str, int]] = Counter()
+        while True:
+            try:
+                return job.wait(self.reducers)
+            except DamagedScratch as damage:
+                if damage.reader is None:
+                    raise
+                mapper = next((n for n, output in self.outputs.items() if damage.path in output.paths), None)
+                # No mapper owns an index, a reducer's own runs, or a run that has been made again since.
+                culprit = ("reduce", damage.reader) if mapper is None else ("map", mapper)
+                repairs[culprit] += 1
+                if repairs[culprit] >= _MOST_REPAIRS + (len(repairs) if mapper is None else 0):
+                    raise
+                log.warning("%s is damaged, so %s task %d runs again.", damage.path, *culprit)
+                if mapper is not None:
+                    self.outputs[mapper] = job.repeat(self.mappers, mapper).output
+                path = join(job.folder, f"index-repaired-{repairs.total()}")
+                task = ReduceTask(damage.reader, write_index(job.store, path, self.outputs))
+                job.redo(self.reducers, damage.reader, task)
 
 
 def shuffle(
@@ -43,7 +74,7 @@ def shuffle(
     options: SortOptions,
     mappers: int,
     segments: int | Sequence[Sequence[Any]],
-    reduce: Callable[[Context, ReducePlan, int], R],
+    reduce: Callable[[Context, ReducePlan, ReduceTask], R],
     propose: bool = True,
 ) -> Shuffled[R]:
     """`segments` is their number, or the values of the boundaries between them."""
@@ -59,7 +90,7 @@ def shuffle(
             "reduce",
             reduce,
             reduce_plan,
-            range(count),
+            [ReduceTask(segment) for segment in range(count)],
             options.speculative_reduce,
             fed_by=maps,
             start_at=start_at,
@@ -82,7 +113,8 @@ def shuffle(
     sizes = [
         sum(column) for column in zip(*(one.output.record_bytes for one in results.values()), strict=True)
     ]
-    return Shuffled(source, reports, sizes, reducers, announcer.rest())
+    outputs = {mapper: mapped.output for mapper, mapped in results.items()}
+    return Shuffled(source, reports, sizes, maps, outputs, reducers, announcer.rest())
 
 
 def _sample(
@@ -94,13 +126,14 @@ def _sample(
     propose: bool,
 ) -> tuple[AnyInput, MapPlan]:
     count = segments if isinstance(segments, int) else len(segments) + 1
-    memory, remote, rows = job.limits.memory, job.store.remote, source.estimated_rows
+    budget = MemoryBudget(job.limits.memory)
+    memory, remote, rows = budget.shuffle, job.store.remote, source.estimated_rows
     windows = geometry(source.size + ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows).windows
     source, sample = source.sample(job, sample_reads(count, windows, remote), options if propose else None)
     shape = geometry(sample.shuffle_bytes, mappers, count, memory, remote, sample.rows)
     cuts = segments if isinstance(segments, int) else _bounds(source, segments)
     boundaries = sample.boundaries(cuts, shape.window_bytes, bool(options.unique_by))
-    return source, MapPlan(source, boundaries, shape.run_bytes)
+    return source, MapPlan(source, boundaries.shortened(budget.longest_record // 8), shape.run_bytes)
 
 
 def _bounds(source: AnyInput, values: Sequence[Sequence[Any]]) -> list[bytes]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..batch import Spans
 from ..execution import Context
+from ..memory import MemoryBudget
 from ..shuffle.boundaries import Boundaries
-from ..shuffle.geometry import writes_behind
 from ..shuffle.runs import IndexBatch, MapOutput, RunWriter
 from ..shuffle.segment import Segment
 from .formats import Split, SplitReport
@@ -36,6 +36,13 @@ class ReducePlan:
 
 
 @dataclass(frozen=True)
+class ReduceTask:
+    segment: int
+    #: After a damaged run was made again: an index of every run, to use in place of those announced.
+    repaired: IndexBatch | None = None
+
+
+@dataclass(frozen=True)
 class News:
     """A message to the reducers. The last one seals the mappers, and says where the output goes."""
 
@@ -46,25 +53,26 @@ class News:
 
 def map_split(context: Context, plan: MapPlan, split: Split) -> Mapped:
     reader = plan.source.read(context, split)
-    overlap = context.store.remote and writes_behind(plan.run_bytes, context.memory)
-    with closing(
-        RunWriter(context.store, context.folder, plan.boundaries, plan.run_bytes, overlap)
-    ) as writer:
+    memory = MemoryBudget(context.memory).shuffle
+    with closing(RunWriter(context.store, context.folder, plan.boundaries, plan.run_bytes, memory)) as writer:
         for batch in reader:
             writer.add(batch)
         return Mapped(reader.report(), writer.finish())
 
 
-def sorted_segment(context: Context, plan: ReducePlan, number: int) -> tuple[Iterator[Spans], News]:
+def sorted_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[Iterator[Spans], News]:
     """Prefetches until the mappers are sealed, and gives the segment's records with the sealing message."""
-    first, last = plan.segments[number : number + 2]
-    segment = Segment(context.store, context.folder, first, last, context.memory)
+    first, last = plan.segments[task.segment : task.segment + 2]
+    segment = Segment(context.store, context.folder, first, last, MemoryBudget(context.memory).shuffle)
     for news in context.feed(News, idle=segment.prefetch):
-        segment.add(news.runs)
+        if not task.repaired:
+            segment.add(news.runs)
+    if task.repaired:
+        segment.add(task.repaired)
     return segment.records(context.progress, unique=plan.unique), news
 
 
-def reduce_segment(context: Context, plan: ReducePlan, number: int) -> list[Written]:
-    blocks, news = sorted_segment(context, plan, number)
+def reduce_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> list[Written]:
+    blocks, news = sorted_segment(context, plan, task)
     assert news.destination
-    return write_segment(context, news.destination, number, blocks)
+    return write_segment(context, news.destination, task.segment, blocks)

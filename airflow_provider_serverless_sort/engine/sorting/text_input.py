@@ -13,13 +13,13 @@ from msgspec import structs
 
 from ..errors import DataError
 from ..execution import Context, Job, Phase
+from ..memory import MemoryBudget
 from ..records.columns import listed, shown
 from ..records.keys import Key, Tally, bound_key
 from ..records.readings import Verdict, decide, describe, merge_tallies
 from ..records.scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
 from ..records.table import Keyer, Table
 from ..shuffle.boundaries import Sample
-from ..shuffle.geometry import chunk_bytes
 from .formats import Fault, Misread, Reader, Split, SplitReport
 from .options import MB, SortOptions
 from .sources import Source, Sources
@@ -61,7 +61,10 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return self.reader(context, split, Keyer(self.table))
 
     def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
-        reader, chunk = Sources.of_task(context, self.as_output), chunk_bytes(self.chunk, context.memory)
+        reader, chunk = (
+            Sources.of_task(context, self.as_output),
+            MemoryBudget(context.memory).chunk(self.chunk),
+        )
         return TextReader(self.table, self.sources, reader, split, chunk, context.progress, keyer)
 
     def sample(self, job: Job, reads: int, options: SortOptions | None) -> tuple["TextInput", Sample]:

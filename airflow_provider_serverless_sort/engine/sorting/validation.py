@@ -19,7 +19,7 @@ from .parquet.source import ParquetInput
 from .preparation import Paths, find_files, open_job, predict
 from .shuffling import shuffle
 from .splits import confirmed, explained
-from .tasks import News, ReducePlan, sorted_segment
+from .tasks import ReducePlan, ReduceTask, sorted_segment
 from .text_input import TextInput
 
 
@@ -136,8 +136,7 @@ def _out_of_order(before: bytes, after: bytes, unique: bool) -> bool:
 def _kept(job: Job, source: AnyInput, options: SortOptions, workers: int) -> _Content:
     """The records that `unique_by` keeps. Only sorting the input finds them."""
     shuffled = shuffle(job, source, options, workers, workers, check_segment)
-    job.seal(shuffled.reducers, News(shuffled.last_runs, sealed=True))
-    sums = job.wait(shuffled.reducers)
+    sums = shuffled.reduce(job)
     return _Content(shuffled.source, sum(rows for rows, _ in sums), sum(int(total, 16) for _, total in sums))
 
 
@@ -164,8 +163,8 @@ def _position(batch: Batch, row: int) -> int | None:
     return None if row < 0 else batch.base + (row if batch.numbered else int(batch.records.starts[row]))
 
 
-def check_segment(context: Context, plan: ReducePlan, number: int) -> tuple[int, str]:
+def check_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[int, str]:
     rows = checksum = 0
-    for block in sorted_segment(context, plan, number)[0]:
+    for block in sorted_segment(context, plan, task)[0]:
         rows, checksum = rows + len(block), checksum + crc_sum(block, len(block))
     return rows, f"{checksum:x}"

@@ -6,6 +6,7 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.batch import Batch, Spans
 from airflow_provider_serverless_sort.engine.errors import StorageError
+from airflow_provider_serverless_sort.engine.memory import MemoryBudget
 from airflow_provider_serverless_sort.engine.shuffle.boundaries import Boundaries, Sample, WindowFinder
 from airflow_provider_serverless_sort.engine.shuffle.geometry import MB, geometry
 from airflow_provider_serverless_sort.engine.shuffle.ordering import stable_order
@@ -35,7 +36,7 @@ def shuffled(folder, keys, records, boundaries, mappers, run_bytes, memory, uniq
     outputs, base = {}, 0
     for mapper in range(mappers):
         part = slice(len(keys) * mapper // mappers, len(keys) * (mapper + 1) // mappers)
-        writer = RunWriter(store, f"{folder}/m{mapper}", boundaries, run_bytes, overlap=mapper % 2 == 1)
+        writer = RunWriter(store, f"{folder}/m{mapper}", boundaries, run_bytes, 3 * run_bytes)
         writer.add(batch_of(keys[part], records[part], base))
         base += sum(map(len, records[part]))
         outputs[mapper] = writer.finish()
@@ -76,7 +77,7 @@ def test_shuffle_sorts_stably_in_any_memory_even_with_a_useless_sample(seed, tmp
     sample = Sample()
     sample.add(batch_of(keys, records), stride=rng.choice([1, 10, 5000]))
     boundaries = sample.boundaries(rng.randint(1, 5), rng.choice([20_000, 10**9]))
-    memory = rng.choice([400_000, 2048 * MB])
+    memory = rng.choice([60_000, 2048 * MB])
     segments = shuffled(
         tmp_path, keys, records, boundaries, rng.randint(1, 4), rng.choice([9000, MB]), memory
     )
@@ -91,14 +92,14 @@ def test_one_group_larger_than_memory_keeps_only_its_first_record(tmp_path):
     sample = Sample()
     sample.add(batch_of(keys, keys))
     boundaries = sample.boundaries(4, 10**9, unique=True)
-    segments = shuffled(tmp_path, keys, keys, boundaries, 3, MB, 400_000, unique=True)
+    segments = shuffled(tmp_path, keys, keys, boundaries, 3, MB, 60_000, unique=True)
     expected = [min(key for key in keys if key.startswith(group)) for group in sorted(set(groups))]
     assert [record for segment in segments for record in segment] == expected
 
 
 def test_a_damaged_run_is_an_error(tmp_path):
     store, boundaries = open_store(str(tmp_path), Access()), Boundaries.at([])
-    writer = RunWriter(store, str(tmp_path), boundaries, MB)
+    writer = RunWriter(store, str(tmp_path), boundaries, MB, MB)
     writer.add(batch_of([b"a\0", b"b\0"], [b"one", b"two"]))
     output = writer.finish()
     (tmp_path / "run-0").write_bytes(b"\xff" * 14)
@@ -109,7 +110,7 @@ def test_a_damaged_run_is_an_error(tmp_path):
 
 
 def test_reads_on_a_store_stay_near_p_squared():
-    layout = geometry(114 * 10**9, 200, 200, 2048 * MB, remote=True, rows=10**9)
+    layout = geometry(114 * 10**9, 200, 200, MemoryBudget(2048 * MB).shuffle, remote=True, rows=10**9)
     assert layout.runs * layout.windows == 200**2
 
 
@@ -118,7 +119,7 @@ def test_kernels_refuse_arrays_of_another_type():
         stable_order(Spans(np.zeros(99, np.uint8), np.zeros(1, np.int32), np.ones(1, np.int32)))
 
 
-@pytest.mark.parametrize("memory", [400_000, 2048 * MB])
+@pytest.mark.parametrize("memory", [60_000, 2048 * MB])
 def test_runs_are_compressed_once_writing_proves_slow(tmp_path, monkeypatch, memory):
     store = open_store(str(tmp_path), Access())
     write = store.write
