@@ -1,5 +1,6 @@
 """Compressed text, which is known by its file extension."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from importlib import import_module
 from typing import Any, BinaryIO
 
 from ..errors import DataError, SortError
+from .multistream import Bz2Reader, XzReader
 
 EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
 _CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
@@ -26,12 +28,21 @@ def _library(codec: str) -> Any:
     return import_module(_LIBRARIES[codec])
 
 
+def _open(file: BinaryIO, codec: str) -> BinaryIO:
+    if codec == "bz2":
+        return io.BufferedReader(Bz2Reader(file))
+    if codec == "xz":
+        return io.BufferedReader(XzReader(file))
+    stream: BinaryIO = _library(codec).open(file, "rb")
+    return stream
+
+
 @contextmanager
 def decompressed(file: BinaryIO, path: str) -> Iterator[BinaryIO]:
     """A file's own bytes, by its path's extension. Whatever goes wrong in reading them names the file."""
     codec = split_extension(path)[1]
     try:
-        yield _library(codec).open(file, "rb") if codec else file
+        yield _open(file, codec) if codec else file
     except (SortError, MemoryError):
         raise
     except Exception as error:
