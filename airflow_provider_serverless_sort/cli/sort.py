@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import engine
 from ..engine.environment import Environment
-from ..engine.errors import EmptyInput, NotFound, UsageError
-from ..engine.storage import normalise, open_store
+from ..engine.errors import AccessDenied, EmptyInput, NotFound, UsageError
+from ..engine.storage import PlannedOutput, find_inputs, normalise, open_store
 from ..report.headline import headline
 from .arguments import add_input, add_sort_options
 from .outcome import Outcome
@@ -62,7 +62,21 @@ def _check_report_path(path: str, options: dict[str, Any], environment: Environm
         raise UsageError(f"The report would replace {path}. Give --report a file of its own.")
     if path.endswith("/") or os.path.isdir(path):
         raise UsageError(f"{path} is a folder. Give --report a file, such as report.html.")
-    open_store(path, environment.output_access).check_output(path)
+    store = open_store(path, environment.output_access)
+    store.check_output(path)
+    try:
+        earlier = store.stat(path)
+    except (NotFound, AccessDenied):
+        return
+    output = PlannedOutput(
+        normalise(options["output_path"]), environment.output_access, bool(options.get("unique_by"))
+    )
+    for entry in find_inputs(inputs, environment.input_access, output):
+        if (entry.size, entry.version) == (earlier.size, earlier.version):
+            raise UsageError(
+                f"The input includes {entry.path}, which the report would replace. "
+                "Give --report a file outside the input, and move an earlier report away."
+            )
 
 
 def _write_report(result: "SortResult", path: str, environment: Environment) -> None:

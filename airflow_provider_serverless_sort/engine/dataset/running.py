@@ -11,6 +11,7 @@ from typing import Any
 from ..environment import Environment
 from ..errors import SortError, UsageError
 from ..execution import Context, Job, Phase
+from ..storage import PlannedOutput
 from .graph import Branch, Origin, Partitions, Sink, files_of
 from .shipping import dumps
 
@@ -53,8 +54,9 @@ class Run:
     ) -> None:
         self.job = job
         self.workers = min(max_workers or job.limits.concurrency, job.limits.concurrency)
+        output = PlannedOutput(output_path, job.environment.output_access) if output_path else None
         self.inputs = {
-            files: files.find(job.environment.input_access, output_path) for files in files_of(branches)
+            files: files.find(job.environment.input_access, output) for files in files_of(branches)
         }
         self.stages = 0
         self._prepared: dict[Origin, Partitions] = {}

@@ -13,7 +13,7 @@ from ..errors import EmptyInput
 from ..execution import Context
 from ..output import read_manifest
 from ..records.compression import decompressed, split_extension
-from ..storage import Access, Entry, Store, find_inputs, open_store, read_chunks
+from ..storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
 from .arguments import MAX_PARTITIONS
 from .graph import Partitions, note_read
 from .spools import unpickled
@@ -86,8 +86,8 @@ class Files:
     def files(self) -> tuple[Files, ...]:
         return (self,)
 
-    def find(self, access: Access, output_path: str) -> list[Entry]:
-        entries = find_inputs(self.paths, access, output_path)
+    def find(self, access: Access, output: PlannedOutput | None) -> list[Entry]:
+        entries = find_inputs(self.paths, access, output)
         # An empty data set that was saved has a manifest to show for it.
         if entries or any(read_manifest(open_store(path, access), path) for path in self.paths):
             return entries

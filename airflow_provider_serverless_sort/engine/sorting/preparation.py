@@ -7,9 +7,11 @@ from ..environment import Environment
 from ..errors import EmptyInput
 from ..execution import Job
 from ..planning import Forecast, Workload, forecast
-from ..storage import find_inputs, normalise
+from ..storage import PlannedOutput, normalise, search_inputs
 from .inspection import Files, identify
 from .options import SortOptions
+from .partition_columns import check_partition_columns
+from .target import choose_target
 
 Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
@@ -31,13 +33,30 @@ def find_files(
     environment: Environment,
     output_path: str = "",
     as_output: bool = False,
+    dry_run: bool = False,
 ) -> Files:
-    entries = find_inputs(
-        path, environment.output_access if as_output else environment.input_access, output_path
+    """Finds the files and their format. Refuses a sort to `output_path` that would lose or double data.
+
+    `as_output` reads with the output's credentials. `dry_run` checks a sort whose output has no name yet.
+    """
+    access = environment.output_access if as_output else environment.input_access
+    output = (
+        PlannedOutput(output_path, environment.output_access, bool(options.unique_by))
+        if output_path
+        else None
     )
-    if not entries:
+    found = search_inputs(path, access, output)
+    if not found.entries:
         raise EmptyInput(f"There are no files in {path}.")
-    return identify(entries, options, environment, as_output)
+    files = identify(found.entries, options, environment, as_output)
+    if found.partition_columns:
+        output_format = None
+        if output_path:
+            output_format = choose_target(output_path, files, options).format
+        elif dry_run:
+            output_format = options.output_format or files.format
+        check_partition_columns(found.partition_columns, files, options, access, output_format)
+    return files
 
 
 def predict(

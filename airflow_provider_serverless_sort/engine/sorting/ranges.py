@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -9,12 +10,12 @@ import msgspec
 
 from ..batch import MISSING
 from ..environment import Environment
-from ..errors import NotFound
+from ..errors import AccessDenied, DataError, InputChanged, NotFound
 from ..output import Manifest, Part, read_manifest
 from ..records.keys import Key, KeyWriter, bound_key, write_values
 from ..records.scanner import buffer_of
 from ..records.table import Table
-from ..storage import Store, join, normalise, open_store
+from ..storage import Access, Store, find_inputs, join, normalise, open_store
 from .expansion import blocks_of, decode
 from .preparation import Path
 from .text_layout import TextLayout
@@ -27,15 +28,29 @@ def read_range(folder: Path, low: Any, high: Any, *, environment: Environment | 
     None leaves an end open. Rows whose key is missing are in no range.
     """
     folder = normalise(folder).rstrip("/") + "/"
-    store = open_store(folder, (environment or Environment()).output_access)
+    access = (environment or Environment()).output_access
+    store = open_store(folder, access)
     manifest = read_manifest(store, folder)
     if manifest is None:
         raise NotFound(f"{folder} has no _manifest.json. read_range reads a folder that a sort wrote.")
+    # A role that may read objects but not list them cannot see added files by any means.
+    with suppress(AccessDenied):
+        _refuse_added_files(folder, manifest, access)
     if manifest.layout.get("format") == "parquet":
         from .parquet.ranges import parquet_range
 
         return parquet_range(store, folder, manifest, low, high)
     return _text_range(store, folder, manifest, low, high)
+
+
+def _refuse_added_files(folder: str, manifest: Manifest, access: Access) -> None:
+    parts = {join(folder, part.name) for part in manifest.parts}
+    for entry in find_inputs(folder, access):
+        if entry.path not in parts:
+            raise DataError(
+                f"{entry.path} was added after {folder} was sorted, so a range would miss its rows. "
+                "Sort the folder into a new one and read that, or move the file away."
+            )
 
 
 def _text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
@@ -50,6 +65,8 @@ def _text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: A
     def read(part: Part) -> list[bytes]:
         begin, stop = _blocks(part, key, start, end)
         text = store.read(join(folder, part.name), begin, stop) if begin < stop else b""
+        if len(text) < stop - begin:
+            raise InputChanged(f"{join(folder, part.name)} is shorter than its manifest says. Sort again.")
         text = b"".join(blocks_of(BytesIO(text), part.name)) if text else text
         return list(_within(table, decode(text, layout.encoding) if layout.encoding else text, start, end))
 

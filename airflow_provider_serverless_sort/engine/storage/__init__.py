@@ -3,6 +3,8 @@
 from .access import Access as Access
 from .inputs import MAX_FILES as MAX_FILES
 from .inputs import find_inputs as find_inputs
+from .inputs import search_inputs as search_inputs
+from .overlaps import PlannedOutput as PlannedOutput
 from .paths import basename as basename
 from .paths import is_remote as is_remote
 from .paths import join as join

@@ -1,45 +1,80 @@
 """From what a user names (files, folders, globs) to the files to read."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
+from urllib.parse import unquote
 
 from ..errors import AccessDenied, InputChanged, NotFound, UsageError
 from .access import Access
 from .manifest import INTENT, MANIFEST, read_intent, read_manifest
-from .paths import as_folder, basename, encodable, join, normalise, parent
+from .overlaps import Match, Overlaps, PlannedOutput
+from .paths import HIDDEN, as_folder, basename, encodable, join, normalise, parent
 from .registry import open_store
 from .store import Entry, Store
-
-log = logging.getLogger(__name__)
+from .tables import PARTITION, refuse_table_input, refuse_table_output
 
 MAX_FILES = 200_000
 
 _WILDCARD = re.compile(r"[*?[]")
-_HIDDEN = ("_", ".")
+_SCRATCH = "_serverless-sort"
+#: Files that people keep beside a result, such as the run's report, and that hold no rows.
+_DOCUMENT = re.compile(
+    r"(readme|license|notes)(\.txt)?|.*\.(html?|md|rst|pdf|png|jpe?g|svg|crc|md5|sha256)", re.I
+)
 
 _Path = str | os.PathLike[str]
+_Paths = _Path | Sequence[_Path]
 
 
-def find_inputs(input_path: _Path | Sequence[_Path], access: Access, output_path: str = "") -> list[Entry]:
+@dataclass(frozen=True)
+class Inputs:
+    """What a search found."""
+
+    entries: list[Entry]
+    #: The name of each `name=value` folder below a given path, with the first file that is in one.
+    partition_columns: dict[str, Entry]
+
+
+def find_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> list[Entry]:
+    """Just the files that `search_inputs` finds."""
+    return search_inputs(input_path, access, output).entries
+
+
+def search_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> Inputs:
     """The files to read, in the order given and then by name.
 
-    A file that is named must exist, while a folder or a glob may hold none. If `output_path` is a folder
-    inside an input folder, it is passed over, so that a second run does not read the first one's result.
+    A file that is named must exist, and is read each time that it is named. A folder or a glob may hold no
+    files, and adds only those that the input does not have already. Raises `UsageError` for a Delta, Iceberg
+    or Hudi table, and if writing `output` would double rows.
     """
     given = (
         input_path if isinstance(input_path, Sequence) and not isinstance(input_path, str) else [input_path]
     )
     _check_count(len(given))
-    searches = [_Search(open_store(path, access), path, output_path) for path in map(normalise, given)]
+    overlaps = Overlaps(access, output)
+    searches = [_Search(open_store(path, access), path, overlaps) for path in map(normalise, given)]
     remote = next((search.store for search in searches if search.store.remote), None)
     found = remote.each(_Search.files, searches) if remote else map(_Search.files, searches)
-    entries = [entry for files in found for entry in files]
-    _check_count(len(entries))
-    return entries
+    matches = [match for files in found for match in files]
+    _check_count(len(matches))
+    matches = overlaps.resolve(matches)
+    if output:
+        refuse_table_output(open_store(output.path, output.access), output.path)
+    return Inputs([match.entry for match in matches], _partition_columns(matches))
+
+
+def _partition_columns(matches: Sequence[Match]) -> dict[str, Entry]:
+    columns: dict[str, Entry] = {}
+    for match in matches:
+        if match.root and match.entry.size and "=" in match.entry.path:
+            for folder in match.entry.path.removeprefix(match.root).split("/")[:-1]:
+                if partition := PARTITION.match(folder):
+                    columns.setdefault(unquote(partition["name"]), match.entry)
+    return columns
 
 
 def _check_count(files: int) -> None:
@@ -53,15 +88,31 @@ def _is_folder(entry: Entry) -> bool:
     return entry.path.endswith("/")
 
 
+def _is_document(entry: Entry) -> bool:
+    return not _is_folder(entry) and bool(_DOCUMENT.fullmatch(basename(entry.path)))
+
+
+def _belongs_to_result(entry: Entry) -> bool:
+    name = basename(entry.path)
+    is_part = name.startswith("part-") and not _is_folder(entry)
+    return is_part or name.startswith(HIDDEN) or _is_document(entry)
+
+
 class _Search:
     """The files that one path stands for."""
 
-    def __init__(self, store: Store, path: str, output_path: str) -> None:
-        self.store, self._path, self._output_path = store, path, output_path
+    def __init__(self, store: Store, path: str, overlaps: Overlaps) -> None:
+        self.store, self._path, self._overlaps = store, path, overlaps
+        #: The folder that was named, or the one that holds a glob's first wildcard.
+        self._root = ""
+        #: The names of the sub-folders of each folder that was listed in full.
+        self._listed: dict[str, set[str]] = {}
+        #: The paths that manifests list.
+        self._parts: set[str] = set()
 
-    def files(self) -> list[Entry]:
+    def files(self) -> list[Match]:
         try:
-            return [self.store.stat(self._path)]
+            return [Match(self.store.stat(self._path), self._path, root=None)]
         except (NotFound, AccessDenied) as error:
             # S3 denies that a key is missing to those who may list only some prefixes.
             try:
@@ -72,15 +123,23 @@ class _Search:
                 found = None
             if found is None:
                 raise
-        return sorted(set(found), key=lambda entry: encodable(entry.path))
+        entries = sorted(set(found), key=self._reading_order)
+        refuse_table_input(self.store, self._root, entries, self._listed)
+        return [Match(entry, self._path, self._root) for entry in entries]
+
+    def _reading_order(self, entry: Entry) -> str:
+        """By name, except that a manifest's parts come before all else in their folder."""
+        path = encodable(entry.path)
+        return f"{parent(path)}\0{basename(path)}" if path in self._parts else path
 
     def _expand(self, path: str) -> list[Entry] | None:
         """The files of a folder or a glob, or None if `path` is neither."""
         if self._folder_exists(as_folder(path)):
-            return self._walk([as_folder(path)])
+            self._root = as_folder(path)
+            return self._walk([self._root])
         if wildcard := _WILDCARD.search(path):
-            folder = parent(path[: wildcard.end()])
-            matches = list(self._match(folder, path[len(folder) :].split("/")))
+            self._root = parent(path[: wildcard.end()])
+            matches = list(self._match(self._root, path[len(self._root) :].split("/")))
             files = [entry for entry in matches if entry.size]
             return files + self._walk([entry.path for entry in matches if _is_folder(entry)])
         return [] if self.store.remote and path.endswith("/") else None
@@ -91,7 +150,12 @@ class _Search:
     def _children(self, folder: str, prefix: str = "") -> list[Entry]:
         children = list(islice(self.store.scan(folder, prefix), MAX_FILES + 1))
         _check_count(len(children))
-        return [child for child in children if child.path != self._output_path or not _is_folder(child)]
+        if not prefix:
+            self._listed[folder] = {basename(child.path) for child in children if _is_folder(child)}
+        if self._overlaps.is_output_folder(folder) and not self._overlaps.is_output_folder(self._root):
+            # An earlier run's result is passed over. Any other data here is kept, for `resolve` to refuse.
+            return [child for child in children if not _belongs_to_result(child)]
+        return [child for child in children if not basename(child.path).startswith(_SCRATCH)]
 
     def _match(self, folder: str, patterns: list[str]) -> Iterator[Entry]:
         """What a glob matches, one level at a time, so that only folders that can match are listed."""
@@ -107,7 +171,7 @@ class _Search:
             child
             for child in children
             if fnmatchcase(name := basename(child.path), pattern)
-            and (pattern.startswith(_HIDDEN) or not name.startswith(_HIDDEN))
+            and (pattern.startswith(HIDDEN) or not name.startswith(HIDDEN))
         ]
         for match in matches:
             if not rest:
@@ -125,15 +189,16 @@ class _Search:
         return files
 
     def _contents(self, folder: str) -> list[Entry]:
-        """A folder's manifest's parts if it has one, or else whatever in it is not hidden or empty."""
+        """Whatever in a folder is not hidden or empty. With a manifest, its parts and any other data."""
         children = {child.path: child for child in self._children(folder)}
-        visible = {path for path in children if not basename(path).startswith(_HIDDEN)}
+        visible = {path for path in children if not basename(path).startswith(HIDDEN)}
         for path in children:
             if INTENT.fullmatch(basename(path)):
                 visible -= {join(folder, name) for name in read_intent(self.store, path)}
         manifest = read_manifest(self.store, folder) if join(folder, MANIFEST) in children else None
+        filled = [children[path] for path in visible if children[path].size or path.endswith("/")]
         if manifest is None:
-            return [children[path] for path in visible if children[path].size or path.endswith("/")]
+            return filled
         sizes = {join(folder, part.name): part.bytes for part in manifest.parts}
         for path, size in sizes.items():
             if path not in children or children[path].size != size:
@@ -141,8 +206,8 @@ class _Search:
                     f"{path} is missing, or is not the part that {MANIFEST} lists. If that is on purpose, "
                     f"name the files with a glob: {folder}part-*"
                 )
-        if others := visible - sizes.keys():
-            log.warning("Passing over %d files that %s does not list: %s", len(others), MANIFEST, min(others))
+        self._parts.update(sizes)
+        added = [entry for entry in filled if entry.path not in sizes and not _is_document(entry)]
         # A result with no rows is still an input.
         parts = [children[path] for path in sizes]
-        return [part for part in parts if part.size] or parts[:1]
+        return ([part for part in parts if part.size] or parts[:1]) + added

@@ -2,10 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..errors import UsageError
+
+#: Readers of a folder pass over names that start with one of these.
+HIDDEN = ("_", ".")
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _OBJECT = re.compile(r"(?:s3://|cos://(?P<region>[a-z0-9-]+)/)(?P<bucket>[\w.-]+)(?:/(?P<key>.*))?", re.S)
@@ -84,6 +88,13 @@ def parent(path: str) -> str:
     root = locate(path).root if is_remote(path) else "/"
     inside = path[len(root) :].removesuffix("/")
     return root + inside[: inside.rfind("/") + 1]
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above `path`, from the nearest up to the bucket or `/`."""
+    while (folder := parent(path)) != path:
+        yield folder
+        path = folder
 
 
 def basename(path: str) -> str:

@@ -10,7 +10,7 @@ from airflow_provider_serverless_sort.engine.errors import (
     StorageError,
     UsageError,
 )
-from airflow_provider_serverless_sort.engine.storage import find_inputs, inputs
+from airflow_provider_serverless_sort.engine.storage import PlannedOutput, find_inputs, inputs
 from airflow_provider_serverless_sort.engine.storage.manifest import Intent, Manifest, Part
 from tests.support.places import only_on
 
@@ -23,7 +23,8 @@ DAY1 = ["day1/a.csv", "day1/b.csv", "day1/c.txt", "day1/h=1/d.csv"]
 
 def found(place, given, output=""):
     paths = [place / name for name in given] if isinstance(given, list) else place / given
-    return [entry.path.removeprefix(place.root) for entry in find_inputs(paths, place.access, place / output)]
+    planned = PlannedOutput(place / output, place.access) if output else None
+    return [entry.path.removeprefix(place.root) for entry in find_inputs(paths, place.access, planned)]
 
 
 def manifest(**sizes):
@@ -64,11 +65,12 @@ def test_an_output_folder_inside_the_input_is_not_read_back(place):
 
 
 @only_on("local", "s3")
-def test_a_manifest_says_which_parts_count(place):
+def test_a_manifests_parts_come_before_data_that_was_added(place):
     place.put(
         {"out/part-a": b"1", "out/part-b": b"", "out/part-c": b"1", "out/_manifest.json": manifest(a=1, b=0)}
     )
-    assert found(place, "out") == found(place, "") == ["out/part-a"]
+    place.put({"out/a/more.csv": b"1", "out/README.md": b"1", "out/report.html": b"1"})
+    assert found(place, "out") == found(place, "") == ["out/part-a", "out/a/more.csv", "out/part-c"]
     place.put({"out/part-a": b"12"})
     with pytest.raises(InputChanged, match="part-a is missing, or is not"):
         found(place, "out")

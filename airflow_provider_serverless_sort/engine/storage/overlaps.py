@@ -1,0 +1,185 @@
+"""Inputs that overlap each other or the output, under whatever names they are reached."""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..errors import UsageError
+from .access import Access
+from .paths import HIDDEN, ancestors, as_folder, basename, is_remote, join, locate, parent
+from .registry import open_store
+from .store import Entry
+
+log = logging.getLogger(__name__)
+
+#: On AWS and on IBM Cloud, a bucket has one name at all of the service's endpoints.
+_CLOUD_ENDPOINT = re.compile(r"https?://[^/]*\.(amazonaws\.com|cloud-object-storage\.appdomain\.cloud)(?=/)")
+
+
+@dataclass(frozen=True)
+class PlannedOutput:
+    """What a run is going to write."""
+
+    #: A file, or a folder if it ends in `/`.
+    path: str
+    access: Access
+    #: Whether the run drops repeated rows, so that reading its earlier output doubles none.
+    deduplicates: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """An input file, and how it was found."""
+
+    entry: Entry
+    #: The file, folder or glob that the user gave.
+    given: str
+    #: The folder in which the search began. None for a file that was named.
+    root: str | None
+
+
+class Overlaps:
+    """Compares paths by where they lead: through links on disk, and by service and bucket on a store."""
+
+    def __init__(self, access: Access, output: PlannedOutput | None) -> None:
+        self._access = access
+        self._output = output
+        self._real_folders: dict[str, str] = {}
+        self._real_output = _real_path(output.path, output.access) if output else None
+
+    def is_output_folder(self, folder: str) -> bool:
+        if not self._output or not self._output.path.endswith("/"):
+            return False
+        return folder == self._output.path or self._real_folder(folder) == self._real_output
+
+    def resolve(self, matches: Sequence[Match]) -> list[Match]:
+        """The matches without accidental repeats. Raises if the output would then hold some rows twice."""
+        matches = self._without_repeats(matches)
+        if not self._output:
+            return matches
+        if self._output.path.endswith("/"):
+            self._check_output_folder(matches, self._output)
+            return matches
+        return self._check_output_file(matches, self._output)
+
+    def _real_folder(self, folder: str) -> str:
+        if folder not in self._real_folders:
+            self._real_folders[folder] = _real_path(folder, self._access)
+        return self._real_folders[folder]
+
+    def _location(self, path: str) -> str:
+        """Where a file's name really is. If the file is itself a link, that is not followed."""
+        return join(self._real_folder(parent(path)), basename(path))
+
+    def _target(self, path: str) -> str:
+        """Where a file's data really is."""
+        return os.path.realpath(path) if _is_link(path) else self._location(path)
+
+    def _without_repeats(self, matches: Sequence[Match]) -> list[Match]:
+        """Drops what a folder or a glob finds again, and links to files that are inputs themselves.
+
+        Hard links, and links to one file elsewhere, all count: tools store equal files that way.
+        """
+        # Only files of one size and version can be the same file, which spares most of them a look-up.
+        versions = Counter((match.entry.size, match.entry.version) for match in matches)
+        suspects = {
+            number: match
+            for number, match in enumerate(matches)
+            if versions[match.entry.size, match.entry.version] > 1
+        }
+        locations = {self._location(match.entry.path) for match in suspects.values()}
+        named = [match.entry.path for match in suspects.values() if match.root is None]
+        taken = {*map(self._location, named), *map(self._target, named)}
+        repeats = set()
+        for number, match in suspects.items():
+            if match.root is not None:
+                path = match.entry.path
+                if self._location(path) in taken or (_is_link(path) and self._target(path) in locations):
+                    repeats.add(number)
+                taken.add(self._location(path))
+        if repeats:
+            example = matches[min(repeats)].entry.path
+            log.info("The input reaches %s more than once. Each such file is read once.", example)
+        return [match for number, match in enumerate(matches) if number not in repeats]
+
+    def _check_output_file(self, matches: list[Match], output: PlannedOutput) -> list[Match]:
+        own = self._matches_of_file(matches, output)
+        accidental = [match for match in own if match.root is not None]
+        if len(accidental) < len(own):
+            return [match for match in matches if match not in accidental]
+        if accidental and not output.deduplicates:
+            match = accidental[0]
+            alias = "" if match.entry.path == output.path else f" (as {match.entry.path})"
+            raise UsageError(
+                f"The input {match.given} includes the output {output.path}{alias}, so its rows could be "
+                "doubled. Write the output elsewhere, or delete it first. To merge its rows with the "
+                "others, also name it as an input, or sort with unique_by."
+            )
+        return matches
+
+    def _matches_of_file(self, matches: list[Match], output: PlannedOutput) -> list[Match]:
+        if is_remote(output.path):
+            name = "/" + basename(output.path)
+            return [
+                match
+                for match in matches
+                if (path := match.entry.path).endswith(name)
+                and (path == output.path or self._location(path) == self._real_output)
+            ]
+        if not os.path.isfile(output.path):
+            return []
+        size = os.path.getsize(output.path)
+        return [
+            match
+            for match in matches
+            if match.entry.size == size
+            and not is_remote(match.entry.path)
+            and os.path.samefile(match.entry.path, output.path)
+        ]
+
+    def _check_output_folder(self, matches: list[Match], output: PlannedOutput) -> None:
+        """A commit replaces only the folder's parts. Any other input in it would stay beside its copy."""
+        if not is_remote(output.path) and not os.path.isdir(output.path):
+            return
+        inside: dict[str, str | None] = {}
+        for match in matches:
+            path = match.entry.path
+            for alias in [path, os.path.realpath(path)] if _is_link(path) else [path]:
+                folder = parent(alias)
+                if folder not in inside:
+                    inside[folder] = self._below_output(folder)
+                if (below := inside[folder]) is None:
+                    continue
+                name = below + basename(alias)
+                is_hidden = any(step.startswith(HIDDEN) for step in name.split("/"))
+                is_part = not below and name.startswith("part-")
+                on_purpose = match.root is None or self.is_output_folder(match.root) or output.deduplicates
+                if not is_hidden and not (is_part and on_purpose):
+                    raise UsageError(
+                        f"{output.path} holds the input {name}, whose rows would then be in it twice. "
+                        "Write to another folder."
+                    )
+
+    def _below_output(self, folder: str) -> str | None:
+        """The way down from the output folder to `folder`, or None if that is not inside it."""
+        for alias in [folder] if is_remote(folder) else [folder, self._real_folder(folder)]:
+            for above in (alias, *ancestors(alias)):
+                if self.is_output_folder(above):
+                    return alias.removeprefix(above)
+        return None
+
+
+def _is_link(path: str) -> bool:
+    return not is_remote(path) and os.path.islink(path)
+
+
+def _real_path(path: str, access: Access) -> str:
+    """One spelling for all the paths that lead to the same place."""
+    if is_remote(path):
+        bucket = _CLOUD_ENDPOINT.sub(r"\1", open_store(path, access).identity)
+        return f"{bucket}/{locate(path).key}"
+    real = os.path.realpath(path)
+    return as_folder(real) if path.endswith("/") else real
