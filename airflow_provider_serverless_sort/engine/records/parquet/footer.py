@@ -16,13 +16,15 @@ TAIL = 8
 # FileMetaData
 VERSION, SCHEMA, ROWS, ROW_GROUPS, KEY_VALUES, CREATED_BY, COLUMN_ORDERS = range(1, 8)
 # RowGroup
-_COLUMNS, _GROUP_ROWS, _SORTING, _GROUP_OFFSET, _ORDINAL = 1, 3, 4, 5, 7
+_COLUMNS, GROUP_ROWS, _SORTING, _GROUP_OFFSET, _ORDINAL = 1, 3, 4, 5, 7
 # ColumnChunk and its ColumnMetaData
 _CHUNK_OFFSET, _CHUNK = 2, 3
 _TYPE, _PATH, _STATISTICS = 1, 3, 12
 _PAGE_OFFSETS = (9, 10, 11)
 # Type
-INT32, INT64, INT96, FIXED_BYTES = 1, 2, 3, 7
+INT32, INT64, INT96, BYTES, FIXED_BYTES = 1, 2, 3, 6, 7
+# CompressionCodec
+CODEC_NAMES = {0: "none", 1: "snappy", 2: "gzip", 4: "brotli", 6: "zstd", 7: "lz4"}
 
 
 def framed(footer: bytes) -> bytes:
@@ -77,7 +79,7 @@ def with_groups(footer: Struct, groups: Sequence[Struct]) -> bytes:
     """The footer for a file of these row groups."""
     whole = footer.only(footer)
     whole.put(ROW_GROUPS, LIST, Items(STRUCT, groups))
-    whole.put(ROWS, I64, sum(group[_GROUP_ROWS] for group in groups))
+    whole.put(ROWS, I64, sum(group[GROUP_ROWS] for group in groups))
     return thrift.encode(whole)
 
 

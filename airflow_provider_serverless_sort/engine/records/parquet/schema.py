@@ -29,6 +29,7 @@ from .footer import (
     split,
     with_groups,
 )
+from .selection import Damaged
 from .thrift import BINARY, I32, LIST, STRUCT, Items, Struct
 
 # SchemaElement
@@ -39,6 +40,14 @@ _DECIMAL, _UNSIGNED, _INTERVAL = 5, range(11, 15), 21
 _LOGICAL_DECIMAL, _LOGICAL_INTEGER, _LOGICAL_FLOAT16 = 5, 10, 15
 _LOGICAL_SHAPES = {17, 18}
 ARROW_SCHEMA = b"ARROW:schema"
+_BARE_TYPES = (
+    pa.types.is_boolean,
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_decimal,
+    pa.types.is_binary,
+    pa.types.is_fixed_size_binary,
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,9 @@ class Leaf:
     element: Struct
     #: Which top-level column it is part of.
     column: int
+    #: Whether it is in a list, and whether it or anything around it may be null or empty.
+    repeats: bool
+    optional: bool
 
     @property
     def flat(self) -> bool:
@@ -106,13 +118,15 @@ class Schema:
     def leaves(self) -> list[Leaf]:
         elements = iter(self.fields[SCHEMA])
 
-        def below(path: tuple[bytes, ...], column: int) -> Iterator[Leaf]:
+        def below(parents: tuple[Struct, ...], column: int) -> Iterator[Leaf]:
             element = next(elements)
-            path = (*path, element[NAME])
+            lineage = (*parents, element)
             if not element.get(CHILDREN):
-                yield Leaf(path, element, column)
+                path = tuple(one[NAME] for one in lineage)
+                loosest = max(one[REPETITION] for one in lineage)
+                yield Leaf(path, element, column, loosest == REPEATED, loosest != REQUIRED)
             for _ in range(element.get(CHILDREN, 0)):
-                yield from below(path, column)
+                yield from below(lineage, column)
 
         return [leaf for column in range(next(elements).get(CHILDREN, 0)) for leaf in below((), column)]
 
@@ -134,9 +148,23 @@ class Schema:
 
     def bare_metadata(self, footer: bytes) -> Any:
         """PyArrow's metadata for a file of this schema, such that it reads the bare values."""
+        return as_metadata(footer[:-1] + self._bare_ending)
+
+    @functools.cached_property
+    def _bare_ending(self) -> bytes:
+        """See `thrift.overridden`."""
         elements = Items(STRUCT, (_bare(element, n) for n, element in enumerate(self.fields[SCHEMA])))
-        changes = Struct((SCHEMA, LIST, elements), (KEY_VALUES, LIST, Items(STRUCT)))
-        return as_metadata(thrift.overridden(footer, changes))
+        return thrift.appended(Struct((SCHEMA, LIST, elements), (KEY_VALUES, LIST, Items(STRUCT))))
+
+    def check(self) -> None:
+        """Raises `Damaged`, or what PyArrow has against the names, the types or the metadata."""
+        if self._contradictory:
+            raise Damaged("its schema gives a column two types that contradict each other")
+
+    @functools.cached_property
+    def _contradictory(self) -> bool:
+        spellings = [f"{field.name}: {_spelling(field.type, True)}" for field in self.logical]
+        return len(spellings) != len(self.bare) or not all(map(_is_bare, self.bare.types))
 
     def as_written(self, written: Struct) -> Struct:
         """This schema's footer for pages that PyArrow wrote under the footer `written`.
@@ -212,6 +240,12 @@ def _bare(element: Struct, number: int) -> Struct:
         bare[TYPE] = FIXED_BYTES
         bare.put(LENGTH, I32, 12)
     return bare
+
+
+def _is_bare(kind: Any) -> bool:
+    if pa.types.is_struct(kind) or pa.types.is_list(kind):
+        return all(_is_bare(kind.field(number).type) for number in range(kind.num_fields))
+    return any(test(kind) for test in _BARE_TYPES)
 
 
 def _spelling(kind: Any, named: bool) -> str:

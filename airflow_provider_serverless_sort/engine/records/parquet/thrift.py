@@ -1,6 +1,7 @@
 """Thrift's compact protocol, in which Parquet footers are written.
 
 It needs no schema, so a footer can be edited while fields that we have never heard of pass through.
+It trusts its input: bytes from outside go through `selection` first.
 """
 
 from collections.abc import Iterable, Iterator
@@ -95,7 +96,12 @@ def encode(struct: Struct) -> bytes:
 
 def overridden(data: bytes, fields: Struct) -> bytes:
     """Replaces fields of an encoded struct without decoding it: readers keep the last of a repeated field."""
-    out = bytearray(data[:-1])
+    return data[:-1] + appended(fields)
+
+
+def appended(fields: Struct) -> bytes:
+    """The fields and the end of a struct, encoded so that they can follow any other field."""
+    out = bytearray()
     for number, value in fields.items():
         out.append(fields.kinds[number])
         _write(out, I16, number)

@@ -9,10 +9,11 @@ import pyarrow as pa
 from ...errors import DataError, UsageError
 from ...execution import Job
 from ...records.columns import find_column, shown
+from ...records.parquet.footer import BYTES, CODEC_NAMES, FIXED_BYTES
 from ...records.parquet.layout import CODECS, FileLayout, KeyColumn
 from ...records.parquet.reading import StoredFile
 from ...records.parquet.rows import RowCodec
-from ...records.parquet.schema import Schema
+from ...records.parquet.schema import TYPE, Leaf, Schema
 from ...storage import Entry, Store, open_store
 from ..options import MB, SortOptions, dtype_kind
 from .source import File, ParquetInput
@@ -74,7 +75,7 @@ def inspect_parquet(job: Job, entries: list[Entry], options: SortOptions, as_out
 
 def _keys(schema: Schema, path: str, options: SortOptions, as_output: bool) -> tuple[KeyColumn, ...]:
     """A result that is being checked may have been converted from CSV, with options that speak of that."""
-    keys, sorted_as = [], text_keys(schema) if as_output else {}
+    keys, sorted_as = [], text_keys(schema, path) if as_output else {}
     names = schema.logical.names
     for name, descending in options.order:
         column = find_column(name, names, path)
@@ -101,21 +102,31 @@ def _kind_of(kind: Any) -> str:
 
 
 def _summary(file: StoredFile, key: int) -> _Summary:
-    groups = [file.metadata.row_group(number) for number in range(len(file.group_rows))]
-    leaf = file.schema.first_leaf(key)
-    ranges = []
-    if not file.schema.leaves[leaf].int96:
-        statistics = (group.column(leaf).statistics for group in groups)
-        ranges = [(one.min, one.max) for one in statistics if one is not None and one.has_min_max]
-    return _Summary(
-        file.schema, tuple(file.group_rows), sum(group.total_byte_size for group in groups), ranges
-    )
+    number = file.schema.first_leaf(key)
+    leaf, kind = file.schema.leaves[number], file.schema.bare.types[key]
+    extremes = [] if leaf.int96 else file.contents.extremes(number)
+    ranges = [(_comparable(low, leaf, kind), _comparable(high, leaf, kind)) for low, high in extremes]
+    unpacked = int(file.contents.chunks["unpacked"].sum(dtype=float))
+    return _Summary(file.schema, tuple(file.group_rows), unpacked, ranges)
+
+
+def _comparable(value: bytes, leaf: Leaf, kind: Any) -> bytes | int:
+    """A plainly encoded statistic of any length, as something that orders as the column's values do."""
+    stored_as_bytes = leaf.element[TYPE] in (BYTES, FIXED_BYTES)
+    if pa.types.is_floating(kind):
+        bits, sign = int.from_bytes(value, "little"), 1 << kind.bit_width - 1
+        return sign - bits if bits >= sign else bits
+    if stored_as_bytes and pa.types.is_decimal(kind):
+        return int.from_bytes(value, "big", signed=True)
+    if stored_as_bytes:
+        return value
+    return int.from_bytes(value, "little", signed=not pa.types.is_unsigned_integer(kind))
 
 
 def _codec(file: StoredFile, group: int) -> str:
-    """That of the largest column. PyArrow has no name for Hadoop's LZ4, which it reads but does not write."""
-    name = max(file.chunks(group), key=lambda chunk: chunk.total_compressed_size).compression.lower()
-    return "none" if name == "uncompressed" else name if name in CODECS else "lz4"
+    """That of the largest column. PyArrow reads Hadoop's LZ4, but writes only the plain one."""
+    chunks = file.chunks(group)
+    return CODEC_NAMES.get(int(chunks["codec"][chunks["stored"].argmax()]), "lz4")
 
 
 def _categories(file: StoredFile, group: int, schema: Schema) -> dict[int, list[bytes]]:

@@ -9,7 +9,7 @@ from ...batch import MISSING
 from ...output import Manifest, Part
 from ...records.parquet.bounds import UNKNOWN, KeyValues, successor
 from ...records.parquet.layout import KeyColumn
-from ...records.parquet.reading import StoredFile
+from ...records.parquet.reading import StoredFile, damage_error
 from ...storage import Store, join
 from ..options import MB
 from .text_keys import text_keys
@@ -20,12 +20,18 @@ _MEMORY = 64 * MB
 
 def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
     def opened(part: Part) -> StoredFile:
-        return StoredFile(store, store.stat(join(folder, part.name)))
+        file = StoredFile(store, store.stat(join(folder, part.name)))
+        if sum(file.group_rows) != part.rows or len(file.group_rows) != len(part.blocks):
+            raise damage_error(file.entry.path, "it does not have the rows that the folder's manifest lists")
+        return file
 
     lead, stored = opened(manifest.parts[0]), manifest.layout["keys"][0]
     schema, column = lead.schema, stored["column"]
+    if schema.logical.names[column : column + 1] != [stored["name"]]:
+        raise damage_error(lead.entry.path, "it lacks the key column that the folder's manifest names")
     int96 = schema.leaves[schema.first_leaf(column)].int96
-    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text_keys(schema).get(column)))
+    text = text_keys(schema, lead.entry.path).get(column)
+    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text))
     first, last = (high, low) if stored["descending"] else (low, high)
     start, end = b"" if first is None else values.place(first)[0], _PAST_ALL
     if last is not None:
@@ -36,6 +42,8 @@ def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high:
         if not part.rows or not _overlap(values, [part.first_key, part.last_key], start, end):
             return []
         file, tables = lead if part is manifest.parts[0] else opened(part), []
+        if not file.schema.logical.equals(schema.logical):
+            raise damage_error(file.entry.path, f"its schema differs from that of {lead.entry.path}")
         for group, edges in enumerate(part.blocks):
             if _overlap(values, edges, start, end):
                 table = file.table(group)

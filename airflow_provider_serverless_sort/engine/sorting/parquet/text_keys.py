@@ -9,6 +9,7 @@ from dataclasses import replace
 import msgspec
 
 from ...records.keys import Key
+from ...records.parquet.reading import damage_error
 from ...records.parquet.schema import Schema
 from ..text_layout import StoredKey
 
@@ -25,9 +26,12 @@ def without_text_keys(schema: Schema) -> Schema:
     return schema if kept == schema.metadata else Schema.of_file(schema.footer, kept)
 
 
-def text_keys(schema: Schema) -> dict[int, Key]:
+def text_keys(schema: Schema, path: str) -> dict[int, Key]:
     """By column. A program that has rewritten the file may have kept the entry, and moved the columns."""
-    stored = msgspec.json.decode(schema.metadata.get(_ENTRY, b"[]"), type=list[StoredKey])
+    try:
+        stored = msgspec.json.decode(schema.metadata.get(_ENTRY, b"[]"), type=list[StoredKey])
+    except (msgspec.DecodeError, UnicodeError):
+        raise damage_error(path, "its metadata on how the keys were read cannot be decoded") from None
     columns = {name: column for column, name in enumerate(schema.logical.names)}
     return {
         columns[key.name]: replace(key.as_key(), column=columns[key.name])
