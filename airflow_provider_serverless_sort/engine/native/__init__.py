@@ -8,9 +8,12 @@ A `@kernel` is called like any function, returns an int, and runs without the GI
 `Bytes`, `Ints`, and dataclasses or named tuples of those. Inside, an array is a bare pointer: it can be
 indexed, but has no length and no bounds checks. Kernels cannot allocate or raise. They may call
 functions marked `@helper` or `@inlined`, and those in `primitives`.
+
+With SERVERLESS_SORT_CHECK_BOUNDS=1 in the environment, kernels are built with bounds checks, and one that
+would reach outside an array raises `OutOfBounds`. A view ends where it ends, whatever lies behind it.
 """
 
-from .calling import helper, inlined, kernel
+from .calling import OutOfBounds, helper, inlined, kernel
 from .objects import adopt, export
 
-__all__ = ["adopt", "export", "helper", "inlined", "kernel"]
+__all__ = ["OutOfBounds", "adopt", "export", "helper", "inlined", "kernel"]

@@ -3,7 +3,7 @@
 import functools
 from array import array
 from collections.abc import Callable, Iterator
-from ctypes import CFUNCTYPE, addressof, c_char, c_int32, c_void_p
+from ctypes import CFUNCTYPE, Structure, addressof, c_char, c_int32, c_int64, c_void_p
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast, get_type_hints
 import numpy as np
 
 from ..batch import Bytes, Ints
-from .objects import address_of
+from .objects import CHECKED, address_of
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,6 +23,27 @@ HELPERS: dict[Callable[..., Any], bool] = {}
 
 # Numba's convention: it takes places for the result and an exception, then the arguments, and gives a status.
 _ENTRY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)
+
+
+class OutOfBounds(BaseException):
+    """A kernel of the checked build was about to read or write outside an array.
+
+    It is not an `Exception`, so that no handler takes it for damaged input or for a reason to try again.
+    """
+
+
+class Extent(Structure):
+    """What the checked build passes in place of an array's address. Sizes count items."""
+
+    _fields_ = (
+        ("address", c_int64),
+        ("size", c_int64),
+        # The size again, or 0 for a read-only array.
+        ("writable", c_int64),
+        # The access that the kernel refused to make, if any.
+        ("refused_start", c_int64),
+        ("refused_count", c_int64),
+    )
 
 
 def helper(function: F) -> F:
@@ -58,7 +79,37 @@ def kernel(function: Callable[P, int]) -> Callable[P, int]:
             raise RuntimeError(f"The kernel {function.__name__} raised an exception.")
         return block[0]
 
-    return cast(Callable[P, int], call)
+    @functools.wraps(function)
+    def call_checked(*arguments: Any) -> int:
+        entry, names, leaves, _ = prepared()
+        values = leaves(SimpleNamespace(**dict(zip(names, arguments, strict=True))))
+        return _run_checked(function, entry, values)
+
+    return cast(Callable[P, int], call_checked if CHECKED else call)
+
+
+def _run_checked(function: Callable[..., int], entry: Any, values: tuple[Any, ...]) -> int:
+    extents: dict[str, Extent] = {}
+    block = array("q", [0, 0])
+    for value, (path, dtype) in zip(values, _leaves(function), strict=True):
+        if dtype is None:
+            block.append(int(value))
+        else:
+            writable = value.size if value.flags.writeable else 0
+            extents[path] = Extent(_address(value, dtype), value.size, writable)
+            block.append(addressof(extents[path]))
+    at = block.buffer_info()[0]
+    if entry(at, at + 8, at + 16):
+        raise OutOfBounds(f"The kernel {function.__name__} reached {_refused_access(extents)}.")
+    return block[0]
+
+
+def _refused_access(extents: dict[str, Extent]) -> str:
+    for path, extent in extents.items():
+        if extent.refused_start or extent.refused_count:
+            items = f"{path}[{extent.refused_start}:{extent.refused_start + extent.refused_count}]"
+            return f"for {items}, in an array of {extent.size} items ({extent.writable} writable)"
+    return "outside a constant table"
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import importlib
 import sys
 from collections import namedtuple
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,11 +14,12 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import lower_builtin, register_jitable, type_callable
 
+from .bounds import CheckedArray, checked_pointer
 from .calling import ARRAYS, HELPERS, KERNELS, members
-from .objects import target_machine
-from .primitives import BODIES, DECLARATIONS
+from .objects import CHECKED, target_machine
+from .primitives import ACCESSES, BODIES, DECLARATIONS
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": CHECKED}
 _C_LIBRARY = {"memcpy", "memmove", "memset", "memcmp", "bcmp"}
 
 
@@ -53,7 +55,9 @@ def _entry_module(function: Callable[..., int]) -> Any:
         lambda arguments: body(*arguments[0])
     )
     (compiled,) = entry.overloads.values()
-    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    # Numba promises LLVM that signed arithmetic never overflows (nsw), and LLVM drops code where it would.
+    # Hashes and sums of packed digits do overflow, and must wrap.
+    module = llvm.parse_assembly(compiled.library.get_llvm_str().replace(" nsw ", " "))
     module.get_function(compiled.fndesc.mangled_name).name = function.__name__
     return module
 
@@ -63,7 +67,8 @@ def _numba_type(hint: Any) -> Any:
     if hint is int or hint is bool:
         return numba.int64
     if hint in ARRAYS:
-        return numba.types.CPointer(numba.from_dtype(ARRAYS[hint]))
+        array_type = CheckedArray if CHECKED else numba.types.CPointer
+        return array_type(numba.from_dtype(ARRAYS[hint]))
     fields = members(hint)
     twin = namedtuple(hint.__name__, fields)  # type: ignore[misc]
     return numba.types.BaseTuple.from_types([_numba_type(member) for member in fields.values()], twin)
@@ -88,8 +93,20 @@ def _register(function: Callable[..., Any]) -> None:
     @lower_builtin(function, *kinds)  # type: ignore[untyped-decorator]
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         context.add_linking_libs([_library(context.codegen(), source)])
+        if CHECKED:
+            arguments = _checked_arguments(function, context, builder, arguments)
         shape = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments])
         return builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), arguments)
+
+
+def _checked_arguments(primitive: Callable[..., Any], context: Any, builder: Any, arguments: Any) -> Any:
+    """Emits a primitive's bounds checks, and returns its arguments with bare pointers for those arrays."""
+    names, bare = list(members(primitive)), list(arguments)
+    for array, size, writes in ACCESSES[primitive]:
+        at = names.index(array)
+        count = ir.IntType(64)(size) if isinstance(size, int) else arguments[names.index(size)]
+        bare[at] = checked_pointer(context, builder, arguments[at], arguments[at + 1], count, writes)
+    return bare
 
 
 @functools.cache
@@ -102,4 +119,4 @@ def _library(codegen: Any, source: str) -> Any:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(compile_module(sys.argv[1]))
+    Path(sys.argv[2]).write_bytes(compile_module(sys.argv[1]))

@@ -5,13 +5,25 @@ Each is defined by a few lines of LLVM, in which `%0`, `%1`, ... are the argumen
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..batch import Bytes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+class Access(NamedTuple):
+    """Memory that a primitive touches. It starts at the offset in the argument that follows the array."""
+
+    #: The array's parameter.
+    array: str
+    #: A number of bytes, or the parameter that holds it.
+    size: int | str
+    writes: bool = False
+
+
 BODIES: dict[Callable[..., Any], str] = {}
+ACCESSES: dict[Callable[..., Any], tuple[Access, ...]] = {}
 DECLARATIONS = """
 declare i64 @llvm.bswap.i64(i64)
 declare i64 @llvm.cttz.i64(i64, i1)
@@ -33,42 +45,49 @@ _COMPARE = """%bytes = load <64 x i8>, ptr %at, align 1
 ret i64 %mask"""
 
 
-def _primitive(body: str) -> Callable[[F], F]:
+def _primitive(body: str, *accesses: Access) -> Callable[[F], F]:
     def register(function: F) -> F:
         BODIES[function] = body
+        ACCESSES[function] = accesses
         return function
 
     return register
 
 
-@_primitive(_AT + "%word = load i64, ptr %at, align 1\nret i64 %word")
+@_primitive(_AT + "%word = load i64, ptr %at, align 1\nret i64 %word", Access("data", 8))
 def load(data: Bytes, at: int) -> int:
     """The 8 bytes at `at`, the first of them lowest."""
 
 
-@_primitive(_AT + "store i64 %2, ptr %at, align 1\nret i64 0")
+@_primitive(_AT + "store i64 %2, ptr %at, align 1\nret i64 0", Access("data", 8, writes=True))
 def store(data: Bytes, at: int, word: int) -> int:
     """Writes 8 bytes, the lowest first."""
 
 
-@_primitive(_AT + _COMPARE.format("eq"))
+@_primitive(_AT + _COMPARE.format("eq"), Access("data", 64))
 def equal_mask(data: Bytes, at: int, byte: int) -> int:
     """Bit i says whether `data[at + i] == byte`, for 64 bytes."""
 
 
-@_primitive(_AT + _COMPARE.format("ult"))
+@_primitive(_AT + _COMPARE.format("ult"), Access("data", 64))
 def below_mask(data: Bytes, at: int, byte: int) -> int:
     """Bit i says whether `data[at + i] < byte`, for 64 bytes."""
 
 
 @_primitive(
-    _AT + _FROM + "%v = load <32 x i8>, ptr %from, align 1\nstore <32 x i8> %v, ptr %at, align 1\nret i64 0"
+    _AT + _FROM + "%v = load <32 x i8>, ptr %from, align 1\nstore <32 x i8> %v, ptr %at, align 1\nret i64 0",
+    Access("target", 32, writes=True),
+    Access("source", 32),
 )
 def copy32(target: Bytes, at: int, source: Bytes, start: int) -> int:
     """Copies 32 bytes as one vector."""
 
 
-@_primitive(_AT + _FROM + "call void @llvm.memmove.p0.p0.i64(ptr %at, ptr %from, i64 %4, i1 0)\nret i64 0")
+@_primitive(
+    _AT + _FROM + "call void @llvm.memmove.p0.p0.i64(ptr %at, ptr %from, i64 %4, i1 0)\nret i64 0",
+    Access("target", "size", writes=True),
+    Access("source", "size"),
+)
 def copy_exact(target: Bytes, at: int, source: Bytes, start: int, size: int) -> int:
     """Copies `size` bytes and no more."""
 
