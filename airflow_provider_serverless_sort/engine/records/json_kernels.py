@@ -1,6 +1,8 @@
 """Finds the records of JSON Lines, and the values at dotted paths in them, without building any object."""
 
-from ..batch import Bytes, Spans
+from typing import NamedTuple
+
+from ..batch import Bytes, Ints, Spans
 from ..native import helper, inlined, kernel
 from ..native.primitives import equal_mask, trailing_zeros
 from ..native.span_kernels import shared_length, short_word
@@ -12,6 +14,15 @@ NOT_AN_OBJECT, NOT_FLAT = 2, 3
 _COMMA, _DOT, _COLON, _BACKSLASH, _OPEN, _CLOSE = b",.:\\{}"
 _NULL = int.from_bytes(b"null", "little")
 _ABSENT, _BROKEN = -1, -2
+
+
+class Paths(NamedTuple):
+    """The dotted paths of the wanted values."""
+
+    texts: Spans
+    size: int
+    #: Room for a word for each dot of a path: where the path stood when the search entered an object.
+    entered: Ints
 
 
 @inlined
@@ -101,10 +112,11 @@ def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
 
 
 @inlined
-def _locate(data: Bytes, at: int, end: int, paths: Spans, key: int, spare: int) -> int:
+def _locate(data: Bytes, at: int, end: int, paths: Paths, key: int, spare: int) -> int:
     """Where the value at a path starts, in the object that opens at `at`. A dot in the path either steps
     into an object or is part of a name."""
-    path, path_end, depth = paths.starts[key], paths.ends[key], 0
+    texts = paths.texts
+    path, path_end, depth = texts.starts[key], texts.ends[key], 0
     at += 1
     while True:
         at = _after_blanks(data, at, end)
@@ -122,10 +134,11 @@ def _locate(data: Bytes, at: int, end: int, paths: Spans, key: int, spare: int) 
             if escaped:
                 name, name_end = spare, _unescape(data, name, name_end, spare)
             size = name_end - name
-            if size <= path_end - path and shared_length(data, name, paths.data, path, size) == size:
+            if size <= path_end - path and shared_length(data, name, texts.data, path, size) == size:
                 if path + size == path_end:
                     return at
-                if paths.data[path + size] == _DOT and data[at] == _OPEN:
+                if texts.data[path + size] == _DOT and data[at] == _OPEN:
+                    paths.entered[depth] = path
                     path, at, depth = path + size + 1, at + 1, depth + 1
                     continue
             at = _value_end(data, at, end)
@@ -135,17 +148,18 @@ def _locate(data: Bytes, at: int, end: int, paths: Spans, key: int, spare: int) 
             return _BROKEN
         elif depth:
             # Not in there: the outer object may still have the dotted name itself.
-            path, at, depth = path - 1, at + 1, depth - 1
-            while path > paths.starts[key] and paths.data[path - 1] != _DOT:
-                path -= 1
+            depth -= 1
+            path = paths.entered[depth]
+            at += 1
         else:
             return _ABSENT
 
 
 @kernel
-def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Spans, keys: int, spare: int) -> int:
+def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare: int) -> int:
     """Lists the whole lines that begin from `start` up to `stop`, with the text of each path's value, which
-    is empty if that is null or absent. Strings with escapes are written out from `spare` on."""
+    is empty if that is null or absent. Strings with escapes are written out from `spare` on. No two
+    paths lead to one value, so they take no more room than the lines do."""
     data, row, seen, fault = scan.records.data, 0, 0, 0
     while start < stop and row < scan.room:
         line_end = find(data, start, size, LF)
@@ -156,7 +170,7 @@ def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Spans, keys: 
             end -= 1
         if first < end:
             fault = NOT_AN_OBJECT if data[first] != _OPEN or data[end - 1] != _CLOSE else 0
-            for key in range(0 if fault else keys):
+            for key in range(0 if fault else paths.size):
                 at = value_end = _locate(data, first, end, paths, key, spare)
                 if at < 0:
                     fault = NOT_AN_OBJECT if at == _BROKEN else fault

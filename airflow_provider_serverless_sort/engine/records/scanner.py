@@ -82,7 +82,8 @@ class Scanner:
         self.dialect, self.room = dialect, room
         self._wanted = {column: slot for slot, column in enumerate(dict.fromkeys(wanted))}
         self._nulls = Spans.of([null.encode(errors="surrogateescape") for null in nulls])
-        self._paths = Spans.of([str(path).encode(errors="surrogateescape") for path in self._wanted])
+        paths = Spans.of([str(path).encode(errors="surrogateescape") for path in self._wanted])
+        self._paths = json_kernels.Paths(paths, len(paths), np.empty(paths.extent, np.int64))
         self._records = np.empty((3, room), np.int64)
         self._fields = np.empty((2, (len(self._wanted) + 1) * room), np.int64)
         columns = [column for column in self._wanted if isinstance(column, int)]
@@ -119,9 +120,7 @@ class Scanner:
             case "csv":
                 count = csv_kernels.scan_csv(scan, start, stop, size, final, self._rules)
             case "jsonl":
-                count = json_kernels.scan_json(
-                    scan, start, stop, size, self._paths, len(self._paths), size + PAD
-                )
+                count = json_kernels.scan_json(scan, start, stop, size, self._paths, size + PAD)
             case "lines":
                 count = scan_lines(scan, start, stop, size, CR if self.dialect.line_end == b"\r" else LF)
             case "terasort":
