@@ -3,9 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.txt
 PACKAGE := airflow_provider_serverless_sort
+PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
+KERNEL_TESTS := tests/engine/records tests/engine/shuffle tests/engine/sorting
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo ui test lint bench requirements
+.PHONY: demo ui test test-checked lint bench requirements
 
 ## Generate, profile, sort and validate 1 GB in a throw-away Airflow.
 demo: .venv/package.stamp
@@ -16,7 +18,13 @@ ui: .venv/package.stamp
 	@$(BIN)/python -m $(PACKAGE).demo ui dags --port $(or $(PORT),8080)
 
 test: .venv/dev.stamp
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+	$(if $(ARGS),,$(MAKE) test-checked)
+
+## The tests of everything that kernels do, on kernels built with bounds checks.
+test-checked: .venv/dev.stamp
+	SERVERLESS_SORT_CHECK_BOUNDS=1 $(BIN)/python -m $(PACKAGE).engine.native
+	SERVERLESS_SORT_CHECK_BOUNDS=1 $(PYTEST) $(or $(ARGS),$(KERNEL_TESTS))
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
