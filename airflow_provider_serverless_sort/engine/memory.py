@@ -43,6 +43,11 @@ class MemoryBudget:
         return min(granularity, self.transfer * 2 // 5)
 
 
+def memory_for_data(size: float) -> int:
+    """The `worker_memory`, in MB, whose `data` is at least `size` bytes."""
+    return math.ceil((RUNTIME_BYTES + size) / MB) + 1
+
+
 def memory_for_record(size: int) -> int:
     """The `worker_memory`, in MB, whose `longest_record` is at least `size` bytes."""
-    return math.ceil((RUNTIME_BYTES + size / _RECORD) / MB) + 1
+    return memory_for_data(size / _RECORD)

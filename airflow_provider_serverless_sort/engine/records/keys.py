@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 
 import numpy as np
 
-from ..batch import MISSING, Ints, Spans, padded
+from ..batch import MISSING, PAD, Ints, Spans, padded
 from ..errors import UsageError
 from .form_kernels import CLOCK, DATES, ISO, NULL, NUMBERS, POINT
 from .key_kernels import SLOTS, TEXT, Columns, classify, write_keys
@@ -52,11 +52,15 @@ class KeyWriter:
     def write(self, fields: Spans, records: Spans, base: int) -> Spans:
         """The records' keys, valid until the next call."""
         count = len(records)
+        # A column's values lie within their records, so they are no longer.
+        value_bytes = records.extent
         if any(key.pattern for key in self._keys):
             fields = self._with_iso_dates(fields, count)
-        room = len(self._keys) * (2 * len(fields.data) + _KEY_OVERHEAD * count)
-        if len(self._target) < room or len(self._digits) < len(fields.data):
-            self._target, self._digits = padded(room), padded(len(fields.data))
+            value_bytes = fields.extent
+        room = len(self._keys) * (2 * value_bytes + _KEY_OVERHEAD * count)
+        # Twice what is needed, so that a slightly larger batch needs no new buffers.
+        if len(self._target) < room + PAD or len(self._digits) < value_bytes + PAD:
+            self._target, self._digits = padded(2 * room), padded(2 * value_bytes)
         if len(self._ends) <= count:
             self._ends = np.zeros(count + 1, np.int64)
         keys = Spans(self._target, self._ends[:count], self._ends[1 : count + 1])

@@ -12,6 +12,8 @@ from .key_kernels import LINE, PINNED_TEXT
 from .keys import Key, KeyWriter
 from .scanner import LINE_END, Dialect, Scanned, Scanner, TextFormat, buffer_of
 
+#: A scan lists at most this many records, and this many key values.
+_MOST_RECORDS, _MOST_FIELDS = 2**15, 2**17
 _QUOTED = re.compile(rb'"[^"]*"')
 
 
@@ -43,9 +45,9 @@ class Table:
 class Keyer:
     """Scans a table's text, and gives the records their keys."""
 
-    def __init__(self, table: Table, room: int = 2**15, scanner: Scanner | None = None) -> None:
+    def __init__(self, table: Table, room: int | None = None, scanner: Scanner | None = None) -> None:
         """A `scanner` that is given must want the key columns, and may want others."""
-        self.scanner = scanner or table.scanner(room)
+        self.scanner = scanner or table.scanner(room or min(_MOST_RECORDS, _MOST_FIELDS // len(table.keys)))
         offsets = [self.scanner.offset(key.column) for key in table.keys]
         self.writer = KeyWriter(table.keys, offsets, table.unique)
         self._raw = table.dialect.format == "terasort"

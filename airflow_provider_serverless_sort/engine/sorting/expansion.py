@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from ..errors import DataError
 from ..execution import Context, Job, Phase
+from ..memory import MemoryBudget
 from ..output import Piece, PieceWriter
 from ..records.compression import decompressed, split_extension
 from ..storage import Entry, Store, join, open_store
@@ -91,8 +92,9 @@ def expand_files(context: Context, how: tuple[str | None, bool], entries: list[E
         )
 
     with PieceWriter(context, "text") as writer:
-        for first in range(0, len(entries), _FETCHED_TOGETHER):
-            some = entries[first : first + _FETCHED_TOGETHER]
+        together = max(1, min(_FETCHED_TOGETHER, MemoryBudget(context.memory).shuffle // _BLOCK // 4))
+        for first in range(0, len(entries), together):
+            some = entries[first : first + together]
             store = opener(some[0].path)
             for entry, file in zip(
                 some, store.each(fetch, some) if store.remote else map(fetch, some), strict=True

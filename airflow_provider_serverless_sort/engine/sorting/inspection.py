@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..environment import Environment
 from ..errors import DataError, UsageError
 from ..execution import Job
+from ..memory import MemoryBudget, memory_for_data
 from ..planning import Workload
 from ..records.compression import split_extension
 from ..records.keys import Key
@@ -22,6 +23,8 @@ from .text_input import TextInput
 AnyInput = TextInput | CsvForParquet | ParquetInput
 
 _HEAD = 128 * 1024
+#: Each dialect that is tried gets a copy of a file's head, so it may take this fraction of the memory.
+_HEAD_COPIES = 16
 FORMATS: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv", ".psv", ".tab"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
@@ -112,9 +115,15 @@ def _text_input(job: Job, files: Files, sources: list[Source], options: SortOpti
             raise DataError(
                 f"{source.name} has {source.size:,} bytes, which is no whole number of 100-byte records."
             )
+    longest_head = min(MAX_RECORD + MB, MemoryBudget(job.limits.memory).data // _HEAD_COPIES)
     # The first file with anything in it sets the layout.
     found = next(
-        ((at, it) for at, one in enumerate(sources) if (it := _layout(reader, one, kind, options))), None
+        (
+            (at, it)
+            for at, one in enumerate(sources)
+            if (it := _layout(reader, one, kind, options, longest_head))
+        ),
+        None,
     )
     lead, (table, record_size) = found or (len(sources), (_empty_table(kind, options), 1.0))
     table = replace(table, null_values=options.null_values, unique=len(options.unique_by))
@@ -125,7 +134,7 @@ def _text_input(job: Job, files: Files, sources: list[Source], options: SortOpti
 
 
 def _layout(
-    reader: Sources, source: Source, kind: TextFormat, options: SortOptions
+    reader: Sources, source: Source, kind: TextFormat, options: SortOptions, longest_head: int
 ) -> tuple[Table, float] | None:
     """A file's table and the mean size of its first records; None if it is blank."""
     escape = None if options.escape is None else (options.escape or '"').encode()
@@ -133,12 +142,12 @@ def _layout(
     size = _HEAD
     while True:
         head = reader.read(source, 0, size)
-        whole, size = len(head) == source.size, min(8 * size, MAX_RECORD + MB)
+        whole, size = len(head) == source.size, min(8 * size, longest_head)
         if kind != "terasort":
             refuse_binary(head, source.name)
         if whole and kind == "csv" and not head.removeprefix(b"\xef\xbb\xbf").strip(b" \r\n"):
             return None
-        last = whole or len(head) > MAX_RECORD
+        last = whole or len(head) >= longest_head
         if not last and kind != "terasort" and max(head.count(b"\n"), head.count(b"\r")) < 4:
             continue
         line_end = usual_line_end(head, escape)
@@ -153,7 +162,11 @@ def _layout(
             return table, records.extent / len(records) if records else len(head)
         if last:
             problem = "has a quote that is not closed" if b'"' in head else "is too long"
-            raise DataError(f"{source.name}, line 1: the first record {problem}.")
+            advice = ""
+            if not whole and len(head) <= MAX_RECORD:
+                enough = memory_for_data(_HEAD_COPIES * min(source.size, MAX_RECORD + MB))
+                advice = f" If it really has over {len(head) / MB:.0f} MB, use worker_memory={enough}."
+            raise DataError(f"{source.name}, line 1: the first record {problem}.{advice}")
 
 
 def _empty_table(kind: TextFormat, options: SortOptions) -> Table:

@@ -28,6 +28,8 @@ from .text_reader import BLOCK, TextEvidence, TextReader
 #: A sample's read takes this many records, or these many bytes if that is more.
 _PROBE_ROWS, _PROBE_BYTES = 32, 1024
 _SAMPLE_ROWS, _SAMPLE_BYTES = 16_000, 64 * MB
+#: The sampled text is copied about this often on its way to boundaries, if all of it is keys.
+_SAMPLE_COPIES = 16
 _COUNTED_AT_ONCE = 256 * MB
 
 
@@ -61,11 +63,9 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return self.reader(context, split, Keyer(self.table))
 
     def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
-        reader, chunk = (
-            Sources.of_task(context, self.as_output),
-            MemoryBudget(context.memory).chunk(self.chunk),
-        )
-        return TextReader(self.table, self.sources, reader, split, chunk, context.progress, keyer)
+        reader, memory = Sources.of_task(context, self.as_output), MemoryBudget(context.memory)
+        chunk = memory.chunk(self.chunk)
+        return TextReader(self.table, self.sources, reader, split, chunk, memory, context.progress, keyer)
 
     def sample(self, job: Job, reads: int, options: SortOptions | None) -> tuple["TextInput", Sample]:
         places, texts = self._probe(job, reads)
@@ -89,7 +89,8 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
         reader, scanner = Sources.of_job(job, self.as_output), Scanner(self.table.dialect)
         wanted = max(_PROBE_BYTES, self.record_size * max(_PROBE_ROWS, _SAMPLE_ROWS / reads))
-        length = int(min(wanted, _SAMPLE_BYTES / reads, self.size / reads + 1))
+        most = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).data // _SAMPLE_COPIES) // reads
+        length = int(min(wanted, most, self.size / reads + 1))
         # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
         jitter = random.Random(0)
         stretches = [split for split in self.splits(reads) if split.end > split.start]
@@ -98,7 +99,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
 
         def fetch(place: int) -> bytes:
             source = self._source_at(place)
-            overrun = min(int(_PROBE_BYTES + 4 * self.record_size), _SAMPLE_BYTES // reads)
+            overrun = min(int(_PROBE_BYTES + 4 * self.record_size), most)
             return reader.read(source, max(place - source.base - 1, 0), length + overrun)
 
         found: dict[int, bytes] = {}
@@ -163,7 +164,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
             )
             if records or size > MAX_RECORD:
                 return records[0] if records else b""
-            size *= 4
+            size *= 2
 
     def locate(self, job: Job, position: int) -> str:
         source = self._source_at(position)
@@ -191,7 +192,11 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
 
 def count_lines(context: Context, shared: tuple[Source, int, bool], span: tuple[int, int]) -> int:
     source, line_end, as_output = shared
-    reader, (start, end), step = Sources.of_task(context, as_output), span, 16 * MB
+    reader, (start, end), step = (
+        Sources.of_task(context, as_output),
+        span,
+        MemoryBudget(context.memory).chunk(16 * MB),
+    )
     return sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
 
 

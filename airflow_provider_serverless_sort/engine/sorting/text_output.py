@@ -1,6 +1,6 @@
 """Text as an output: the same records, under the same top."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -19,6 +19,8 @@ from .text_layout import TextLayout
 _BLOCK_BYTES, _BLOCKS = 256 * 1024, 256
 #: The manifest leaves out longer keys.
 _LONGEST_KEY = 1024
+#: Text is recoded and compressed at most this much at a time, and a longer record's key is not looked up.
+_STEP = 2 * 2**20
 
 
 class TextOutput(msgspec.Struct, frozen=True, tag=True):
@@ -60,7 +62,7 @@ class TextEncoder:
         self._output, self._sink, self._indexed = output, sink, place == "part"
         self._block_bytes = max(_BLOCK_BYTES, record_bytes // _BLOCKS)
         self._blocks: list[tuple[int, str | None]] = []
-        self._last = b""
+        self._last: bytes | None = None
         if place != "later":
             self._put(output.top)
         self._top_size, self._given = sink.tell(), 0
@@ -72,21 +74,26 @@ class TextEncoder:
     def write(self, records: Spans) -> None:
         while self._indexed and records:
             if self._given >= len(self._blocks) * self._block_bytes:
-                self._blocks.append((self._sink.tell(), self._key_text(records[0])))
+                self._blocks.append((self._sink.tell(), self._key_text(_short_record(records, 0))))
             room = len(self._blocks) * self._block_bytes - self._given
             count = min(len(records), 1 + int(np.searchsorted(records.ends, records.starts[0] + room)))
             self._put(records.cut(0, count).joined)
             self._given += records.cut(0, count).extent
-            self._last, records = records[count - 1], records.cut(count, len(records))
+            self._last = _short_record(records, count - 1)
+            records = records.cut(count, len(records))
         if records:
             self._put(records.joined)
 
     def _put(self, text: bytes | memoryview) -> None:
-        text = recode(text, self._output.encoding) if self._output.encoding else text
-        self._sink.write(compress(text, self._output.codec) if self._output.codec else text)
+        encoding, codec = self._output.encoding, self._output.codec
+        for step in _steps(text) if encoding or codec else [text]:
+            encoded = recode(step, encoding) if encoding else step
+            self._sink.write(compress(encoded, codec) if codec else encoded)
 
-    def _key_text(self, record: bytes) -> str | None:
+    def _key_text(self, record: bytes | None) -> str | None:
         """The first key's value as the file spells it; None if JSON cannot hold it or it is very long."""
+        if record is None:
+            return None
         value = self._output.table.key_value(record)
         text = value.decode(errors="replace")
         return text if len(value) <= _LONGEST_KEY and text.encode() == value else None
@@ -95,3 +102,19 @@ class TextEncoder:
         if not self._blocks:
             return Encoded(blocks=[] if self._indexed else None)
         return Encoded(self._blocks[0][1], self._key_text(self._last), self._blocks)
+
+
+def _short_record(records: Spans, row: int) -> bytes | None:
+    return records[row] if records.ends[row] - records.starts[row] <= _STEP else None
+
+
+def _steps(text: bytes | memoryview) -> Iterator[bytes | memoryview]:
+    """`text` in slices of about `_STEP` bytes that cut no UTF-8 character. There is always at least one."""
+    start = 0
+    while len(text) - start > _STEP:
+        end = start + _STEP
+        while end > start + _STEP - 3 and text[end] & 0xC0 == 0x80:
+            end -= 1
+        yield text[start:end]
+        start = end
+    yield text[start:]

@@ -1,6 +1,8 @@
 """Reads one split of a text input, in blocks that stay in the processor's cache."""
 
 import bisect
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from ..batch import Batch
 from ..errors import DataError
+from ..memory import MB, MemoryBudget, memory_for_record
 from ..records.header import bom_size, later_top
 from ..records.keys import Tally
 from ..records.scanner import MAX_RECORD, Scanned, scan_buffer
@@ -19,7 +22,11 @@ from .sources import OVERRUN, ReadAhead, Source, Sources
 BLOCK = 2**20
 #: The top of a later file must be within this many bytes, beyond the size of the first file's.
 _LATER_HEAD = 256 * 1024
-_TOO_LONG = f"{MAX_RECORD // 2**20} MB, the limit for one record"
+#: A key's value may be copied once to unquote it, and may double in size as a key.
+_KEY_COPIES = 3
+#: The buffer for a long record grows by this fraction at a time, so that little is read past its end.
+_GROWTH = 16
+_ESCAPED_QUOTE = re.compile(rb'\\"')
 
 
 class TextEvidence(msgspec.Struct):
@@ -36,6 +43,7 @@ class TextReader:
         reader: Sources,
         split: Split,
         chunk: int,
+        memory: MemoryBudget,
         progress: Callable[[float], None],
         keyer: Keyer,
     ) -> None:
@@ -44,6 +52,10 @@ class TextReader:
         self._sources = sources[
             first : bisect.bisect_left(sources, split.end, key=lambda source: source.base)
         ]
+        self._memory, self._all_sources = memory, sources
+        self._longest = min(MAX_RECORD, memory.longest_record)
+        #: The most that the buffer has held for a long record, and the most bytes of key values among them.
+        self._most_text = self._most_keys = 0
         self._ahead = ReadAhead(reader, self._sources, split.start, split.end, chunk)
         self._progress, self._keyer = progress, keyer
         self._block = min(BLOCK, max(chunk, 64))
@@ -83,6 +95,7 @@ class TextReader:
                 )
                 self._rows, self._seen = self._rows + len(scanned.records), self._seen | scanned.seen
                 if scanned.records:
+                    self._check_memory(source, scanned)
                     yield self._keyer.batch(scanned, source.base + self._origin)
                 at = self._origin + scanned.end
                 if scanned.fault:
@@ -101,7 +114,8 @@ class TextReader:
         kept = self._buffer[offset - self._origin : self._size]
         size = min(max(size, len(kept) + min(self._block, OVERRUN) // 2), source.size - offset)
         if size > self._capacity:
-            self._capacity = 2 * size
+            # Pages that are never touched cost nothing, and growing step by step would hold two copies.
+            self._capacity = max(size, self._longest + 2 * BLOCK) if size > BLOCK else 2 * size
             self._buffer = scan_buffer(self._capacity + 2)
         self._buffer[: len(kept)] = kept
         self._ahead.read_into(source, offset + len(kept), self._buffer[len(kept) : size])
@@ -110,21 +124,48 @@ class TextReader:
     def _grow(self, source: Source, at: int, scanned: Scanned, final: bool) -> None:
         """Makes room for the record at `at`, which does not end within the buffer."""
         held = self._origin + self._size - at
-        if not final and held <= MAX_RECORD:
-            self._fill(source, at, min(2 * held, MAX_RECORD + 1))
-        elif scanned.open_quote >= 0:
-            limit = "" if final else f" within {_TOO_LONG}"
-            escaped = (
-                self._table.dialect.escape is None and b'\\"' in self._buffer[scanned.end :][:held].tobytes()
+        if not final and held <= self._longest:
+            step = max(min(held, BLOCK), held // _GROWTH)
+            self._fill(source, at, min(held + step, self._longest + 1))
+            return
+        if self._longest == MAX_RECORD:
+            limit, advice = f"{MAX_RECORD // MB} MB, the limit for one record", ""
+        else:
+            limit = f"{self._longest / MB:.0f} MB, the most that fits in a worker's memory"
+            advice = f" For records that long, use worker_memory={self._enough_memory()}."
+        if scanned.open_quote >= 0:
+            escaped = self._table.dialect.escape is None and _ESCAPED_QUOTE.search(
+                self._buffer.data, scanned.end, scanned.end + held
             )
             remedy = (
                 'If a backslash escapes quotes in this file, use escape="\\\\".' if escaped else "Close it."
             )
-            message = f"a quote opens here and is not closed{limit}. {remedy}"
+            ending = f". {remedy}" if final else f" within {limit}. {remedy}{advice}"
+            message = f"a quote opens here and is not closed{ending}"
             raise Misread(Fault(message, source.base + self._origin + scanned.open_quote))
-        else:
-            problem = "ends in an escape character" if final else f"is longer than {_TOO_LONG}"
-            raise Misread(Fault(f"this record {problem}.", source.base + at))
+        problem = "ends in an escape character." if final else f"is longer than {limit}.{advice}"
+        raise Misread(Fault(f"this record {problem}", source.base + at))
+
+    def _check_memory(self, source: Source, scanned: Scanned) -> None:
+        """Refuses a long record whose keys would not fit in memory beside it."""
+        if self._size <= BLOCK + OVERRUN:
+            return
+        columns = (self._keyer.scanner.values(scanned, key.column) for key in self._table.keys)
+        key_bytes = sum(int((values.ends - values.starts).sum()) for values in columns)
+        self._most_text = max(self._most_text, scanned.records.extent)
+        self._most_keys = max(self._most_keys, key_bytes)
+        if self._most_text + _KEY_COPIES * self._most_keys > self._memory.longest_record + BLOCK:
+            message = (
+                "this record and its keys are too long for a worker's memory. "
+                f"Use worker_memory={self._enough_memory()}."
+            )
+            raise Misread(Fault(message, source.base + self._origin + int(scanned.records.starts[0])))
+
+    def _enough_memory(self) -> int:
+        """A `worker_memory` that fits any record that the input may hold, even if all of it is a key."""
+        longest = min(MAX_RECORD, max(source.size for source in self._all_sources))
+        repeats = max(Counter(key.column for key in self._table.keys).values())
+        return memory_for_record((1 + _KEY_COPIES * repeats) * (longest + longest // _GROWTH + BLOCK))
 
     def _terminate(self, source: Source) -> int:
         """Gives the file's last record a line end if it has none, and returns that one's size."""
