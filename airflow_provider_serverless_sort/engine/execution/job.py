@@ -1,6 +1,7 @@
 """A job: the scratch folder, the workers and the phases of one run."""
 
 import logging
+import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
@@ -10,10 +11,11 @@ import msgspec
 
 from ... import __version__
 from ..environment import Environment, Progress
-from ..errors import Cancelled, DamagedScratch, SortError, UsageError
+from ..errors import Cancelled, DamagedScratch, JobFailed, NotFound, SortError, UsageError
 from ..storage import is_remote, join, normalise, parent
 from .attempt import Meter, signature
 from .backends import find_backend
+from .cancelling import UrgentCleanUp
 from .channel import Retired
 from .coordination import Coordination
 from .inline import Inline
@@ -86,10 +88,16 @@ class Job:
     def __enter__(self) -> Self:
         self._check()
         self._scratch.claim(self._roster.pace)
+        self._urgent = UrgentCleanUp(self.environment.cancel, self._stop_spending)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        # Cancelling stops workers and uploads that the caller may be using, which causes these errors.
+        cancelled = self.environment.cancel.is_set() and isinstance(error, NotFound | JobFailed)
+        if cancelled:
+            error = Cancelled("The run was cancelled.")
         try:
+            self._urgent.end(failed=error is not None)
             if self._loop:
                 self._loop.stop()
             self._final_record = self.record
@@ -99,6 +107,8 @@ class Job:
         finally:
             if self._loop:
                 self._loop.close()
+        if cancelled and error:
+            raise error from None
 
     def set_limits(self, workers: int | None = None, request_rate: float | None = None) -> None:
         """Caps the workers at a time, backups and early starts included, and tells the store's requests/s."""
@@ -255,6 +265,11 @@ class Job:
             raise self._coordination.error
         if self.environment.cancel.is_set():
             raise Cancelled("The run was cancelled.")
+
+    def _stop_spending(self) -> None:
+        """Stops the workers and aborts the uploads, both at once. `_clean_up` aborts any that start later."""
+        steps = [self._loop.dismiss] if self._loop else []
+        self.store.each(operator.call, [*steps, self._scratch.abort_uploads])
 
     def _clean_up(self, error: BaseException | None) -> None:
         transient = isinstance(error, SortError) and error.transient

@@ -31,6 +31,12 @@ class Loop:
         if not self._pool.remote:
             self._pool.interrupt()
 
+    def dismiss(self) -> None:
+        """Tells every worker to stop. It waits neither for them nor for the loop, which may be held up."""
+        self._stopping = True
+        self._pool.dismiss()
+        self._clear_board()
+
     def stop(self) -> None:
         self._stopping = True
         self._pool.interrupt()
@@ -53,11 +59,14 @@ class Loop:
                 coordination.error = error
                 coordination.changed.notify_all()
         finally:
-            if self._pool.remote:
-                # If the store is down too, the workers end when the lease runs out.
-                with contextlib.suppress(SortError):
-                    coordination.channel.write_board(Board(time.time(), coordination.roster.pace))
+            self._clear_board()
             self._pool.stop()
+
+    def _clear_board(self) -> None:
+        if self._pool.remote:
+            # If the store is down too, the workers end when the lease runs out.
+            with contextlib.suppress(SortError):
+                self._coordination.channel.write_board(Board(time.time(), self._coordination.roster.pace))
 
     def _turn(self, news: list[int]) -> None:
         coordination, pool = self._coordination, self._pool

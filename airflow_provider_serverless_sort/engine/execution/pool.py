@@ -123,10 +123,14 @@ class Pool:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
 
-    def stop(self) -> None:
-        """Returns when no local worker is left, or remote ones have had their chance to leave."""
+    def dismiss(self) -> None:
+        """Kills local workers and tells the launcher to stop, without waiting. Any thread may call it."""
         self.kill(list(self._pids))
         self._requests.put(None)
+
+    def stop(self) -> None:
+        """Returns when no local worker is left, or remote ones have had their chance to leave."""
+        self.dismiss()
         self._listener.join(_LONGEST_STOP)
         if self._listener.is_alive():
             self._process.kill()

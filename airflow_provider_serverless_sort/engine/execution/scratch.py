@@ -96,9 +96,12 @@ class Scratch:
         for folder in [*self._earlier, self.folder]:
             purge(folder, self._access)
 
+    def abort_uploads(self) -> None:
+        abort_recorded(lambda path: open_store(path, self._access), self.folder)
+
     def leave_results(self) -> None:
         """Removes all but what a later try can use."""
-        abort_recorded(lambda path: open_store(path, self._access), self.folder)
+        self.abort_uploads()
         for name in ("control", "tasks"):
             self.channel.store.delete_tree(join(self.folder, name))
 
