@@ -72,6 +72,10 @@ class DamagedScratch(StorageError):
         self.reader: int | None = None
 
 
+class Contested(StoreUnavailable):
+    """Another run is committing to the same folder. Repeating a request does not help, but a new run may."""
+
+
 class JobFailed(SortError):
     """A task used up its attempts, or the back end could not run it."""
 

@@ -20,7 +20,7 @@ from ..output import (
     part_name,
 )
 from ..records.compression import compress, split_extension
-from ..storage import join
+from ..storage import Entry, join
 from .graph import Branch
 from .memory import blocks, portions
 from .running import Run
@@ -33,21 +33,26 @@ PartsWriter = Callable[[str, Context, int, Iterator[Any]], list[tuple[Staged, in
 def save_folder(
     run: Run, branches: Sequence[Branch], folder: str, write: PartsWriter, form: str
 ) -> list[str]:
-    inputs = [entry for entries in run.inputs.values() for entry in entries]
+    inputs = _inputs(run)
     check_folder(run.job, folder, inputs)
     written = [part for parts in run.stage("save", branches, partial(write, folder)) for part in parts]
     parts = [Part(staged.name, rows, staged.size) for staged, rows in written]
     manifest = Manifest(
         inputs=inputs, parts=parts, rows=sum(part.rows for part in parts), layout={"dataset": form}
     )
-    commit_folder(run.job, folder, [staged for staged, _ in written], manifest)
+    input_paths = [path for files in run.inputs for path in files.paths]
+    commit_folder(run.job, folder, [staged for staged, _ in written], manifest, input_paths)
     return [staged.path for staged, _ in written]
 
 
 def save_text_file(run: Run, branches: Sequence[Branch], path: str) -> list[str]:
     check_file(run.job, path)
-    join_pieces(run.job, path, run.stage("save", branches, partial(_write_text_piece, path)))
+    join_pieces(run.job, path, run.stage("save", branches, partial(_write_text_piece, path)), _inputs(run))
     return [path]
+
+
+def _inputs(run: Run) -> list[Entry]:
+    return [entry for entries in run.inputs.values() for entry in entries]
 
 
 def write_text_part(

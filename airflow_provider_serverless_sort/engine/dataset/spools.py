@@ -8,19 +8,35 @@ from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
+from ..errors import DamagedScratch
 from ..execution import Context
 from ..output import Piece, PieceWriter
 from ..storage import Store
+from ..storage.checksums import verified, with_checksum
 from .graph import note_read
 from .memory import blocks, portions
 from .shipping import dumps
+
+#: Each block is stored as its size, its pickle and its checksum.
+_SIZE_BYTES = 8
 
 
 def spool(context: Context, item_blocks: Iterable[list[Any]]) -> Piece:
     with PieceWriter(context, f"spool-{os.urandom(8).hex()}") as writer:
         for block in item_blocks:
-            writer.write(dumps(block))
+            data = with_checksum(dumps(block))
+            writer.write(len(data).to_bytes(_SIZE_BYTES))
+            writer.write(data)
     return writer.piece
+
+
+def _read_block(file: BinaryIO, piece: Piece) -> list[Any]:
+    """The next block of a spool, checked before it is unpickled."""
+    size = int.from_bytes(file.read(_SIZE_BYTES))
+    if size > piece.size - file.tell():
+        raise DamagedScratch(piece.path)
+    block: list[Any] = pickle.loads(verified(file.read(size), piece.path))
+    return block
 
 
 def unpickled(file: BinaryIO) -> Iterator[Any]:
@@ -33,8 +49,8 @@ def spooled(store: Store, pieces: Sequence[Piece], progress: Callable[[float], N
     def item_blocks() -> Iterator[list[Any]]:
         for number, piece in enumerate(pieces):
             with store.open(store.stat(piece.path)) as file:
-                for block in unpickled(file):
-                    yield block
+                while file.tell() < piece.size:
+                    yield _read_block(file, piece)
                     progress((number + file.tell() / piece.size) / len(pieces))
 
     return chain.from_iterable(item_blocks())

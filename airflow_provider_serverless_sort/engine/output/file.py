@@ -3,22 +3,27 @@
 On disk, each task writes its span into a hidden file. On an object store, the file is cut into equal cells,
 each one part of an upload, whatever the spans are. A task uploads the cells that it covers and leaves its
 edges in scratch, to be joined at the end. A backup writes the same bytes to the same places.
+
+Edges and pieces carry a CRC-32. Cells cut across them, so the CRCs of their slices are joined to check it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import Cancelled, StorageError, UsageError
+from ..errors import Cancelled, DamagedScratch, StorageError, UsageError
 from ..execution import Context, Limits, Phase
-from ..storage import Store, Upload, basename, join, open_store
+from ..storage import Entry, Store, Upload, basename, join, open_store
+from ..storage.digests import crc32, joined_crc32
 from ..storage.store import MB, byte_view
 from ..storage.uploads import UploadLog
+from .replaced import version_to_replace
 from .streams import Piece, Staged
 from .writer import MIN_CELL, Writer
 
@@ -36,18 +41,25 @@ class SharedFile:
     upload: Upload
     size: int
     cell: int
-    #: The scratch folder for edges, each named by its offset.
+    #: The scratch folder for edges, each named OFFSET-CRC32.
     edges: str
 
 
 #: Sources, each with its offset in the file.
-_Placed = Iterable[tuple[int, Piece | bytes]]
+_Placed = Sequence[tuple[int, Piece | bytes]]
 
 
 @dataclass(frozen=True, slots=True)
 class _Cell:
     offset: int
     sources: list[Piece | bytes]
+
+
+class _Slice(NamedTuple):
+    """What a cell really read of one source."""
+
+    crc32: int
+    size: int
 
 
 def cell_size(size: int, limits: Limits | None = None) -> int:
@@ -106,7 +118,7 @@ class SpanWriter(Writer):
         shared = self._shared
         index, inside = divmod(offset, shared.cell)
         if self._store.remote and (inside or len(data) < min(shared.cell, shared.size - offset)):
-            return partial(self._scratch.write, join(shared.edges, str(offset)), data)
+            return partial(self._scratch.write, join(shared.edges, f"{offset}-{crc32([data])}"), data)
         return partial(self._store.write_part, shared.upload, index + 1, offset, data)
 
     def _finish(self) -> None:
@@ -114,23 +126,30 @@ class SpanWriter(Writer):
             raise ValueError(f"Only {self.tell()} bytes were written to a span of {self._size}.")
 
 
-def finish_file(job: Job, shared: SharedFile) -> None:
-    """Commit the file, once every span is written."""
-    edges = job.store.list(shared.edges) if shared.upload.id else []
-    _commit(job, shared, sorted((int(basename(edge.path)), Piece(edge.path, 0, edge.size)) for edge in edges))
+def finish_file(job: Job, shared: SharedFile, inputs: Sequence[Entry] = ()) -> None:
+    """Commit the file, once every span is written. `inputs` are as for `commit_file`."""
+    placed = []
+    for edge in job.store.list(shared.edges) if shared.upload.id else []:
+        offset, crc = map(int, basename(edge.path).split("-"))
+        placed.append((offset, Piece(edge.path, 0, edge.size, crc)))
+    _join(job, shared, sorted(placed, key=itemgetter(0)))
+    commit_file(job, Staged(shared.upload, shared.size), inputs)
 
 
-def join_pieces(job: Job, path: str, pieces: Sequence[Piece | bytes]) -> int:
-    """Commit one file that holds these pieces in order, and return its size."""
+def join_pieces(job: Job, path: str, pieces: Sequence[Piece | bytes], inputs: Sequence[Entry] = ()) -> int:
+    """Commit one file that holds these whole pieces in order, and return its size."""
     *offsets, size = accumulate(map(_size, pieces), initial=0)
-    _commit(job, begin_file(job, path, size), zip(offsets, pieces, strict=True))
+    shared = begin_file(job, path, size)
+    _join(job, shared, list(zip(offsets, pieces, strict=True)))
+    commit_file(job, Staged(shared.upload, size), inputs)
     return size
 
 
-def commit_file(job: Job, staged: Staged) -> None:
-    """Commit a file that one `PartWriter` wrote."""
+def commit_file(job: Job, staged: Staged, inputs: Sequence[Entry] = ()) -> None:
+    """Commit a finished file. Raises InputChanged if it replaces one of `inputs` that has changed."""
     check_not_cancelled(job)
-    output_store(job, staged.path).finish_upload(staged.upload, staged.size)
+    version = version_to_replace(job.environment, staged.path, inputs)
+    output_store(job, staged.path).finish_upload(staged.upload, staged.size, version)
 
 
 def check_not_cancelled(job: Job) -> None:
@@ -138,7 +157,8 @@ def check_not_cancelled(job: Job) -> None:
         raise Cancelled("The run was cancelled before its output was committed.")
 
 
-def _commit(job: Job, shared: SharedFile, placed: _Placed) -> None:
+def _join(job: Job, shared: SharedFile, placed: _Placed) -> None:
+    """Copy the sources into the file. Raises DamagedScratch if one is no longer what was written."""
     store, cells = output_store(job, shared.upload.path), _cut_into_cells(placed, shared.cell)
     # The writers of a file on disk take turns, so there one thread joins all.
     step = (
@@ -148,20 +168,34 @@ def _commit(job: Job, shared: SharedFile, placed: _Placed) -> None:
     )
     groups = [cells[first : first + step] for first in range(0, len(cells), step)]
     if store.remote and len(groups) > 1:
-        job.run(Phase("join", join_task, shared, groups, speculative=True))
+        copied = job.run(Phase("join", join_task, shared, groups, speculative=True))
     else:
+        copied = []
         for group in groups:
             check_not_cancelled(job)
-            store.each(partial(_write_cell, job.store, store, shared), group)
-    commit_file(job, Staged(shared.upload, shared.size))
+            copied.append(store.each(partial(_write_cell, job.store, store, shared), group))
+    _verify([source for _, source in placed], (one for group in copied for cell in group for one in cell))
 
 
-def join_task(context: Context, shared: SharedFile, cells: list[_Cell]) -> None:
+def _verify(sources: list[Piece | bytes], slices: Iterator[_Slice]) -> None:
+    """Compare each piece's checksum with that of the slices in which it was copied. Both are in order."""
+    for source in sources:
+        own, left = [], _size(source)
+        while left:
+            own.append(next(slices))
+            left -= own[-1].size
+        if isinstance(source, Piece) and joined_crc32(own) != source.crc32:
+            raise DamagedScratch(source.path)
+
+
+def join_task(context: Context, shared: SharedFile, cells: list[_Cell]) -> list[list[_Slice]]:
     store = context.output_store(shared.upload.path)
     lanes = max(1, context.memory // 4 // shared.cell)
+    copied = []
     for first in range(0, len(cells), lanes):
         context.progress(first / len(cells))
-        store.each(partial(_write_cell, context.store, store, shared), cells[first : first + lanes])
+        copied += store.each(partial(_write_cell, context.store, store, shared), cells[first : first + lanes])
+    return copied
 
 
 def _size(source: Piece | bytes) -> int:
@@ -184,7 +218,7 @@ def _cut_into_cells(placed: _Placed, cell: int) -> list[_Cell]:
     return [_Cell(index * cell, sources) for index, sources in cells.items()]
 
 
-def _write_cell(scratch: Store, store: Store, shared: SharedFile, cell: _Cell) -> None:
+def _write_cell(scratch: Store, store: Store, shared: SharedFile, cell: _Cell) -> list[_Slice]:
     def fetch(source: Piece | bytes) -> bytes | memoryview:
         if isinstance(source, Piece):
             return scratch.view(source.path, source.start, source.start + source.size)
@@ -196,3 +230,4 @@ def _write_cell(scratch: Store, store: Store, shared: SharedFile, cell: _Cell) -
             f"Scratch holds only {got:,} of {wanted:,} bytes for a part of {shared.upload.path}."
         )
     store.write_part(shared.upload, cell.offset // shared.cell + 1, cell.offset, data)
+    return [_Slice(crc32([one]), len(one)) for one in data]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from ..errors import StorageError
-from ..storage import Store, Upload, basename, join
+from ..storage import Store, Upload, basename, join, parent
+from ..storage.digests import crc32
+from ..storage.manifest import MANIFEST
 from ..storage.uploads import UploadLog
 from .writer import MIN_CELL, Writer
 
@@ -28,6 +31,8 @@ class Piece:
     path: str
     start: int
     size: int
+    #: Known for all that a `PieceWriter` wrote, and not for a range of that.
+    crc32: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +98,13 @@ class PartWriter(_StreamWriter):
         run_only = re.match(rf"part-[\w-]+-{re.escape(context.run_id)}\b", basename(final_path))
         store = context.output_store(final_path)
         super().__init__(context, store, final_path, exclusive=bool(run_only), private=False)
+        self._replaces_parts = (
+            bool(run_only) and not store.remote and os.path.exists(join(parent(final_path), MANIFEST))
+        )
+
+    def _started(self) -> Upload:
+        upload = super()._started()
+        return replace(upload, will_sync=True) if self._replaces_parts else upload
 
     def _finish(self) -> None:
         self.staged = Staged(self._started(), self.tell())
@@ -105,10 +117,12 @@ class PieceWriter(_StreamWriter):
 
     def __init__(self, context: Context, name: str) -> None:
         super().__init__(context, context.store, join(context.folder, name), exclusive=True, private=True)
+        self._crc32 = 0
 
     def _request(self, offset: int, data: memoryview, last: bool) -> Callable[[], None]:
+        self._crc32 = crc32([data], self._crc32)
         if last and not offset:
-            return partial(self._store.write, self._path, data)
+            return partial(self._store.write_verified, self._path, data)
         return super()._request(offset, data, last)
 
     def _finish(self) -> None:
@@ -116,4 +130,4 @@ class PieceWriter(_StreamWriter):
             self._store.finish_upload(self._upload, self.tell())
         elif not self.tell():
             self._store.write(self._path, b"")
-        self.piece = Piece(self._path, 0, self.tell())
+        self.piece = Piece(self._path, 0, self.tell(), self._crc32)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from typing import Any
 
@@ -78,7 +79,7 @@ def sort(
         part_bytes = math.ceil(options.part_size * MB) if options.part_size else None
         destination = prepare(job, output_path, output, shuffled.segment_bytes, part_bytes)
         written = [one for segment in shuffled.reduce(job, destination) for one in segment]
-        parts, size = commit(job, destination, written, files.entries)
+        parts, size = commit(job, destination, written, files.entries, _named(input_path))
 
     return SortResult(
         output_path=output_path,
@@ -99,6 +100,11 @@ def sort(
         forecast=prediction,
         record=job.record,
     )
+
+
+def _named(input_path: Paths) -> list[str]:
+    paths = [input_path] if isinstance(input_path, str | os.PathLike) else input_path
+    return [normalise(path) for path in paths]
 
 
 def _segments(workers: int, size: int, target: Target, options: SortOptions) -> int:

@@ -113,7 +113,7 @@ def _share(left: int, ratio: float, part_bytes: int | None) -> int:
 
 
 def commit(
-    job: Job, to: Destination, written: Sequence[Written], inputs: list[Entry]
+    job: Job, to: Destination, written: Sequence[Written], inputs: list[Entry], input_paths: Sequence[str]
 ) -> tuple[list[str], int]:
     """Makes the output appear. Gives its files and their size."""
     staged = [one.staged for one in written if one.staged]
@@ -130,15 +130,14 @@ def commit(
             for one, file in zip(written, staged, strict=True)
         ]
         rows = sum(part.rows for part in parts)
-        commit_folder(
-            job, to.path, staged, Manifest(inputs=inputs, parts=parts, rows=rows, layout=to.output.layout())
-        )
+        manifest = Manifest(inputs=inputs, parts=parts, rows=rows, layout=to.output.layout())
+        commit_folder(job, to.path, staged, manifest, input_paths)
         return [file.path for file in staged], sum(file.size for file in staged)
     if to.shared:
-        finish_file(job, to.shared)
+        finish_file(job, to.shared, inputs)
         return [to.path], to.shared.size
     if staged:
-        commit_file(job, staged[0])
+        commit_file(job, staged[0], inputs)
         return [to.path], staged[0].size
     pieces = to.output.assemble([(one.piece, one.encoded) for one in written if one.piece])
-    return [to.path], join_pieces(job, to.path, pieces)
+    return [to.path], join_pieces(job, to.path, pieces, inputs)

@@ -9,9 +9,10 @@ from contextlib import closing, suppress
 from itertools import accumulate
 from typing import Any
 
-from ..errors import AccessDenied, NotFound, StorageError, StoreUnavailable, UsageError
+from ..errors import AccessDenied, InputChanged, NotFound, StorageError, StoreUnavailable, UsageError
 from .access import Access
-from .clients import content_md5, new_client, sdk_module
+from .clients import new_client, sdk_module
+from .digests import crc32_header, md5_header
 from .paths import Location, as_folder
 from .retries import Refused, with_retries
 from .store import MAX_PARTS, MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
@@ -24,6 +25,8 @@ MAX_KEY_BYTES = 1024
 #: Keys in one listing or deletion.
 PAGE = 1000
 
+#: The object is gone, or has another version, or the store does not implement conditions.
+_CONDITION_REFUSED = (404, 412, 501)
 _READS = ("get", "head", "list")
 #: Marks an object with the upload that made it.
 _TOKEN = "serverless-sort-upload"
@@ -51,6 +54,7 @@ class BucketStore(Store):
             "SSEKMSKeyId": access.kms_key_id,
         }
         self._wants_digests = False
+        self._may_know_crc32 = True
         self._encryption = {name: value for name, value in encryption.items() if value}
 
     def stat(self, path: str) -> Entry:
@@ -134,9 +138,32 @@ class BucketStore(Store):
         return got
 
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+        self._write(path, _Body(byte_views(data)), verified=not private)
+
+    def write_verified(self, path: str, data: Buffer) -> None:
+        self._write(path, _Body(byte_views(data)), verified=True)
+
+    def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
         body = _Body(byte_views(data))
+        query = self._put_query(path, body, verified=True)
+
+        def request() -> None:
+            check()
+            self._send_if(path, version, "put_object", query, body)
+
+        with_retries("write", path, self._exceptions, request)
+
+    def sync(self, folder: str, names: Iterable[str] = ()) -> None:
+        """An object is durable once its write is answered."""
+
+    def _put_query(self, path: str, body: "_Body", verified: bool) -> dict[str, Any]:
+        # These objects are small, and MD5 is the one checksum that every store checks.
+        digest = {"ContentMD5": md5_header(body.views)} if verified else {}
+        return {"Key": self._key(path), **self._encryption, **digest}
+
+    def _write(self, path: str, body: "_Body", verified: bool) -> None:
         if len(body) <= MAX_PUT:
-            self._call("write", path, "put_object", {"Key": self._key(path), **self._encryption}, body)
+            self._call("write", path, "put_object", self._put_query(path, body, verified), body)
             return
         upload = self.start_upload(path, os.urandom(8).hex(), len(body))
         try:
@@ -178,20 +205,37 @@ class BucketStore(Store):
         if (size or 0) > (limit := MAX_OBJECT[path.partition(":")[0]]):
             raise UsageError(f"{path} would be larger than {limit / 1e12:.0f} TB. Write a folder of parts.")
         query = {"Key": self._key(path), "Metadata": {_TOKEN: token}, **self._encryption}
-        return Upload(path, token, self._call("write", path, "create_multipart_upload", query)["UploadId"])
+        if self._may_know_crc32:
+            with suppress(Refused):
+                asking = query | {"ChecksumAlgorithm": "CRC32"}
+                answer = self._call("write", path, "create_multipart_upload", asking)
+                upload = Upload(path, token, answer["UploadId"], crc32=True)
+                if answer.get("ChecksumAlgorithm") == "CRC32":
+                    return upload
+                # A store that does not confirm the algorithm may ignore it, and would then check nothing.
+                self.abort_upload(upload)
+        answer = self._call("write", path, "create_multipart_upload", query)
+        self._may_know_crc32 = False
+        return Upload(path, token, answer["UploadId"])
 
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         if number > MAX_PARTS:
             raise UsageError(f"{upload.path} needs over {MAX_PARTS:,} upload parts. Write a folder of parts.")
-        query = self._naming(upload) | {"PartNumber": number}
-        self._call("write", upload.path, "upload_part", query, _Body(byte_views(data)))
+        views = byte_views(data)
+        checksum = (
+            {"ChecksumCRC32": crc32_header(views)} if upload.crc32 else {"ContentMD5": md5_header(views)}
+        )
+        query = self._naming(upload) | {"PartNumber": number} | checksum
+        self._call("write", upload.path, "upload_part", query, _Body(views))
 
-    def finish_upload(self, upload: Upload, size: int) -> None:
+    def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
         if not size:
             self.write_part(upload, 1, 0, b"")
         try:
-            with_retries("write", upload.path, self._exceptions, lambda: self._complete(upload, size))
-        except NotFound:
+            with_retries(
+                "write", upload.path, self._exceptions, lambda: self._complete(upload, size, version)
+            )
+        except (NotFound, InputChanged):
             # An earlier request may have worked, with only its answer lost.
             with suppress(NotFound):
                 head = self._call("write", upload.path, "head_object", {"Key": self._key(upload.path)})
@@ -199,18 +243,25 @@ class BucketStore(Store):
                     return
             raise
 
-    def _complete(self, upload: Upload, size: int) -> None:
+    def _complete(self, upload: Upload, size: int, version: str | None) -> None:
         query = self._naming(upload) | {"MaxParts": PAGE}
         pages = self._pages(upload.path, "list_parts", query, ["PartNumberMarker"])
         parts = [part for page in pages for part in page.get("Parts", ())]
         if (written := sum(part["Size"] for part in parts)) != size:
             raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
-        chosen = {"Parts": [{"PartNumber": part["PartNumber"], "ETag": part["ETag"]} for part in parts]}
+        fields = ["PartNumber", "ETag", "ChecksumCRC32"] if upload.crc32 else ["PartNumber", "ETag"]
+        chosen = [{field: part[field] for field in fields if field in part} for part in parts]
+        query = self._naming(upload) | {"MultipartUpload": {"Parts": chosen}}
         try:
-            self._send("complete_multipart_upload", self._naming(upload) | {"MultipartUpload": chosen})
+            if version is None:
+                self._send("complete_multipart_upload", query)
+            elif self.has_version(upload.path, version):  # COS ignores the condition on this request.
+                self._send_if(upload.path, version, "complete_multipart_upload", query)
+            else:
+                raise changed(upload.path)
         except self._exceptions.ClientError as error:
             # A backup has sent a part again since the listing, and encryption gave it another ETag.
-            if error.response["Error"].get("Code") == "InvalidPart":
+            if error.response.get("Error", {}).get("Code") == "InvalidPart":
                 raise StoreUnavailable(f"The parts of {upload.path} kept changing.") from None
             raise
 
@@ -250,17 +301,32 @@ class BucketStore(Store):
     def _call(
         self, verb: str, path: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
     ) -> _Response:
-        digest = {"ContentMD5": content_md5(body.views)} if body is not None and self._wants_digests else {}
+        digest = {"ContentMD5": md5_header(body.views)} if body is not None and self._wants_digests else {}
         try:
             return with_retries(
                 verb, path, self._exceptions, lambda: self._send(operation, query | digest, body)
             )
         except Refused as error:
-            # Hashing costs more than sending, so it waits until a bucket with a retention policy asks for it.
+            # MD5 costs more than sending, so it waits until a bucket with a retention policy asks for it.
             if digest or body is None or "content-md5" not in str(error).lower():
                 raise
             self._wants_digests = True
             return self._call(verb, path, operation, query, body)
+
+    def _send_if(
+        self, path: str, version: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
+    ) -> None:
+        """Make one write that is conditional on `version`, or a plain one if the store cannot do that."""
+        conditions = {"If-Match": version} if version else {"If-None-Match": "*"}
+        try:
+            self._send(operation, query | {"Conditions": conditions}, body)
+        except self._exceptions.ClientError as error:
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] not in _CONDITION_REFUSED:
+                raise
+            if not self.has_version(path, version):
+                raise changed(path) from None
+            # The condition holds, so the store has refused the header itself.
+            self._send(operation, query, body)
 
     def _send(self, operation: str, query: dict[str, Any], body: "_Body | None" = None) -> _Response:
         self.count(not operation.startswith(_READS), len(body or ()))

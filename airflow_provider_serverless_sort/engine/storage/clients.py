@@ -1,18 +1,16 @@
 """SDK clients: botocore for S3, and IBM's fork of it for COS."""
 
-import base64
-import hashlib
 import logging
 import os
 import threading
 import time
-from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from ..errors import AccessDenied, StoreUnavailable, UsageError
 from .access import Access
+from .digests import md5_header
 from .paths import Location
 from .store import MB
 
@@ -42,7 +40,7 @@ def cos_endpoint(region: str, access: Access) -> str:
 
 
 def new_client(location: Location, access: Access) -> Any:
-    """A client that makes each request once, and spends no CPU on hashing what it sends."""
+    """A client that makes each request once, and leaves checksums to its caller."""
     session = sdk_module(location, "session").Session(profile=access.profile)
     if access.access_key_id:
         session.set_credentials(access.access_key_id, access.secret_access_key, access.session_token)
@@ -59,6 +57,8 @@ def new_client(location: Location, access: Access) -> Any:
     # Nothing here uses timestamps, and parsing them is most of the cost of a listing.
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
     events = session.get_component("event_emitter")
+    events.register_first("before-parameter-build.s3", _take_conditions)
+    events.register_last("before-call.s3", _send_conditions)
     events.register_last("before-call.s3", _send_small_body_at_once)
     events.register_last("before-call.s3.DeleteObjects", _add_digest)
     connect = _cos_client if location.region else _s3_client
@@ -155,16 +155,18 @@ class _IamTokens:
         """The SDK offers its client's settings, none of which concerns IAM."""
 
 
-def content_md5(buffers: Iterable[bytes | memoryview]) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    for buffer in buffers:
-        digest.update(buffer)
-    return base64.b64encode(digest.digest()).decode()
+def _take_conditions(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    """`Conditions` is our own parameter: headers such as If-Match, which COS takes and its SDK does not."""
+    context["conditions"] = params.pop("Conditions", {})
+
+
+def _send_conditions(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    params["headers"].update(context["conditions"])
 
 
 def _add_digest(params: dict[str, Any], **_: Any) -> None:
     """botocore proves a batch deletion with a CRC, but COS and other stores insist on MD5."""
-    params["headers"]["Content-MD5"] = content_md5([params["body"]])
+    params["headers"]["Content-MD5"] = md5_header([params["body"]])
 
 
 def _send_small_body_at_once(params: dict[str, Any], **_: Any) -> None:

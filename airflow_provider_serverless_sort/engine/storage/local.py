@@ -1,15 +1,16 @@
-"""Files on a local or mounted disk. Nothing is synced: a file is as durable as one that `cp` wrote."""
+"""Files on a local or mounted disk. Output is synced only where it replaces something."""
 
 import errno
 import mmap
 import os
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 
 from ..errors import AccessDenied, NotFound, OutOfSpace, StorageError
-from .paths import as_folder, parent
+from .durability import closing, if_supported, locked, start_write_back, sync_file, sync_folder
+from .paths import as_folder, join, parent
 from .store import MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -84,7 +85,7 @@ class LocalStore(Store):
             return self.read(path, start, end)
         self.count(False, end - start, requests=0)
         page = start - start % mmap.ALLOCATIONGRANULARITY
-        with _explained("read", path), _closing(os.open(path, os.O_RDONLY)) as file:
+        with _explained("read", path), closing(os.open(path, os.O_RDONLY)) as file:
             pages = mmap.mmap(file, end - page, access=mmap.ACCESS_READ, offset=page)
         return memoryview(pages)[start - page :]
 
@@ -106,12 +107,30 @@ class LocalStore(Store):
             raise _explain(error, "read", path, version) from error
 
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+        with self._written(path, data, private) as hidden:
+            if private:
+                os.replace(hidden, path)
+            else:
+                self._publish(hidden, path, None)
+
+    def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
+        with self._written(path, data, private=False) as hidden:
+            self._publish(hidden, path, version, check)
+
+    def sync(self, folder: str, names: Iterable[str] = ()) -> None:
+        with _explained("write", folder):
+            self.each(sync_file, [join(folder, name) for name in names])
+            sync_folder(folder)
+
+    @contextmanager
+    def _written(self, path: str, data: Buffer | Sequence[Buffer], private: bool) -> Iterator[str]:
+        """A hidden file beside `path` that holds `data`, and is removed if the block fails."""
         hidden = _hidden_path(Upload(path, os.urandom(8).hex()))
         try:
             with _explained("write", path):
-                with _closing(_create(hidden, private)) as file:
+                with closing(_create(hidden, private)) as file:
                     self._write_at(file, 0, data)
-                os.replace(hidden, path)
+                yield hidden
         except BaseException:
             with suppress(OSError):
                 os.unlink(hidden)
@@ -165,22 +184,24 @@ class LocalStore(Store):
     def start_upload(
         self, path: str, token: str, size: int | None = None, *, private: bool = False
     ) -> Upload:
-        upload = Upload(path, token)
+        upload = Upload(path, token, will_sync=os.path.exists(path))
         self.count(True)
         with _explained("write", path):
             # A file that will take an earlier one's permissions stays private until then.
-            private = private or os.path.exists(path)
-            with _closing(_create(_hidden_path(upload, follow=True), private)) as file:
+            private = private or upload.will_sync
+            with closing(_create(_hidden_path(upload, follow=True), private)) as file:
                 if size:
                     _reserve(file, size)
         return upload
 
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         hidden = _hidden_path(upload, follow=True)
-        with _explained("write", upload.path), _closing(os.open(hidden, os.O_WRONLY)) as file:
-            self._write_at(file, offset, data)
+        with _explained("write", upload.path), closing(os.open(hidden, os.O_WRONLY)) as file:
+            size = self._write_at(file, offset, data)
+            if upload.will_sync:
+                start_write_back(file, offset, offset + size)
 
-    def finish_upload(self, upload: Upload, size: int) -> None:
+    def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
         hidden, target = _hidden_path(upload, follow=True), os.path.realpath(upload.path)
         self.count(True)
         with _explained("write", upload.path):
@@ -188,14 +209,30 @@ class LocalStore(Store):
                 raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
             with suppress(FileNotFoundError):
                 _inherit(hidden, target)
-            os.replace(hidden, target)
+            self._publish(hidden, target, version)
+
+    def _publish(
+        self, hidden: str, path: str, version: str | None, check: Callable[[], None] = lambda: None
+    ) -> None:
+        """Rename a finished file into place. The checks follow the sync, which may take long."""
+        folder, replaces = os.path.dirname(path), os.path.exists(path)
+        if replaces:
+            sync_file(hidden)
+        with nullcontext() if version is None else locked(folder):
+            check()
+            if version is not None and not self.has_version(path, version):
+                raise changed(path)
+            os.replace(hidden, path)
+        if replaces:
+            sync_folder(folder)
 
     def abort_upload(self, upload: Upload) -> None:
         self._unlink([_hidden_path(upload, follow=True)])
 
-    def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
+    def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer]) -> int:
         views = byte_views(data)
-        self.count(True, sum(map(len, views)))
+        total = sum(map(len, views))
+        self.count(True, total)
         pending = deque(
             view[at : at + _WRITE_BYTES] for view in views for at in range(0, len(view), _WRITE_BYTES)
         )
@@ -209,6 +246,7 @@ class LocalStore(Store):
             offset += written
             if written < size:
                 pending.appendleft(memoryview(b"".join(some))[written:])
+        return total
 
 
 def _version(status: os.stat_result) -> str:
@@ -252,11 +290,8 @@ def _create(path: str, private: bool) -> int:
 def _reserve(file: int, size: int) -> None:
     """Claim the space now: a full disk shows at once, and writes need not allocate."""
     if hasattr(os, "posix_fallocate"):
-        try:
+        with if_supported():
             os.posix_fallocate(file, 0, size)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
-                raise
 
 
 def _inherit(path: str, earlier: str) -> None:
@@ -270,14 +305,6 @@ def _inherit(path: str, earlier: str) -> None:
     if hasattr(os, "getxattr"):
         with suppress(OSError):
             os.setxattr(path, "system.posix_acl_access", os.getxattr(earlier, "system.posix_acl_access"))
-
-
-@contextmanager
-def _closing(file: int) -> Iterator[int]:
-    try:
-        yield file
-    finally:
-        os.close(file)
 
 
 @contextmanager

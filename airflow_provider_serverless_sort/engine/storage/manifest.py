@@ -46,6 +46,8 @@ class Intent:
     format: str = _FORMAT
     version: int = _VERSION
     parts: list[str]
+    #: The version of the manifest that the commit replaces; empty if none. Older intents do not say.
+    replaces: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +64,12 @@ def read_manifest(store: Store, folder: str) -> Manifest | None:
 
 def read_intent(store: Store, path: str) -> list[str]:
     """The parts that an intent names; none if its commit has just ended."""
+    return read_whole_intent(store, path).parts
+
+
+def read_whole_intent(store: Store, path: str) -> Intent:
     intent: Intent | None = _read(store, path, Intent)
-    return intent.parts if intent else []
+    return intent or Intent(parts=[])
 
 
 def _read(store: Store, path: str, kind: type) -> Any:

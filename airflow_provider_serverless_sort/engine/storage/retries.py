@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from urllib3.exceptions import HTTPError
 
-from ..errors import AccessDenied, NotFound, OutOfSpace, StorageError, StoreUnavailable
+from ..errors import AccessDenied, Contested, NotFound, OutOfSpace, StorageError, StoreUnavailable
 from .store import changed
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,17 @@ UNREACHABLE_RETRIES = 6
 #: No retry starts later than this after the first failure.
 PATIENCE_SECONDS = 90
 
-_PASSING = {"RequestTimeout", "OperationAborted", "IncompleteBody", "InternalError", "SlowDown", "Throttling"}
+_PASSING = {
+    "ConditionalRequestConflict",
+    "RequestTimeout",
+    "OperationAborted",
+    "IncompleteBody",
+    "InternalError",
+    "SlowDown",
+    "Throttling",
+}
+#: What the store received does not match its checksum.
+_DAMAGED = {"BadDigest", "XAmzContentChecksumMismatch"}
 _FULL = {"BucketQuotaExceeded", "QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 _UNKNOWN_USER = {"AuthorizationHeaderMalformed", "ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
 
@@ -45,6 +55,8 @@ def with_retries(verb: str, path: str, exceptions: Any, request: Callable[[], _R
     while True:
         try:
             return request()
+        except Contested:
+            raise
         except StoreUnavailable as error:
             failure: StorageError = error
         except exceptions.ClientError as error:
@@ -66,6 +78,8 @@ def _from_response(verb: str, path: str, response: dict[str, Any]) -> StorageErr
     message = f"Cannot {verb} {path}: {reason.rstrip('.') or 'refused'} ({code or status})."
     if code in _FULL or status == 507:
         return OutOfSpace(f"{message} Raise the quota, or put the output or scratch_path elsewhere.")
+    if code in _DAMAGED:
+        return StoreUnavailable(f"{message} The bytes were damaged on their way. Check the network.")
     if code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
         return StoreUnavailable(f"{message} If the store is overloaded, use fewer workers.")
     if code == "InvalidObjectState":

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar
 
-from ..errors import InputChanged
+from ..errors import InputChanged, NotFound
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -65,10 +65,19 @@ class Upload:
     token: str
     #: The service's name for it.
     id: str = ""
+    #: On an object store: whether parts are checked by CRC-32. Otherwise they are by MD5, which is slower.
+    crc32: bool = False
+    #: On disk: whether its commit will sync it, so that write-back should start early.
+    will_sync: bool = False
 
 
 def changed(path: str) -> InputChanged:
     return InputChanged(f"{path} changed while it was being read. Run again when nothing is writing to it.")
+
+
+def same_version(one: str, other: str) -> bool:
+    # Some stores leave out an ETag's quotes in listings.
+    return one.strip('"') == other.strip('"')
 
 
 def byte_view(buffer: Buffer) -> memoryview:
@@ -98,6 +107,16 @@ class Store(ABC):
     @abstractmethod
     def stat(self, path: str) -> Entry:
         """Raises NotFound unless `path` is a file."""
+
+    def version(self, path: str) -> str:
+        """The file's present version, which is empty if there is no such file."""
+        try:
+            return self.stat(path).version
+        except NotFound:
+            return ""
+
+    def has_version(self, path: str, version: str) -> bool:
+        return same_version(self.version(path), version)
 
     @abstractmethod
     def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
@@ -129,7 +148,27 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
-        """Create or replace a file in one step. On disk, only this user can read a `private` one."""
+        """Create or replace a file in one step.
+
+        A `private` one is scratch: on disk, only this user can read it. Any other is output, which an object
+        store verifies, and which a disk holds safely before it replaces a file.
+        """
+
+    def write_verified(self, path: str, data: Buffer) -> None:
+        """Write a private file, which an object store verifies as it does output."""
+        self.write(path, data)
+
+    @abstractmethod
+    def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
+        """Write output only if `path` has this `version`, or for an empty one, is absent.
+
+        Raises InputChanged otherwise, which may also follow a try whose answer was lost. `check` is called
+        just before each try, and may raise. On a store with no conditional writes it is the only guard.
+        """
+
+    @abstractmethod
+    def sync(self, folder: str, names: Iterable[str] = ()) -> None:
+        """Return once these files of a folder, and its list of names, would survive a power cut."""
 
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:
@@ -157,8 +196,11 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def finish_upload(self, upload: Upload, size: int) -> None:
-        """Make the file appear in one step, in place of any earlier one."""
+    def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
+        """Make the file appear in one step. If it replaces one, it is on stable storage first.
+
+        With `version`, raises InputChanged unless the earlier file still has that version.
+        """
 
     @abstractmethod
     def abort_upload(self, upload: Upload) -> None:

@@ -51,9 +51,8 @@ def test_pieces_are_joined_in_order(place, monkeypatch):
     monkeypatch.setattr(file, "_JOIN_BYTES", 16 * MB)
     with new_job(place, place / "out") as job:
         pieces = job.run(Phase("write", tasks.piece, None, [(0, 0), (0, 10), (10, 17 * MB)]))
-        again = Piece(pieces[1].path, 2, 3)
-        assert output.join_pieces(job, place / "out", [b"top", *pieces, b"", again]) == 17 * MB + 6
-    assert place.contents() == {"out": b"top" + data()[: 17 * MB] + data()[2:5]}
+        assert output.join_pieces(job, place / "out", [b"top", *pieces, b"", pieces[1]]) == 17 * MB + 13
+    assert place.contents() == {"out": b"top" + data()[: 17 * MB] + data()[:10]}
     assert ("join" in {attempt.phase for attempt in job.record.attempts}) == place.store.remote
 
 

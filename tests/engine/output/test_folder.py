@@ -66,9 +66,9 @@ def test_another_programs_folder_is_refused_early_and_at_commit(place, name):
 @only_on("local")
 def test_a_folder_may_be_its_own_input_only_if_we_wrote_it(place):
     write_folder(place, [1])
-    place.put({"out/a.csv": b"1"})
     with new_job(place, place / "out/") as job:
         output.check_folder(job, place / "out/", find_inputs(place / "out", place.access))
+        place.put({"out/a.csv": b"1"})
         with pytest.raises(UsageError, match="twice"):
             output.check_folder(job, place / "out/", find_inputs(place / "out/*", place.access))
 
@@ -110,15 +110,19 @@ def test_a_commit_cut_at_any_step_is_old_or_new_and_is_repaired(place, monkeypat
 
         with new_job(place, place / "out/") as job, monkeypatch.context() as patch, suppress(fault):
             staged = stage_folder(job, place / "out/", [3, 4])
-            for name in ("write", "delete", "finish_upload"):
+            for name in ("write", "write_if", "delete", "finish_upload"):
                 patch.setattr(place.store, name, faulty(getattr(place.store, name)))
             output.commit_folder(job, place / "out/", *staged)
-            break
+            if next(changes) <= step:
+                break
         seen = sizes_read(place)
         outcomes.add(tuple(seen))
         with new_job(place, place / "out/") as job:
             output.check_folder(job, place / "out/")
         assert sizes_read(place) == seen
+        if fault is Killed and seen == earlier:
+            # Its write of the manifest might yet land, so its parts stay until another has.
+            write_folder(place, [5])
         assert_tidy(place)
     assert outcomes == {tuple(earlier), (3, 4)}
 
