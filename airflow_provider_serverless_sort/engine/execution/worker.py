@@ -12,6 +12,7 @@ import msgspec
 
 from ... import __version__
 from ..errors import SortError, UsageError
+from ..memory import MemoryBudget, return_freed_memory
 from ..storage import open_store
 from .attempt import RunningAttempt
 from .bells import COORDINATOR, Bell, ring
@@ -30,6 +31,7 @@ def serve(encoded_invitation: bytes, number: int) -> None:
             f"The worker image holds version {__version__} of this package, and the job uses "
             f"{invitation.version}. Leave the package out of the image: Lithops brings it."
         )
+    return_freed_memory(MemoryBudget(invitation.memory))
     if invitation.kernels:
         from ..native import adopt
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..batch import PAD, Batch, Bytes, Ints, Spans, padded
 from ..errors import DamagedScratch
 from ..storage import Store, join
-from .boundaries import Sample
+from .boundaries import Boundaries, Sample
 from .geometry import ORDER_BYTES, PARALLEL_READS, reads_ahead
 from .ordering import Sorter, Window, unpack
 from .pieces import Piece, read_piece
@@ -134,25 +134,27 @@ class Segment:
 
     def _cut_again(self, number: int, size: int, sorter: Sorter) -> Iterator[tuple[Window, int]]:
         """Shuffles one oversized window through scratch, by a sample of the window itself."""
-        pieces = self._pieces(number)
-        sample, rows = self._sample(pieces, size)
-        if rows <= 1:
+        pieces, folder = self._pieces(number), join(self._folder, f"window-{number}")
+        boundaries = self._boundaries_within(pieces, size)
+        if boundaries is None:
             window = Window(padded(size), np.array([0]), np.array([size]))
             self._read(pieces, window.data, 0)
             yield window, sorter.load(window, 1) or 0
             return
-        folder, boundaries = join(self._folder, f"window-{number}"), sample.boundaries(2, self._limit // 2)
-        writer = RunWriter(self._store, folder, boundaries, self._limit // 4, self._limit // 3)
-        for batch in self._stream(pieces):
-            writer.add(batch)
         inner = Segment(self._store, folder, 0, boundaries.windows, self._limit)
-        inner.add(write_index(self._store, join(folder, "index"), {0: writer.finish()}))
-        del writer
+        inner.add(self._partition(pieces, boundaries, folder))
         yield from inner._windows(sorter)
         self._store.delete_tree(folder)
 
-    def _sample(self, pieces: list[Piece], size: int) -> tuple[Sample, int]:
-        """Keys from all over a window of `size` bytes, and its number of rows."""
+    def _partition(self, pieces: list[Piece], boundaries: Boundaries, folder: str) -> IndexBatch:
+        """Writes a window's entries as new runs. A piece takes up to two thirds of the memory meanwhile."""
+        writer = RunWriter(self._store, folder, boundaries, self._limit // 4, self._limit // 3)
+        for batch in self._stream(pieces):
+            writer.add(batch)
+        return write_index(self._store, join(folder, "index"), {0: writer.finish()})
+
+    def _boundaries_within(self, pieces: list[Piece], size: int) -> Boundaries | None:
+        """Where to cut a window of `size` bytes, by a sample of it. None if it is a single record."""
         sample, rows, seen = Sample(), 0, 0
         allowed = self._limit // _SAMPLE_COPIES
         for batch in self._stream(pieces):
@@ -168,13 +170,13 @@ class Segment:
             # Two keys are enough to cut the window, however long they are.
             if len(sample) < 2 or sample.key_bytes * size <= allowed * seen:
                 sample.add(batch, stride=min(stride, max(1, len(batch) // 2)))
-        return sample, rows
+        return sample.boundaries(2, self._limit // 2) if rows > 1 else None
 
     def _stream(self, pieces: list[Piece]) -> Iterator[Batch]:
         """A window's entries in input order, with one piece in memory at a time."""
-        position = 0
+        buffer, position = padded(max(piece.size for piece in pieces)), 0
         for piece in pieces:
-            buffer, at = padded(piece.size), 0
+            at = 0
             self._read([piece], buffer, 0)
             while batch := unpack(buffer, at, piece.size, _BATCH_ROWS, position):
                 at = int(batch.records.ends[-1])

@@ -88,8 +88,11 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
     def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
         """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
         reader, scanner = Sources.of_job(job, self.as_output), Scanner(self.table.dialect)
+        allowed = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).data // _SAMPLE_COPIES)
+        # A read that is shorter than a few records would find no whole one.
+        reads = max(1, min(reads, int(allowed / (2 * self.record_size))))
         wanted = max(_PROBE_BYTES, self.record_size * max(_PROBE_ROWS, _SAMPLE_ROWS / reads))
-        most = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).data // _SAMPLE_COPIES) // reads
+        most = allowed // reads
         length = int(min(wanted, most, self.size / reads + 1))
         # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
         jitter = random.Random(0)
