@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.txt
 PACKAGE := airflow_provider_serverless_sort
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
-KERNEL_TESTS := tests/engine/records tests/engine/shuffle tests/engine/sorting
+KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/records tests/engine/shuffle tests/engine/sorting
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo ui test test-checked lint bench requirements

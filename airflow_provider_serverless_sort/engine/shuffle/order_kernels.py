@@ -153,7 +153,8 @@ def drop_repeats(data: Bytes, order: Ints, count: int, previous: Bytes, previous
     for index in range(count):
         prefetch(data, order[min(index + _AHEAD, count - 1)] & OFFSET)
         key, key_end, _ = entry_at(data, order[index] & OFFSET)
-        size = load(data, key_end - 4) & OFFSET
+        # Even a damaged entry is compared only within its key.
+        size = min(load(data, max(key_end - 4, key)) & OFFSET, key_end - key)
         if size != last_size or shared_length(data, key, last, last_at, size) < size:
             order[kept] = order[index]
             kept += 1

@@ -34,6 +34,7 @@ _RARE_OPTIONS = {
     "delimiter": [",", "\t", " ", "||", "豆"],
     "escape": ["\\", '"'],
 }
+_RARE_WRITING = {"part_size": [0.001, 1], "compression": ["gzip", "zstd"], "worker_memory": [128]}
 
 
 @contextlib.contextmanager
@@ -47,13 +48,19 @@ def _clear_errors_allowed():
 
 
 def _sort(rng, source, data, target, options):
-    """Sorts the data, and reads it again as `validate` does."""
+    """Sorts the data and validates the output, then validates the data itself."""
     source.write_bytes(data)
     options = options | random_tasks(rng)
     if "key" in options and rng.random() < 0.2:
         options["unique_by"] = options["key"][:1]
+    output = f"{source.parent}/{target}"
+    writing = {name: rng.choice(values) for name, values in _RARE_WRITING.items() if rng.random() < 0.1}
+    if writing:
+        output = f"{source.parent}/parts/"
+        writing["output_format"] = "parquet" if target.endswith(".parquet") else None
     with _clear_errors_allowed():
-        engine.sort(source, source.with_name(target), environment=HERE, **options)
+        result = engine.sort(source, output, environment=HERE, **options, **writing)
+        engine.validate(result.output_path, against=source, environment=HERE, **options)
     with _clear_errors_allowed():
         engine.validate(source, environment=HERE, **options)
 
@@ -74,7 +81,9 @@ def _csv(rng):
         table = random_table(rng)
         return table.data, table.options
     columns = rng.choices(_SPELLINGS, k=3)
-    rows = ["\t".join(rng.choice(column) for column in columns) for _ in range(rng.choice([1, 4, 40]))]
+    rows = [
+        "\t".join(rng.choice(column) for column in columns) for _ in range(rng.choice([1, 4, 40, 40, 4000]))
+    ]
     return "\n".join(["a\tb\tc", *rows, ""]).encode(), {"key": rng.choice([["a"], ["c:desc", "b"]])}
 
 

@@ -127,7 +127,7 @@ def test_a_wrong_type_or_column_in_dtypes(sort_values):
 def test_one_late_value_that_the_sample_misses_settles_the_column(sort_values, caplog):
     dates = [f"{1 + row % 12:02}/{1 + row % 11:02}/2020" for row in range(200_000)]
     dates[123_457] = "01/13/2020"
-    with caplog.at_level("INFO"):
+    with caplog.at_level("INFO", "airflow_provider_serverless_sort"):
         assert sort_values(dates) == sorted(dates)
     assert "read again" in caplog.text
 

@@ -17,10 +17,15 @@ def spread(values: Spans, count: int, rows: Bytes, cursors: Ints) -> int:
 
 
 @kernel
-def find_rows(rows: Bytes, count: int, head: int, strings: int, starts: Ints) -> int:
-    """Finds rows that lie end to end. Each has `head` bytes that end in the sizes of its `strings`."""
+def find_rows(rows: Bytes, limit: int, count: int, head: int, strings: int, starts: Ints) -> int:
+    """Finds rows that lie end to end. Each has `head` bytes that end in the sizes of its `strings`.
+
+    Returns where the last one ends, which is past `limit` if they do not all lie before that.
+    """
     at = 0
     for index in range(count):
+        if at + head > limit:
+            return at + head
         starts[index] = at
         size = head
         for string in range(strings):

@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...batch import Bytes, Spans, padded
+from ...batch import PAD, Bytes, Spans, padded
+from ...errors import JobFailed
 from .arrays import (
     Flags,
     assemble,
@@ -75,6 +76,11 @@ def _unnested_arrays(arrays: Sequence[Any]) -> Iterator[Any]:
             yield from _unnested_arrays(array.flatten())
 
 
+def _check_end(end: int, limit: int) -> None:
+    if end > limit:
+        raise JobFailed("A mapper wrote a Parquet row with a damaged length. Run the job again.")
+
+
 class RowCodec:
     def __init__(self, fields: Sequence[Any]) -> None:
         self._fields = list(fields)
@@ -123,9 +129,11 @@ class RowCodec:
 
     def decode(self, rows: Bytes, count: int) -> list[Any]:
         """The columns of the `count` records that padded `rows` starts with. They share no memory with it."""
+        limit = len(rows) - PAD
+        _check_end(count * self.head, limit)
         heads, cursors = rows, np.empty(count if self._strings else 0, np.int64)
         if self._strings:
-            find_rows(rows, count, self.head, self._strings, cursors)
+            _check_end(find_rows(rows, limit, count, self.head, self._strings, cursors), limit)
             heads = gathered(Spans(rows, cursors, cursors + self.head), self.head * count)
             cursors += self.head
         fields = _fields(heads, self._dtypes, count)
