@@ -63,6 +63,11 @@ def memory_for_data(size: float) -> int:
     return math.ceil((RUNTIME_BYTES + size) / MB) + 1
 
 
+def memory_for_transfer(size: int) -> int:
+    """The `worker_memory`, in MB, whose `transfer` is at least `size` bytes."""
+    return memory_for_data(size / _TRANSFER)
+
+
 def memory_for_record(size: int) -> int:
     """The `worker_memory`, in MB, whose `longest_record` is at least `size` bytes."""
     return memory_for_data(size / _RECORD)

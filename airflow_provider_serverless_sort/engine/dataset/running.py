@@ -1,6 +1,7 @@
 """An action's job: each stage is a phase, and each partition's source and steps are one task."""
 
 import gc
+import logging
 import pickle
 import traceback
 from collections.abc import Iterator, Sequence
@@ -9,12 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..environment import Environment
-from ..errors import SortError, UsageError
+from ..errors import DamagedScratch, SortError, UsageError
 from ..execution import Context, Job, Phase
 from ..storage import PlannedOutput
 from .graph import Branch, Origin, Partitions, Sink, files_of
 from .shipping import dumps
 
+log = logging.getLogger(__name__)
+
+_MOST_REPAIRS = 2
 #: Python's default of 700 new objects has the collector walk a growing partition over and over.
 _COLLECT_AFTER = 1_000_000
 _WORKER_MEMORY = 2048
@@ -77,7 +81,24 @@ class Run:
         numbers: slice = slice(None),
         speculative: bool = True,
     ) -> list[Any]:
-        """What `sink` gives for each partition, or for those with these `numbers`."""
+        """What `sink` gives for each partition, or for those with these `numbers`.
+
+        If a shuffle turns out damaged, all that leads to this stage runs again. Users' functions may give
+        other items the second time, so repeating one task alone could lose or double some.
+        """
+        for _ in range(_MOST_REPAIRS):
+            try:
+                return self._stage(name, branches, sink, numbers, speculative)
+            except DamagedScratch as damage:
+                if damage.reader is None or not speculative or numbers.start:
+                    raise
+                log.warning("%s is damaged, so the data set is computed again.", damage.path)
+                self._prepared.clear()
+        return self._stage(name, branches, sink, numbers, speculative)
+
+    def _stage(
+        self, name: str, branches: Sequence[Branch], sink: Sink, numbers: slice, speculative: bool
+    ) -> list[Any]:
         prepared = [self._partitions(branch) for branch in branches]
         chains = [
             (partitions.read, branch.steps) for partitions, branch in zip(prepared, branches, strict=True)
@@ -86,8 +107,12 @@ class Run:
         program = _packed((chains, sink))
         items = [_packed(item) for item in list(enumerate(splits))[numbers]]
         self.stages += 1
-        results = self.job.run(Phase(name, run_partition, program, items, speculative=speculative))
-        return [pickle.loads(result) for result in results]
+        phase = self.job.submit(Phase(name, run_partition, program, items, speculative=speculative))
+        try:
+            return [pickle.loads(result) for result in self.job.wait(phase)]
+        except DamagedScratch:
+            self.job.drop(phase)
+            raise
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import Cancelled, DamagedScratch, StorageError, UsageError
 from ..execution import Context, Limits, Phase
+from ..memory import MemoryBudget, memory_for_transfer
 from ..storage import Entry, Store, Upload, basename, join, open_store
 from ..storage.digests import crc32, joined_crc32
 from ..storage.store import MB, byte_view
@@ -99,9 +100,9 @@ class SpanWriter(Writer):
         super().__init__(context.output_store(shared.upload.path), start, context.memory)
         if not 0 <= start <= end <= shared.size:
             raise ValueError(f"The span {start}:{end} is not inside a file of {shared.size} bytes.")
-        if self._store.remote and 4 * shared.cell > max(context.memory, 4 * MIN_CELL):
+        if self._store.remote and shared.cell > max(MemoryBudget(context.memory).transfer, MIN_CELL):
             raise UsageError(
-                f"One file of {shared.size:,} bytes needs worker_memory={4 * shared.cell // MB + 1} or more. "
+                f"One file of {shared.size:,} bytes needs worker_memory={memory_for_transfer(shared.cell)} or more. "
                 "Raise it, or write a folder of parts."
             )
         self._scratch, self._shared, self._size = context.store, shared, end - start
@@ -190,7 +191,8 @@ def _verify(sources: list[Piece | bytes], slices: Iterator[_Slice]) -> None:
 
 def join_task(context: Context, shared: SharedFile, cells: list[_Cell]) -> list[list[_Slice]]:
     store = context.output_store(shared.upload.path)
-    lanes = max(1, context.memory // 4 // shared.cell)
+    # A download holds its bytes twice for a moment.
+    lanes = max(1, MemoryBudget(context.memory).data // 3 // shared.cell)
     copied = []
     for first in range(0, len(cells), lanes):
         context.progress(first / len(cells))

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from types import TracebackType
 from typing import Any
 
+from ..memory import MemoryBudget
 from ..storage.store import MB, Store, byte_view
 
 #: The smallest part that we upload. The services' own limit is 5 MB.
@@ -17,8 +18,6 @@ MIN_CELL = 8 * MB
 #: On disk, smaller writes are gathered up to this size, and larger ones go straight from the caller's buffer.
 _GATHER = MB // 4
 MAX_UPLOADS = 4
-#: The uploads under way may hold this share of a worker's memory.
-_MEMORY_SHARE = 1 / 8
 
 
 class Writer(io.RawIOBase):
@@ -85,11 +84,12 @@ class Writer(io.RawIOBase):
             return
         request = self._request(self._sent, self._buffer[: self._filled], last)
         self._sent, self._filled = self._sent + self._filled, 0
-        if last or not self._store.remote:
+        # One buffer is being filled while the others upload. With room for only one, the caller waits.
+        allowed = min(MAX_UPLOADS, MemoryBudget(self._memory).transfer // len(self._buffer) - 1)
+        if last or not self._store.remote or allowed < 1:
             request()
             return
         self._uploads.append((self._threads.submit(request), self._buffer))
-        allowed = min(MAX_UPLOADS, max(1, self._memory * _MEMORY_SHARE // len(self._buffer)))
         self._buffer = memoryview(b"")
         while self._uploads and (len(self._uploads) > allowed or self._uploads[0][0].done()):
             upload, self._buffer = self._uploads.popleft()

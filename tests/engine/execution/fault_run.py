@@ -1,6 +1,9 @@
-"""Seeded sorts that each meet a random mix of faults. For a long run:
+"""Seeded sorts that each meet a fault, on real workers and a simulated S3. For a long run:
 
 python -m tests.engine.execution.fault_run FIRST_SEED COUNT
+
+The store holds back a chosen request until the fault is in place, so that no fault comes too late, and each
+trial checks that its fault struck.
 """
 
 import contextlib
@@ -12,7 +15,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 
 import psutil
@@ -20,7 +22,8 @@ import psutil
 from tests.engine.execution.scripted import is_gone, wait_for
 from tests.support.shaped_store import Faults, Shape, ShapedStore, Stall
 
-EARLIER = b"id,text\n0,the earlier output\n"
+HEADER = b"id,text\n"
+EARLIER = HEADER + b"0,the earlier output\n"
 _HANG_SECONDS = 120
 _SORT = """
 import json, sys
@@ -31,28 +34,44 @@ except engine.SortError as error:
     print(json.dumps({"error": type(error).__name__, "message": str(error)}))
 """
 
-#: The requests that show that a job has reached each phase.
-_PHASES = {
-    "start": r"\.board",
-    "map": r"/status/",
-    "shuffle": r"PUT .*-map/",
-    "reduce": r"GET .*-map/",
-    "commit": r"(PUT|POST) .*/out/.*(sorted|part-)",
-}
-FAULTS = ("kill worker", "kill coordinator", "straggler", "storage errors", "suspend worker", "change input")
+# The requests that show where a job is.
+_START = r"PUT .*\.board"
+_WRITE_RUN = r"PUT .*-map/.*run-"
+_READ_INDEX = r"GET .*/index-"
+_READ_RUN = r"GET .*-map/.*run-"
+_COMMIT = r"POST .*/out/.*(sorted\.csv|part-[^?]*)\?uploadId"
+_WRITE_MANIFEST = r"PUT .*/_manifest\.json"
+
+FAULTS = (
+    "kill worker",
+    "kill coordinator",
+    "straggler",
+    "storage errors",
+    "suspend worker",
+    "change input",
+    "corrupt piece",
+    "corrupt index",
+    "corrupt uploads",
+    "delayed commit",
+    "append to own output",
+    "rerun",
+)
+
+
+def in_order(rows):
+    return b"".join(sorted(rows, key=lambda row: int(row.partition(b",")[0])))
 
 
 class Trial:
-    def __init__(self, store: ShapedStore, seed: int) -> None:
-        self.store, self.seed, self.pick = store, seed, random.Random(seed)
-        pick = self.pick
-        self.fault, self.phase = FAULTS[seed % len(FAULTS)], pick.choice(list(_PHASES))
+    def __init__(self, store, seed):
+        self.store, self.seed = store, seed
+        self.pick = pick = random.Random(seed)
+        self.fault = FAULTS[seed % len(FAULTS)]
         self.root = f"s3://bucket/{seed}/"
+        self.input = self.root + "in.csv"
         self.output = self.root + pick.choice(["out/sorted.csv", "out/parts/"])
         self.rows = [b'%d,"row\n%d"\n' % (pick.randrange(500), n) for n in range(pick.randint(500, 5000))]
         self.options = {
-            "input_path": self.root + "in.csv",
-            "output_path": self.output,
             "key": "id",
             "num_mappers": pick.randint(2, 5),
             "num_reducers": pick.randint(2, 4),
@@ -60,102 +79,193 @@ class Trial:
             "job_id": f"job-{seed}",
         }
         self.slots = pick.randint(2, 3)
-        self.struck = False
-        self.family: set[psutil.Process] = set()
+        self.family = set()
+        self.happened = Counter([self.fault])
 
-    def run(self) -> Counter:
+    def run(self):
         """Checks every guarantee, and returns what happened."""
-        store, happened = self.store, Counter([self.fault])
-        store.put(self.root + "in.csv", b"id,text\n" + b"".join(self.rows))
+        self.store.put(self.input, HEADER + b"".join(self.rows))
         if not self.output.endswith("/"):
-            store.put(self.output, EARLIER)
-        before = self._output()
-        store.reshape(self._shape())
-        result = self._sort(strike=True)
-        happened["storage faults"] = sum(store.counts()[kind] for kind in ("throttled", "dropped", "short"))
-        if result is None:
-            # The commit may have happened just before the kill.
-            assert self._output() in (before, self._expected())
-            happened["resumed"] += 1
-            store.reshape(Shape())
-            result = self._sort(strike=False)
-        if "error" in result:
-            assert (self.fault, result["error"]) == ("change input", "InputChanged"), result
-            assert self._output() == before
-            happened["clear error"] += 1
-        else:
-            assert self._output() == self._expected()
-            happened.update(exact=1, retried=result["retried"], speculated=result["speculated"])
+            self.store.put(self.output, EARLIER)
+        getattr(self, self.fault.replace(" ", "_"))()
         wait_for(lambda: all(is_gone(process.pid) for process in self.family))
-        left = [url for url in store.urls() if url.startswith(self.root) and not url.startswith(self.output)]
-        assert left == [self.root + "in.csv"]
+        assert not [url for url in self.store.urls() if "_serverless-sort" in url]
         # A process can be killed between starting an upload and recording it.
-        happened["workers struck"] = int(self.struck)
-        happened["open uploads"] = len(store.open_uploads())
-        return happened
+        self.happened["open uploads"] = len(self.store.open_uploads())
+        return self.happened
 
-    def _shape(self) -> Shape:
-        errors = self.fault == "storage errors" or self.pick.random() < 0.3
-        faults = Faults(self.seed, throttled=0.06, dropped=0.03, short=0.03) if errors else Faults()
-        pattern = _PHASES[self.pick.choice(["shuffle", "reduce"])]
-        stalls = (Stall(4, pattern, trigger=pattern, times=1),) if self.fault == "straggler" else ()
-        return Shape(latency=0.004, faults=faults, stalls=stalls)
+    def kill_worker(self, fault=signal.SIGKILL):
+        with self.held_sort(self.pick.choice([_WRITE_RUN, _READ_INDEX, _READ_RUN])) as (sort, pid, _):
+            assert psutil.Process(pid) in self.family
+            os.kill(pid, fault)
+        result = self.exact(sort)
+        assert result["retried"] + result["speculated"], result
 
-    def _sort(self, strike: bool) -> dict | None:
-        config = json.dumps({"localhost": {"worker_processes": self.slots}})
-        with (
-            tempfile.TemporaryDirectory() as temporary,
-            subprocess.Popen(
-                [sys.executable, "-c", _SORT, json.dumps(self.options)],
-                env=os.environ | self.store.variables | {"LITHOPS_CONFIG": config, "TMPDIR": temporary},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-            ) as coordinator,
-        ):
-            try:
-                if strike and self.fault not in ("straggler", "storage errors"):
-                    self._strike(coordinator)
-                printed, logged = coordinator.communicate(timeout=_HANG_SECONDS)
-            finally:
-                coordinator.kill()
-            wait_for(lambda: not os.listdir(temporary))
-        assert coordinator.returncode in (0, -signal.SIGKILL), logged.decode()
-        return json.loads(printed) if coordinator.returncode == 0 else None
+    def suspend_worker(self):
+        self.kill_worker(signal.SIGSTOP)
 
-    def _strike(self, coordinator: subprocess.Popen) -> None:
-        def reached():
-            return any(re.search(_PHASES[self.phase], line) for _, _, line in self.store.log())
+    def kill_coordinator(self):
+        before = self.written()
+        with self.held_sort(self.pick.choice([_START, _WRITE_RUN, _READ_RUN, _COMMIT])) as (sort, _, _):
+            sort.process.kill()
+            assert sort.result() is None
+        assert self.written() in (before, in_order(self.rows))
+        self.exact(self.start())
 
-        wait_for(lambda: coordinator.poll() is not None or reached(), _HANG_SECONDS)
-        time.sleep(self.pick.uniform(0, 0.02) + (0.3 * self.pick.random() if self.phase == "start" else 0))
-        with contextlib.suppress(psutil.Error):
-            family = psutil.Process(coordinator.pid).children(recursive=True)
-            self.family.update(family)
-            # The launcher is the only child. Its childless descendants are workers, or will fork them.
-            workers = [process for process in family[1:] if not process.children()]
-            if self.fault == "kill coordinator":
-                coordinator.kill()
-            elif self.fault == "change input":
-                self.store.put(self.root + "in.csv", b"id,text\n" + b"".join(reversed(self.rows)))
-            elif workers:
-                fault = signal.SIGKILL if self.fault == "kill worker" else signal.SIGSTOP
-                self.pick.choice(workers).send_signal(fault)
-                self.struck = True
+    def straggler(self):
+        pattern = self.pick.choice([_WRITE_RUN, _READ_RUN])
+        self.reshape(Stall(3, pattern, trigger=pattern, times=1))
+        self.exact(self.start())
+        assert self.store.counts()["stalled"] == 1
 
-    def _expected(self) -> bytes:
-        return b"".join(sorted(self.rows, key=lambda row: int(row.partition(b",")[0])))
+    def storage_errors(self):
+        self.store.reshape(Shape(faults=Faults(self.seed, throttled=0.08, dropped=0.04, short=0.04)))
+        self.exact(self.start())
+        assert self.failed_requests()
 
-    def _output(self) -> bytes | None:
+    def change_input(self):
+        before = self.written()
+        with self.held_sort(r"PUT .*/status/") as (sort, _, _):
+            self.store.put(self.input, HEADER + b"".join(reversed(self.rows)))
+        self.refused(sort, "InputChanged")
+        assert self.written() == before
+
+    def corrupt_piece(self, pattern=_READ_RUN):
+        with self.held_sort(pattern) as (sort, _, request):
+            _, path, byte_range = request.split()
+            first, last = map(int, re.findall(r"\d+", byte_range))
+            data = bytearray(self.store.get(path))
+            data[self.pick.randint(first, last)] ^= 1 << self.pick.randrange(8)
+            self.store.put(path, data)
+        self.exact(sort)
+        # Only a wrong checksum makes a reducer ask for the same bytes again.
+        assert [line for _, _, line in self.store.log()].count(request) > 1
+
+    def corrupt_index(self):
+        self.corrupt_piece(_READ_INDEX)
+
+    def corrupt_uploads(self):
+        before = self.written()
+        self.store.reshape(Shape(faults=Faults(self.seed, flipped=0.25, pattern="^PUT ")))
+        sort = self.start()
+        if "error" in sort.result():
+            self.refused(sort, "DamagedScratch")
+            assert self.written() == before
+        else:
+            self.exact(sort)
+        assert self.store.counts()["flipped"]
+
+    def delayed_commit(self):
+        """The first run's manifest lands after a second run has committed other rows."""
+        self.output = self.root + "out/parts/"
+        other, other_rows = self.root + "other.csv", self.rows[::2]
+        self.store.put(other, HEADER + b"".join(other_rows))
+        if self.pick.random() < 0.5:
+            assert "error" not in self.start().result()
+        with self.held_sort(_WRITE_MANIFEST, lands=True) as (first, _, _):
+            assert "error" not in self.start(input_path=other, job_id="other").result()
+        self.refused(first, "Contested")
+        assert self.store.counts()["landed"] == 1
+        assert self.written() == in_order(other_rows)
+
+    def append_to_own_output(self):
+        self.output = self.input
+        longer = HEADER + b"".join(self.rows) + b"7,late\n"
+        with self.held_sort(self.pick.choice([_READ_RUN, r"POST .*/in\.csv\?uploadId"])) as (sort, _, _):
+            self.store.put(self.input, longer)
+        self.refused(sort, "InputChanged")
+        assert self.store.get(self.input) == longer
+
+    def rerun(self):
+        """The output lies where the input's folder or glob finds it, and the task is cleared."""
+        self.store.put(self.root + "day/in.csv", HEADER + b"".join(self.rows))
+        self.input = self.root + self.pick.choice(["day/", "day/*"])
+        self.output = self.root + self.pick.choice(["day/sorted.csv", "day/parts/"])
+        assert "error" not in self.start().result()
+        if self.output.endswith("/"):
+            self.exact(self.start())
+        else:
+            self.refused(self.start(), "UsageError")
+            assert self.written() == in_order(self.rows)
+
+    def reshape(self, stall):
+        """Some trials also meet storage errors, except in the request that is held."""
+        faults = Faults(self.seed, throttled=0.06, dropped=0.03, short=0.03, pattern=f"^(?!{stall.pattern})")
+        noisy = self.pick.random() < 0.3
+        self.store.reshape(Shape(latency=0.002, faults=faults if noisy else Faults(), stalls=(stall,)))
+
+    def start(self, **options):
+        paths = {"input_path": self.input, "output_path": self.output}
+        config = {"LITHOPS_CONFIG": json.dumps({"localhost": {"worker_processes": self.slots}})}
+        return Sort(paths | self.options | options, self.store.variables | config)
+
+    @contextlib.contextmanager
+    def held_sort(self, pattern, lands=False):
+        """Starts a sort, and gives it with the process and the line of a request that is held meanwhile."""
+        # Only the first manifest is held, so that another run can commit.
+        self.reshape(Stall(_HANG_SECONDS, pattern, lands=lands, times=1 if lands else float("inf")))
+        sort = self.start()
+        try:
+            wait_for(lambda: self.store.counts()["stalled"] or sort.process.poll() is not None, _HANG_SECONDS)
+            assert sort.process.poll() is None, sort.result()
+            self.family.update(psutil.Process(sort.process.pid).children(recursive=True))
+            pid, line = next((pid, line) for _, pid, line in self.store.log() if re.search(pattern, line))
+            yield sort, pid, line
+        finally:
+            self.store.release()
+
+    def exact(self, sort):
+        result = sort.result()
+        assert "error" not in result, result
+        assert self.written() == in_order(self.rows)
+        self.happened.update(exact=1, retried=result["retried"], speculated=result["speculated"])
+        self.happened["failed requests"] += self.failed_requests()
+        return result
+
+    def refused(self, sort, kind):
+        assert sort.result().get("error") == kind, sort.result()
+        self.happened["clear error"] += 1
+
+    def failed_requests(self):
+        return sum(self.store.counts()[kind] for kind in ("throttled", "dropped", "short"))
+
+    def written(self):
         """The rows that a reader who follows the manifest gets."""
         paths = [self.output]
         if self.output.endswith("/"):
             if not (manifest := self.store.get(self.output + "_manifest.json")):
                 return None
             paths = [self.output + part["name"] for part in json.loads(manifest)["parts"]]
-        return b"".join(self.store.get(path).removeprefix(b"id,text\n") for path in paths)
+        return b"".join(self.store.get(path).removeprefix(HEADER) for path in paths)
 
 
-def run_trial(seed: int) -> Counter:
+class Sort:
+    """A coordinator in a process of its own."""
+
+    def __init__(self, options, variables):
+        self._temporary = tempfile.TemporaryDirectory()
+        self._printed = None
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _SORT, json.dumps(options)],
+            env=os.environ | variables | {"TMPDIR": self._temporary.name},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+
+    def result(self):
+        """Its summary or its error; None if it was killed."""
+        if self._printed is None:
+            try:
+                self._printed, logged = self.process.communicate(timeout=_HANG_SECONDS)
+            finally:
+                self.process.kill()
+            wait_for(lambda: not os.listdir(self._temporary.name))
+            self._temporary.cleanup()
+            assert self.process.returncode in (0, -signal.SIGKILL), logged.decode()
+        return json.loads(self._printed) if self.process.returncode == 0 else None
+
+
+def run_trial(seed):
     with ShapedStore() as store:
         return Trial(store, seed).run()
 
@@ -163,4 +273,10 @@ def run_trial(seed: int) -> Counter:
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for seed in range(first, first + count):
-        print(json.dumps({"seed": seed, **run_trial(seed)}), flush=True)
+        try:
+            print(json.dumps({"seed": seed, **run_trial(seed)}), flush=True)
+        except Exception as error:
+            print(
+                json.dumps({"seed": seed, "FAILED": FAULTS[seed % len(FAULTS)], "why": repr(error)}),
+                flush=True,
+            )
