@@ -1,6 +1,7 @@
 """CSV records to Parquet columns: mappers survey the fields, the coordinator decides, reducers convert."""
 
 import bisect
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -157,12 +158,27 @@ class Converter:
         self._plans = list(zip(columns, readings, schema.logical.types, schema.bare.types, strict=True))
 
     def batches(self, records: Spans) -> Iterator[list[Any]]:
-        """The records as bare columns, some at a time."""
+        """The records as bare columns, some at a time. Raises Unconvertible for ones that do not fit."""
+        first = 0
         for scanned in self._splitter.scans(records):
             columns = (self._splitter.scanner.values(scanned, number) for number in range(len(self._plans)))
             yield [
-                Fields(_prepared(column, fields), reading).array(kind, bare)
-                if reading
-                else text_array(fields)
-                for (column, reading, kind, bare), fields in zip(self._plans, columns, strict=True)
+                _typed_array(fields, first, *plan) for plan, fields in zip(self._plans, columns, strict=True)
             ]
+            first += len(scanned.records)
+
+
+def _typed_array(fields: Spans, first: int, column: TextColumn, reading: int, kind: Any, bare: Any) -> Any:
+    """The values of one column, from row `first` on. Only records that the survey never saw can misfit."""
+    if reading == AS_TEXT:
+        return text_array(fields)
+    parsed = Fields(_prepared(column, fields), reading)
+    if parsed.readable:
+        # These are what a number far outside the type's range raises.
+        with contextlib.suppress(pa.ArrowInvalid, IndexError):
+            return parsed.array(kind, bare)
+    raise Unconvertible(
+        first,
+        f"from here on, a value in column {shown(column.name)} no longer fits the type {kind}. "
+        "Run the job again if the file has changed.",
+    )

@@ -105,15 +105,25 @@ class ConvertingReader:
     def __init__(self, reader: Reader, conversion: Conversion) -> None:
         self._reader, self._converter = reader, conversion.converter()
         self._codec = RowCodec(schema_of(conversion.footer).bare)
+        self._fault: Fault | None = None
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self._reader:
-            row = 0
-            for columns in self._converter.batches(batch.records):
-                records: Spans = self._codec.encode(columns)
-                position = batch.base + int(batch.records.starts[row])
-                yield Batch(batch.keys.cut(row, row + len(records)), records, position, numbered=True)
-                row += len(records)
+            try:
+                yield from self._converted(batch)
+            except Unconvertible as problem:
+                # A split that began inside quotes reads text that is no record. It will be read again.
+                self._fault = Fault(str(problem), batch.base + int(batch.records.starts[problem.row]))
+                return
+
+    def _converted(self, batch: Batch) -> Iterator[Batch]:
+        row = 0
+        for columns in self._converter.batches(batch.records):
+            records: Spans = self._codec.encode(columns)
+            position = batch.base + int(batch.records.starts[row])
+            yield Batch(batch.keys.cut(row, row + len(records)), records, position, numbered=True)
+            row += len(records)
 
     def report(self) -> SplitReport:
-        return self._reader.report()
+        report = self._reader.report()
+        return replace(report, fault=self._fault or report.fault)

@@ -246,3 +246,17 @@ def test_read_range_gives_csv_parts_the_same_types(tmp_path):
     expected = {"k": [1, 2], "id": ["7", "00123"], "name": [b"y", b"caf\xe9"], "column3": [None, "more"]}
     assert engine.read_range(tmp_path / "out", 1, 2).to_pydict() == expected
     assert engine.read_range(tmp_path / "out", 8, 9).column_names == ["k", "id", "name"]
+
+
+@pytest.mark.parametrize("lookalike", ["word", "1e60"])
+@pytest.mark.parametrize("number", ["5", "1234567890123456789012.5"])
+def test_validate_converts_a_split_again_that_began_inside_quotes(number, lookalike, tmp_path):
+    """The quoted lines look like records, whose values do not fit the column's type."""
+    lines = f"0,{lookalike},x\n" * 3000
+    (tmp_path / "in.csv").write_text(f'k,v,note\n2,{number},"{lines}"\n1,{number},y\n')
+    options = {"key": "k", "num_mappers": 4, "num_reducers": 1}
+    sort_here(tmp_path / "in.csv", tmp_path / "out.parquet", **options)
+    checked = engine.validate(
+        tmp_path / "out.parquet", against=tmp_path / "in.csv", environment=HERE, unique_by="k", **options
+    )
+    assert checked.rows == 2
