@@ -102,8 +102,8 @@ class SpanWriter(Writer):
             raise ValueError(f"The span {start}:{end} is not inside a file of {shared.size} bytes.")
         if self._store.remote and shared.cell > max(MemoryBudget(context.memory).transfer, MIN_CELL):
             raise UsageError(
-                f"One file of {shared.size:,} bytes needs worker_memory={memory_for_transfer(shared.cell)} or more. "
-                "Raise it, or write a folder of parts."
+                f"One file of {shared.size:,} bytes needs worker_memory={memory_for_transfer(shared.cell)} "
+                "or more. Raise it, or write a folder of parts."
             )
         self._scratch, self._shared, self._size = context.store, shared, end - start
 

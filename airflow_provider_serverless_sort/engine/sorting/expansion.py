@@ -5,15 +5,16 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BytesIO
-from itertools import accumulate, chain, groupby, islice, pairwise
+from itertools import accumulate, chain, groupby, islice
 from typing import BinaryIO
 
 from ..errors import DataError
 from ..execution import Context, Job, Phase
 from ..memory import MemoryBudget
-from ..output import Piece, PieceWriter
+from ..output import PieceWriter
 from ..records.compression import decompressed, split_extension
 from ..storage import Entry, Store, join, open_store
+from ..storage.checksums import BlockChecksums
 from .sources import Source
 
 _BLOCK = 2**20
@@ -77,11 +78,12 @@ def _as_utf8(blocks: Iterator[bytes], encoding: str, path: str) -> Iterator[byte
         )
 
 
-def expand_files(context: Context, how: tuple[str | None, bool], entries: list[Entry]) -> list[Piece]:
-    """Expands files one after another into one scratch file, and gives the range of each."""
+def expand_files(context: Context, how: tuple[str | None, bool], entries: list[Entry]) -> list[Source]:
+    """Expands files one after another into one scratch file, and gives each one's text there."""
     encoding, as_output = how
     opener = context.output_store if as_output else context.input_store
-    total, done, ends = sum(entry.size + _FILE_COST for entry in entries), 0, []
+    total, done = sum(entry.size + _FILE_COST for entry in entries), 0
+    sources: list[Source] = []
 
     def fetch(entry: Entry) -> BinaryIO:
         store: Store = opener(entry.path)
@@ -99,13 +101,15 @@ def expand_files(context: Context, how: tuple[str | None, bool], entries: list[E
             for entry, file in zip(
                 some, store.each(fetch, some) if store.remote else map(fetch, some), strict=True
             ):
-                blocks = blocks_of(file, entry.path)
+                blocks, start, checksums = blocks_of(file, entry.path), writer.tell(), BlockChecksums()
                 for block in _as_utf8(blocks, encoding, entry.path) if encoding else blocks:
                     writer.write(block)
+                    checksums.update(block)
                     context.progress((done + file.tell()) / total)
                 done += entry.size + _FILE_COST
-                ends.append(writer.tell())
-    return [Piece(writer.piece.path, start, end - start) for start, end in pairwise([0, *ends])]
+                size = writer.tell() - start
+                sources.append(Source(entry.path, size, None, 0, None, start, checksums.digests()))
+    return [replace(source, scratch_path=writer.piece.path) for source in sources]
 
 
 def needs_expanding(entry: Entry, encoding: str | None) -> bool:
@@ -137,13 +141,10 @@ def expand(
     )
     groups = [[entry for _, entry in group] for _, group in shares]
     phase = Phase("expand", expand_files, (encoding, as_output), groups, resumable=True)
-    pieces = dict(zip(packed, chain(*job.run(phase)) if groups else [], strict=True))
+    copies = dict(zip(packed, chain(*job.run(phase)) if groups else [], strict=True))
     sources: list[Source] = []
     for entry in entries:
-        source = Source(entry.path, entry.size, entry.version, sources[-1].end if sources else 0)
-        if piece := pieces.get(entry):
-            source = replace(
-                source, size=piece.size, version=None, scratch_path=piece.path, scratch_offset=piece.start
-            )
-        sources += [source] if source.size else []
+        source = copies.get(entry) or Source(entry.path, entry.size, entry.version)
+        if source.size:
+            sources.append(replace(source, base=sources[-1].end if sources else 0))
     return sources

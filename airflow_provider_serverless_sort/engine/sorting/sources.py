@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from ..batch import Bytes, padded
 from ..execution import Context, Job
 from ..storage import Store, open_store
+from ..storage.checksums import verify_range
 
 _READS_AHEAD = 16
 #: Read past a split's end, for the record that crosses it.
@@ -25,6 +27,8 @@ class Source:
     base: int = 0
     scratch_path: str | None = None
     scratch_offset: int = 0
+    #: For a copy in scratch, its `BlockChecksums.digests`.
+    checksums: bytes = b""
 
     @property
     def end(self) -> int:
@@ -48,14 +52,32 @@ class Sources:
         return cls(lambda source: job.store if source.scratch_path else open_store(source.name, access))
 
     def read_into(self, source: Source, offset: int, target: Bytes) -> Bytes:
-        path = source.scratch_path or source.name
-        self.store_of(source).read_into(path, source.scratch_offset + offset, target.data, source.version)
+        """Fills `target`. Raises DamagedScratch if a copy in scratch has changed since it was written."""
+        self._fill(source, offset, target)
+        if source.scratch_path and source.checksums:
+            verify_range(
+                target.data, offset, source.checksums, partial(self.peek, source), source.scratch_path
+            )
         return target
 
     def read(self, source: Source, offset: int, size: int) -> bytes:
         """Up to `size` bytes."""
-        size = max(0, min(size, source.size - offset))
-        return self.read_into(source, offset, padded(size)[:size]).tobytes()
+        return self.read_into(source, offset, _buffer_for(source, offset, size)).tobytes()
+
+    def peek(self, source: Source, offset: int, size: int) -> bytes:
+        """Like `read`, but not verified. For short reads whose bytes cannot reach the output."""
+        return self._fill(source, offset, _buffer_for(source, offset, size)).tobytes()
+
+    def _fill(self, source: Source, offset: int, target: Bytes) -> Bytes:
+        if len(target):
+            path = source.scratch_path or source.name
+            self.store_of(source).read_into(path, source.scratch_offset + offset, target.data, source.version)
+        return target
+
+
+def _buffer_for(source: Source, offset: int, size: int) -> Bytes:
+    size = max(0, min(size, source.size - offset))
+    return padded(size)[:size]
 
 
 class ReadAhead:

@@ -103,7 +103,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         def fetch(place: int) -> bytes:
             source = self._source_at(place)
             overrun = min(int(_PROBE_BYTES + 4 * self.record_size), most)
-            return reader.read(source, max(place - source.base - 1, 0), length + overrun)
+            return reader.peek(source, max(place - source.base - 1, 0), length + overrun)
 
         found: dict[int, bytes] = {}
         store = reader.store_of(self.sources[0]) if places else job.store

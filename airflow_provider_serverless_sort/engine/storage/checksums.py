@@ -9,6 +9,7 @@ from ..errors import DamagedScratch, InputChanged, NotFound
 
 _Result = TypeVar("_Result")
 _DIGEST_BYTES = 8
+_BLOCK_BYTES = 256 * 1024
 
 
 def checksum(buffers: Iterable[bytes | memoryview]) -> int:
@@ -29,6 +30,46 @@ def verified(stored: bytes, path: str) -> bytes:
     if xxhash.xxh3_64_digest(data) != stored[-_DIGEST_BYTES:]:
         raise DamagedScratch(path)
     return data
+
+
+class BlockChecksums:
+    """A checksum for each block of a stream, so that any range of it can be verified later."""
+
+    def __init__(self) -> None:
+        self._finished = bytearray()
+        self._digest = xxhash.xxh3_64()
+        self._filled = 0
+
+    def update(self, data: bytes | memoryview) -> None:
+        view = memoryview(data)
+        while view:
+            taken = view[: _BLOCK_BYTES - self._filled]
+            self._digest.update(taken)
+            self._filled += len(taken)
+            view = view[len(taken) :]
+            if self._filled == _BLOCK_BYTES:
+                self._finished += self._digest.digest()
+                self._digest.reset()
+                self._filled = 0
+
+    def digests(self) -> bytes:
+        return bytes(self._finished) + (self._digest.digest() if self._filled else b"")
+
+
+def verify_range(
+    data: memoryview, start: int, digests: bytes, read: Callable[[int, int], bytes], path: str
+) -> None:
+    """Checks `data`, which lies at `start` of a stream with these `BlockChecksums.digests`.
+
+    `read(offset, size)` fetches the rest of its first and last blocks, cut short by the stream's end.
+    """
+    first_block, before = divmod(start, _BLOCK_BYTES)
+    end = start + len(data)
+    found = BlockChecksums()
+    for part in (read(start - before, before), data, read(end, -end % _BLOCK_BYTES)):
+        found.update(part)
+    if not digests.startswith(found.digests(), first_block * _DIGEST_BYTES):
+        raise DamagedScratch(path)
 
 
 def read_verified(path: str, read: Callable[[], _Result]) -> _Result:

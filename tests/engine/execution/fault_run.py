@@ -158,12 +158,13 @@ class Trial:
     def delayed_commit(self):
         """The first run's manifest lands after a second run has committed other rows."""
         self.output = self.root + "out/parts/"
+        self.options["job_id"] = None
         other, other_rows = self.root + "other.csv", self.rows[::2]
         self.store.put(other, HEADER + b"".join(other_rows))
         if self.pick.random() < 0.5:
             assert "error" not in self.start().result()
         with self.held_sort(_WRITE_MANIFEST, lands=True) as (first, _, _):
-            assert "error" not in self.start(input_path=other, job_id="other").result()
+            assert "error" not in self.start(input_path=other).result()
         self.refused(first, "Contested")
         assert self.store.counts()["landed"] == 1
         assert self.written() == in_order(other_rows)

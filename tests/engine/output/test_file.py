@@ -115,7 +115,7 @@ def test_a_span_takes_exactly_its_bytes(place, size):
 
 
 @only_on("s3")
-@pytest.mark.parametrize(("memory", "uploads"), [(32, 1), (128, 2), (2048, 4)])
+@pytest.mark.parametrize(("memory", "uploads"), [(128, 0), (256, 2), (2048, 4)])
 def test_uploads_overlap_with_writing_within_memory(place, monkeypatch, memory, uploads):
     release = threading.Event()
 
@@ -139,7 +139,7 @@ def test_a_huge_file_keeps_within_the_part_limit_and_memory(place):
     with new_job(place, place / "out") as job:
         shared = output.begin_file(job, place / "out", 10**12)
         assert shared.size / shared.cell <= 10_000
-        with pytest.raises(UsageError, match="worker_memory=424"):
+        with pytest.raises(UsageError, match="worker_memory=729"):
             output.SpanWriter(context_of(job, 256 * MB), shared, 0, 1)
 
 

@@ -1,5 +1,7 @@
 """A flipped bit anywhere in a run or an index is noticed, and the sort repairs it."""
 
+import functools
+import gzip
 import random
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import DamagedScratch
+from airflow_provider_serverless_sort.engine.sorting import expansion
 from airflow_provider_serverless_sort.engine.storage.local import LocalStore
 
 HERE = engine.Environment(in_process=True)
@@ -59,10 +62,29 @@ def test_damage_is_repaired(tmp_path, monkeypatch, name, times, change, seed):
 
 @pytest.mark.parametrize("name", ["run-", "index-"])
 def test_damage_that_keeps_coming_fails_the_sort_and_is_not_resumed(tmp_path, monkeypatch, name):
-    damage_writes(monkeypatch, name, 1000, flip)
+    damage_writes(monkeypatch, name, 1000, lambda data, _: data.reverse())
     with pytest.raises(DamagedScratch, match="is damaged"):
         sort(tmp_path, job_id="nightly")
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_damage_to_expanded_input_never_reaches_the_output(tmp_path, monkeypatch, seed):
+    (tmp_path / "in.csv.gz").write_bytes(gzip.compress(b"k,v\n" + b"".join(ROWS) * (1 + seed % 2 * 30)))
+    expand_files = expansion.expand_files
+
+    @functools.wraps(expand_files)
+    def expand_then_damage(context, how, entries):
+        expanded = expand_files(context, how, entries)
+        copy = Path(expanded[0].scratch_path)
+        data = bytearray(copy.read_bytes())
+        flip(data, random.Random(seed))
+        copy.write_bytes(data)
+        return expanded
+
+    monkeypatch.setattr(expansion, "expand_files", expand_then_damage)
+    with pytest.raises(DamagedScratch):
+        engine.sort(tmp_path / "in.csv.gz", tmp_path / "out.csv", key="k", num_mappers=3, environment=HERE)
 
 
 def test_a_data_set_is_shuffled_again(tmp_path, monkeypatch):
