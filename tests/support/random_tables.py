@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DTYPES = {"number": "number", "date": "datetime", "text": "text"}
 _NULLS = ["", "", "NA", "n/a", "#N/A", "NaN", "NULL", "None"]
 
 
@@ -63,6 +64,15 @@ class RandomTable:
     #: The records in sorted order, and each one's key values.
     records: list
     keys: list
+    #: Each record's key values as they are spelled, and the `dtypes` that name every key's type.
+    spellings: list
+    dtypes: dict
+
+    def has_tied_spellings(self, unique):
+        pairs = {
+            (key[:unique], spelled[:unique]) for key, spelled in zip(self.keys, self.spellings, strict=True)
+        }
+        return len(pairs) > len({key[:unique] for key in self.keys})
 
     def expected(self, unique=0):
         firsts = {}
@@ -117,6 +127,7 @@ def random_table(rng):
     options = {"key": [f"{'col' * has_header}{column}{':desc' * descending}" for column, descending in order]}
     options |= {"escape": escape} | ({} if has_header else {"header": False, "delimiter": delimiter})
     keys = [tuple(values[column][row] for column, _ in order) for row in ranked]
-    return RandomTable(
-        (top + body).encode(), options, top.encode(), [lines[row].encode() for row in ranked], keys
-    )
+    spelled = [tuple(spellings[column][row] for column, _ in order) for row in ranked]
+    dtypes = {f"{'col' * has_header}{column}": _DTYPES[kinds[column]] for column, _ in order}
+    records = [lines[row].encode() for row in ranked]
+    return RandomTable((top + body).encode(), options, top.encode(), records, keys, spelled, dtypes)

@@ -28,8 +28,13 @@ TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
 
 #: A tally has a slot for each form, and as many for those with a unit: (form, count, first position).
 SLOTS = 2 << FORM_BITS
+#: Stands between two spellings in a key. Escaped text never has a 1 before a 3.
+SPELLING_SEPARATOR = b"\x01\x03"
+_SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
+#: A key leaves out the spelling of a plain integer that has up to this many digits.
+PLAIN_DIGITS = 18
 _PROBES = 16
-_ANGLE, _BRACKET = b"<["
+_ANGLE, _BRACKET, _ZERO = b"<[0"
 
 
 class Columns(NamedTuple):
@@ -38,6 +43,9 @@ class Columns(NamedTuple):
     settings: Ints
     #: The number of leading columns that `unique_by` compares, or 0.
     unique: int
+    #: Those of them whose spellings go in the key, and their number.
+    spelled: Ints
+    spelled_count: int
     tallies: Ints
     #: Room for the digits of the longest value.
     digits: Bytes
@@ -143,6 +151,36 @@ def _tally(tallies: Ints, first: int, form: int, position: int) -> None:
     tallies[slot + 1] += 1
 
 
+@inlined
+def _is_plain_integer(data: Bytes, start: int, end: int) -> bool:
+    """Only digits, with no leading zero. A number has at most one such spelling."""
+    size = end - start
+    if size > PLAIN_DIGITS or (size > 1 and data[start] == _ZERO):
+        return False
+    return digit_mask(data, start) & low_bits(size) == low_bits(size)
+
+
+@inlined
+def _write_spellings(target: Bytes, at: int, fields: Spans, row: int, columns: Columns) -> int:
+    """Writes a row's `spelled` columns as text between two zero bytes, and returns where that ends.
+
+    Plain integers, which most ids are, are left empty, so that the shuffle does not carry them twice.
+    """
+    target[at] = 0
+    at += 1
+    for index in range(columns.spelled_count):
+        if index:
+            store(target, at, _SEPARATOR_WORD)
+            at += 2
+        column = columns.spelled[index]
+        field, reading = columns.settings[4 * column] + row, columns.settings[4 * column + 1]
+        start, end = fields.starts[field], fields.ends[field]
+        if not (reading & NUMBERS and _is_plain_integer(fields.data, start, end)):
+            at = write_text(target, at, fields.data, start, end, 0) - 1
+    target[at] = 0
+    return at + 1
+
+
 @kernel
 def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Columns, keys: Spans) -> int:
     """Writes each record's key end to end in `keys`, and returns how many records have a value that does
@@ -174,6 +212,8 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
                     target[at] = MISSING
                     at, invalid = at + 1, invalid or form != NULL
             leading = at - key if column + 1 == columns.unique else leading
+        if columns.spelled_count:
+            at = _write_spellings(target, at, fields, row, columns)
         if columns.unique:
             store(target, at, leading)
             at += 4

@@ -36,6 +36,11 @@ class Key:
         return self.dtype if self.dtype and "%" in self.dtype else None
 
 
+def guessed_columns(keys: Sequence[Key]) -> list[int]:
+    """Which of these keys are read as numbers or dates by our guess alone, with no `dtypes` to say so."""
+    return [number for number, key in enumerate(keys) if key.reading > TEXT and not key.dtype]
+
+
 class KeyWriter:
     """Writes batch after batch of keys, and tallies their values. Key i's values start at `offsets[i]`."""
 
@@ -45,6 +50,7 @@ class KeyWriter:
             (at, key.reading, key.unit, key.descending) for key, at in zip(keys, offsets, strict=True)
         ]
         self._settings = np.array(settings, np.int64).reshape(-1)
+        self._spelled = np.array(guessed_columns(keys[:unique]), np.int64)
         self._tallies = np.zeros(len(keys) * SLOTS * 3, np.int64)
         self._target, self._digits, self._ends = padded(0), padded(0), np.zeros(1, np.int64)
         self.invalid_rows = 0
@@ -57,14 +63,22 @@ class KeyWriter:
         if any(key.pattern for key in self._keys):
             fields = self._with_iso_dates(fields, count)
             value_bytes = fields.extent
-        room = len(self._keys) * (2 * value_bytes + _KEY_OVERHEAD * count)
+        room = (len(self._keys) + len(self._spelled)) * (2 * value_bytes + _KEY_OVERHEAD * count)
         # Twice what is needed, so that a slightly larger batch needs no new buffers.
         if len(self._target) < room + PAD or len(self._digits) < value_bytes + PAD:
             self._target, self._digits = padded(2 * room), padded(2 * value_bytes)
         if len(self._ends) <= count:
             self._ends = np.zeros(count + 1, np.int64)
         keys = Spans(self._target, self._ends[:count], self._ends[1 : count + 1])
-        columns = Columns(len(self._keys), self._settings, self._unique, self._tallies, self._digits)
+        columns = Columns(
+            len(self._keys),
+            self._settings,
+            self._unique,
+            self._spelled,
+            len(self._spelled),
+            self._tallies,
+            self._digits,
+        )
         self.invalid_rows += write_keys(fields, records, count, base, columns, keys)
         return keys
 

@@ -143,13 +143,28 @@ def sort_entries(data: Bytes, count: int, space: Workspace) -> int:
     return 0
 
 
+@inlined
+def _same_spellings(data: Bytes, key_end: int, other: Bytes, other_end: int) -> bool:
+    """Compares backwards, from before the closing zero byte and the four bytes that end each key."""
+    back = 6
+    while data[key_end - back] == other[other_end - back]:
+        if data[key_end - back] == 0:
+            return True
+        back += 1
+    return False
+
+
 @kernel
-def drop_repeats(data: Bytes, order: Ints, count: int, previous: Bytes, previous_size: int) -> int:
+def drop_repeats(
+    data: Bytes, order: Ints, count: int, previous: Bytes, previous_size: int, spelled: bool
+) -> int:
     """Keeps the first entry for each value of the leading key columns, and returns how many are left.
 
-    `previous` is the value that ended the window before, whose size is -1 if there was none.
+    `previous` is the key that ended the window before, whose size is 0 if there was none. With `spelled`,
+    keys carry spellings. If entry i repeats the one before it in another spelling, this returns -1 - i.
     """
-    kept, last, last_at, last_size = 0, previous, 0, previous_size
+    kept, last, last_at, last_end = 0, previous, 0, previous_size
+    last_size = load(previous, previous_size - 4) & OFFSET if previous_size else -1
     for index in range(count):
         prefetch(data, order[min(index + _AHEAD, count - 1)] & OFFSET)
         key, key_end, _ = entry_at(data, order[index] & OFFSET)
@@ -158,7 +173,9 @@ def drop_repeats(data: Bytes, order: Ints, count: int, previous: Bytes, previous
         if size != last_size or shared_length(data, key, last, last_at, size) < size:
             order[kept] = order[index]
             kept += 1
-            last, last_at, last_size = data, key, size
+            last, last_at, last_end, last_size = data, key, key_end, size
+        elif spelled and not _same_spellings(data, key_end, last, last_end):
+            return -1 - index
     return kept
 
 

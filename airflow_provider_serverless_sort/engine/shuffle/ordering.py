@@ -28,17 +28,29 @@ class Window:
         return int((self.ends - self.starts).sum())
 
 
-class Sorter:
-    """Sorts windows one after another in the same memory, for up to `room` records in each."""
+class SpellingsDiffer(Exception):
+    """Two keys tie in their leading columns, but those were not spelled alike in the input."""
 
-    def __init__(self, room: int, unique: bool = False) -> None:
-        self._room, self._unique = room, unique
+    def __init__(self, first_key: bytes, second_key: bytes) -> None:
+        super().__init__()
+        self.keys = (first_key, second_key)
+
+
+class Sorter:
+    """Sorts windows one after another in the same memory, for up to `room` records in each.
+
+    `unique` drops repeats of the leading key columns. `spelled` says that keys carry those columns'
+    spellings, and then a repeat in another spelling raises `SpellingsDiffer`.
+    """
+
+    def __init__(self, room: int, unique: bool = False, spelled: bool = False) -> None:
+        self._room, self._unique, self._spelled = room, unique, spelled
         order, spare = np.empty(room + 1, np.int64), np.empty(room + 1, np.int64)
         counts, pending = np.empty(PASSES << DIGIT_BITS, np.int64), np.empty(3 * (room // FEW + 1), np.int64)
         self._space = Workspace(order, spare, counts, pending)
         self._block = padded(_BLOCK_BYTES)
         self._offsets = np.zeros(_BLOCK_ROWS + 1, np.int64)
-        self._last_group: bytes | None = None
+        self._last_key = b""
 
     def load(self, window: Window, room: int) -> int | None:
         """Lists a window's entries in input order, and gives their number; None if there are over `room`."""
@@ -50,14 +62,23 @@ class Sorter:
 
     def sort(self, window: Window, count: int) -> int:
         """Sorts the loaded entries, and gives how many are left once repeats are dropped."""
-        order = self._space.order
         sort_entries(window.data, count, self._space)
-        if self._unique and count:
-            previous = Spans.of([self._last_group or b""]).data
-            size = -1 if self._last_group is None else len(self._last_group)
-            self._last_group = leading_columns(_key_at(window, int(order[count - 1]) & OFFSET))
-            count = drop_repeats(window.data, order, count, previous, size)
-        return count
+        return self._drop_repeats(window, count) if self._unique and count else count
+
+    def _drop_repeats(self, window: Window, count: int) -> int:
+        order = self._space.order
+
+        def key(index: int) -> bytes:
+            return _key_at(window, int(order[index]) & OFFSET) if index >= 0 else self._last_key
+
+        previous = Spans.of([self._last_key]).data
+        kept = drop_repeats(window.data, order, count, previous, len(self._last_key), self._spelled)
+        # Packing the kept entries leaves those at the point where it stopped in their places.
+        if kept < 0:
+            repeat = -1 - kept
+            raise SpellingsDiffer(key(repeat - 1), key(repeat))
+        self._last_key = key(count - 1)
+        return kept
 
     def records(self, window: Window, count: int) -> Iterator[Spans]:
         """The loaded records, in blocks whose values lie end to end. A block is valid until the next."""
@@ -81,6 +102,11 @@ class Sorter:
 def leading_columns(key: bytes) -> bytes:
     """The part of a key that `unique_by` compares."""
     return key[: int.from_bytes(key[-4:], "little")]
+
+
+def spellings(key: bytes) -> bytes:
+    """What a key carries of how its leading columns were spelled."""
+    return key[:-5].rpartition(b"\0")[2]
 
 
 def unpack(data: Bytes, start: int, end: int, room: int, base: int = 0) -> Batch:

@@ -96,13 +96,20 @@ class Segment:
             sizes += self._index[path][:, 2]
         return list(sizes.tolist())
 
+    def has_records_before(self, window: int) -> bool:
+        return any(self._sizes()[: window - self._first])
+
     def records(
-        self, progress: Callable[[float], None], sort: bool = True, unique: bool = False
+        self,
+        progress: Callable[[float], None],
+        sort: bool = True,
+        unique: bool = False,
+        spelled: bool = False,
     ) -> Iterator[Spans]:
         """The segment's records in key order (or window by window in input order), in blocks that lie end to
-        end and are valid until the next. `unique` keeps the first for each value of the leading columns."""
+        end and are valid until the next. See `Sorter` for `unique` and `spelled`."""
         total, done = sum(self._sizes()), 0
-        sorter = Sorter(min(self._limit // ORDER_BYTES, total // 2) + 1, unique)
+        sorter = Sorter(min(self._limit // ORDER_BYTES, total // 2) + 1, unique, spelled)
         for window, count in self._windows(sorter):
             size, kept, given = window.size, sorter.sort(window, count) if sort else count, 0
             for block in sorter.records(window, kept):

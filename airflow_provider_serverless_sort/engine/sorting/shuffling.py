@@ -14,6 +14,7 @@ from ..environment import Environment
 from ..errors import DamagedScratch, NotFound, UsageError
 from ..execution import Context, Job, Phase, PhaseRun
 from ..memory import MemoryBudget
+from ..shuffle.boundaries import Boundaries
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
 from ..shuffle.runs import Announcer, IndexBatch, MapOutput, write_index
 from ..storage import join, normalise, open_store
@@ -22,6 +23,7 @@ from .inspection import AnyInput
 from .options import MAX_TASKS, SortOptions
 from .splits import confirmed, explained
 from .tasks import Mapped, MapPlan, News, ReducePlan, ReduceTask, map_split
+from .uniqueness import Uniqueness, plan_unique
 from .writing import Destination
 
 log = logging.getLogger(__name__)
@@ -78,13 +80,13 @@ def shuffle(
     propose: bool = True,
 ) -> Shuffled[R]:
     """`segments` is their number, or the values of the boundaries between them."""
-    source, plan = _sample(job, source, options, mappers, segments, propose)
+    source, plan, unique = _sample(job, source, options, mappers, segments, propose)
     splits, count = source.splits(mappers), len(plan.boundaries.segments) - 1
     start_at = options.reduce_start if options.asynchronous else None
     maps = job.submit(
         Phase("map", map_split, plan, splits, speculative=options.speculative_map, resumable=True)
     )
-    reduce_plan = ReducePlan(plan.boundaries.segments, bool(options.unique_by))
+    reduce_plan = ReducePlan(plan.boundaries.segments, unique)
     reducers = job.submit(
         Phase(
             "reduce",
@@ -124,7 +126,7 @@ def _sample(
     mappers: int,
     segments: int | Sequence[Sequence[Any]],
     propose: bool,
-) -> tuple[AnyInput, MapPlan]:
+) -> tuple[AnyInput, MapPlan, Uniqueness | None]:
     count = segments if isinstance(segments, int) else len(segments) + 1
     budget = MemoryBudget(job.limits.memory)
     memory, remote, rows = budget.shuffle, job.store.remote, source.estimated_rows
@@ -132,8 +134,15 @@ def _sample(
     source, sample = source.sample(job, sample_reads(count, windows, remote), options if propose else None)
     shape = geometry(sample.shuffle_bytes, mappers, count, memory, remote, sample.rows)
     cuts = segments if isinstance(segments, int) else _bounds(source, segments)
-    boundaries = sample.boundaries(cuts, shape.window_bytes, bool(options.unique_by))
-    return source, MapPlan(source, boundaries.shortened(budget.longest_record // 8), shape.run_bytes)
+
+    def cut_at(edges: int | Sequence[bytes]) -> Boundaries:
+        boundaries = sample.boundaries(edges, shape.window_bytes, bool(options.unique_by))
+        return boundaries.shortened(budget.longest_record // 8)
+
+    if not options.unique_by:
+        return source, MapPlan(source, cut_at(cuts), shape.run_bytes), None
+    boundaries, unique = plan_unique(source, segments, len(options.unique_by), cut_at)
+    return source, MapPlan(source, boundaries, shape.run_bytes), unique
 
 
 def _bounds(source: AnyInput, values: Sequence[Sequence[Any]]) -> list[bytes]:

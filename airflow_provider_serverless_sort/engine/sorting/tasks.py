@@ -12,6 +12,7 @@ from ..shuffle.runs import IndexBatch, MapOutput, RunWriter
 from ..shuffle.segment import Segment
 from .formats import Split, SplitReport
 from .inspection import AnyInput
+from .uniqueness import Uniqueness, unique_records
 from .writing import Destination, Written, write_segment
 
 
@@ -32,7 +33,7 @@ class Mapped:
 class ReducePlan:
     #: See `Boundaries.segments`.
     segments: tuple[int, ...]
-    unique: bool
+    unique: Uniqueness | None
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,16 @@ def map_split(context: Context, plan: MapPlan, split: Split) -> Mapped:
 def sorted_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[Iterator[Spans], News]:
     """Prefetches until the mappers are sealed, and gives the segment's records with the sealing message."""
     first, last = plan.segments[task.segment : task.segment + 2]
-    segment = Segment(context.store, context.folder, first, last, MemoryBudget(context.memory).shuffle)
+    start = plan.unique.group_starts[task.segment] if plan.unique else first
+    segment = Segment(context.store, context.folder, start, last, MemoryBudget(context.memory).shuffle)
     for news in context.feed(News, idle=segment.prefetch):
         if not task.repaired:
             segment.add(news.runs)
     if task.repaired:
         segment.add(task.repaired)
-    return segment.records(context.progress, unique=plan.unique), news
+    if plan.unique:
+        return unique_records(segment, first, plan.unique, context.progress), news
+    return segment.records(context.progress), news
 
 
 def reduce_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> list[Written]:

@@ -24,6 +24,10 @@ def check_random_table(seed, folder, environment=HERE):
         unique = rng.randint(1, len(options["key"]))
         options["unique_by"] = options["key"][:unique]
     (folder / "in.csv").write_bytes(table.data)
+    if table.has_tied_spellings(unique):
+        with pytest.raises(engine.SortError, match="spelled differently"):
+            engine.sort(folder / "in.csv", folder / "out.csv", environment=environment, **options)
+        options["dtypes"] = table.dtypes
     as_folder = rng.random() < 0.25
     result = engine.sort(
         folder / "in.csv", f"{folder}/out{'/' if as_folder else '.csv'}", environment=environment, **options
