@@ -21,6 +21,7 @@ from ..storage import join, normalise, open_store
 from .formats import Split, SplitReport
 from .inspection import AnyInput
 from .options import MAX_TASKS, SortOptions
+from .parquet.shares import shuffle_memory
 from .splits import confirmed, explained
 from .tasks import Mapped, MapPlan, News, ReducePlan, ReduceTask, map_split
 from .uniqueness import Uniqueness, plan_unique
@@ -86,7 +87,8 @@ def shuffle(
     maps = job.submit(
         Phase("map", map_split, plan, splits, speculative=options.speculative_map, resumable=True)
     )
-    reduce_plan = ReducePlan(plan.boundaries.segments, unique)
+    memory = shuffle_memory(source, job.limits.memory).reducer
+    reduce_plan = ReducePlan(plan.boundaries.segments, unique, memory)
     reducers = job.submit(
         Phase(
             "reduce",
@@ -129,20 +131,22 @@ def _sample(
 ) -> tuple[AnyInput, MapPlan, Uniqueness | None]:
     count = segments if isinstance(segments, int) else len(segments) + 1
     budget = MemoryBudget(job.limits.memory)
-    memory, remote, rows = budget.shuffle, job.store.remote, source.estimated_rows
+    shares = shuffle_memory(source, budget.total)
+    memory, remote, rows = shares.reducer, job.store.remote, source.estimated_rows
     windows = geometry(source.size + ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows).windows
     source, sample = source.sample(job, sample_reads(count, windows, remote), options if propose else None)
     shape = geometry(sample.shuffle_bytes, mappers, count, memory, remote, sample.rows)
     cuts = segments if isinstance(segments, int) else _bounds(source, segments)
+    run_bytes = min(shape.run_bytes, shares.mapper * 2 // 3)
 
     def cut_at(edges: int | Sequence[bytes]) -> Boundaries:
         boundaries = sample.boundaries(edges, shape.window_bytes, bool(options.unique_by))
         return boundaries.shortened(budget.longest_record // 8)
 
     if not options.unique_by:
-        return source, MapPlan(source, cut_at(cuts), shape.run_bytes), None
+        return source, MapPlan(source, cut_at(cuts), run_bytes), None
     boundaries, unique = plan_unique(source, segments, len(options.unique_by), cut_at)
-    return source, MapPlan(source, boundaries, shape.run_bytes), unique
+    return source, MapPlan(source, boundaries, run_bytes), unique
 
 
 def _bounds(source: AnyInput, values: Sequence[Sequence[Any]]) -> list[bytes]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from ..batch import Spans
 from ..execution import Context
-from ..memory import MemoryBudget
 from ..shuffle.boundaries import Boundaries
 from ..shuffle.runs import IndexBatch, MapOutput, RunWriter
 from ..shuffle.segment import Segment
 from .formats import Split, SplitReport
 from .inspection import AnyInput
+from .parquet.shares import shuffle_memory
 from .uniqueness import Uniqueness, unique_records
 from .writing import Destination, Written, write_segment
 
@@ -34,6 +34,8 @@ class ReducePlan:
     #: See `Boundaries.segments`.
     segments: tuple[int, ...]
     unique: Uniqueness | None
+    #: Bytes for sorting windows.
+    memory: int
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class News:
 
 def map_split(context: Context, plan: MapPlan, split: Split) -> Mapped:
     reader = plan.source.read(context, split)
-    memory = MemoryBudget(context.memory).shuffle
+    memory = shuffle_memory(plan.source, context.memory).mapper
     with closing(RunWriter(context.store, context.folder, plan.boundaries, plan.run_bytes, memory)) as writer:
         for batch in reader:
             writer.add(batch)
@@ -65,7 +67,7 @@ def sorted_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tupl
     """Prefetches until the mappers are sealed, and gives the segment's records with the sealing message."""
     first, last = plan.segments[task.segment : task.segment + 2]
     start = plan.unique.group_starts[task.segment] if plan.unique else first
-    segment = Segment(context.store, context.folder, start, last, MemoryBudget(context.memory).shuffle)
+    segment = Segment(context.store, context.folder, start, last, plan.memory)
     for news in context.feed(News, idle=segment.prefetch):
         if not task.repaired:
             segment.add(news.runs)

@@ -11,6 +11,13 @@ from ...batch import Bytes, Ints, Spans, padded
 from ...native.span_kernels import take
 
 Flags = NDArray[np.bool_]
+#: Once buffers pass this size, what PyArrow's allocator keeps of them counts against the memory budget.
+LARGE_BUFFER = 8 * 2**20
+
+
+def release_freed_memory() -> None:
+    """PyArrow's allocator keeps freed memory for a while. Taking it back costs page faults later."""
+    pa.default_memory_pool().release_unused()
 
 
 def _buffer(array: Any, index: int) -> Bytes:

@@ -24,7 +24,7 @@ from .schema import Schema
 
 _JULIAN_EPOCH = 2_440_588
 #: A manifest leaves out longer values, and says UNKNOWN.
-_LONGEST = 1024
+LONGEST_LISTED = 1024
 UNKNOWN: dict[str, str] = {}
 _WORDS = {"true": "1", "false": "0"}
 
@@ -149,7 +149,7 @@ def _as_bytes(value: Any, bare: Any) -> bytes:
 
 
 def _spell_bytes(value: bytes) -> Any:
-    if len(value) > _LONGEST:
+    if len(value) > LONGEST_LISTED:
         return UNKNOWN
     text = value.decode(errors="replace")
     return text if text.encode() == value else {"hex": value.hex()}

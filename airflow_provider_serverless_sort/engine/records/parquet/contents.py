@@ -115,7 +115,7 @@ class Contents:
 
     def _check_counts(self, file_rows: int) -> None:
         rows, values = self._groups["rows"][:, np.newaxis], self.chunks["values"]
-        repeats = np.array([leaf.repeats for leaf in self.schema.leaves], np.bool_)
+        repeats = np.array([leaf.repetitions > 0 for leaf in self.schema.leaves], np.bool_)
         may_exceed = repeats & (rows > 0)
         wrong = (rows < 0) | (values < rows) | ((values > rows) & ~may_exceed)
         _refuse(wrong, "has a row count that differs from its columns' counts of values")

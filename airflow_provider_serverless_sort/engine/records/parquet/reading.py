@@ -1,24 +1,52 @@
 """Reading a Parquet file's bare columns, a few megabytes at a time however large its row groups are."""
 
 import contextlib
+import functools
+import io
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import DataError
+from ...memory import MB
 from ...storage import Entry, Store
+from .arrays import LARGE_BUFFER, release_freed_memory
 from .contents import Contents, Encrypted
 from .footer import MAGIC, TAIL, footer_size
-from .selection import Damaged, Rows
+from .footprint import FooterBounds, Footprint, LeafSizes
+from .pages import ChunkPages, PageSurvey, Read
+from .schema import Schema
+from .selection import Damaged
 
-MB = 2**20
 #: Batches of this size stay in the processor's cache while they are turned into records.
 BATCH_BYTES = MB
 _FIRST_BATCH_ROWS, _MOST_BATCH_ROWS = 64, 2**15
 _FOOTER_GUESS = 2**16
 _ENCRYPTED_MAGIC = b"PARE"
+_SMALLEST_BUFFER = 16 * 1024
+#: A survey of pages fetches this much at a time from an object store.
+_SURVEY_BLOCK = 256 * 1024
+#: Early versions of parquet-mr understated a chunk's size, so PyArrow reads this far past it.
+_OLD_PADDING = 100
+
+
+@dataclass(frozen=True)
+class ReadLimits:
+    #: The bytes that reading may take in all, and the most to fetch at a time.
+    memory: int
+    fetch: int
+
+
+class TooLarge(Exception):
+    """A row group cannot be read within the limit."""
+
+    def __init__(self, place: str, needed: int, long_row: int) -> None:
+        super().__init__(f"{place}: reading its pages takes about {needed / MB:,.0f} MB")
+        self.needed, self.long_row = needed, long_row
 
 
 def damage_error(path: str, reason: str) -> DataError:
@@ -61,49 +89,71 @@ class StoredFile:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise damage_error(self.entry.path, reason) from None
 
-    def chunks(self, group: int, columns: Sequence[int] | None = None) -> Rows:
-        """The metadata of a row group's column chunks: all, or those of some flat columns."""
-        chunks: Rows = self.contents.chunks[group]
-        return chunks if columns is None else chunks[[self.schema.first_leaf(column) for column in columns]]
+    def heaviest_group(self) -> tuple[float, int]:
+        """The greatest size of a row group's buffers, as far as the footer tells, and that group's number."""
+        bounds = FooterBounds(self.contents.chunks, _leaf_sizes(self.schema, None))
+        costs = np.where(np.array(self.group_rows) > 0, bounds.buffers.sum(axis=1) + 1, 0)
+        return (float(costs.max()), int(costs.argmax())) if len(costs) else (0.0, 0)
+
+    def check_memory(self, group: int, limits: ReadLimits) -> None:
+        """Raises `TooLarge` if `batches` would."""
+        with self._naming_damage():
+            self._reading(group, limits, None).footprint(self._read)
+
+    def _read(self, start: int, end: int) -> bytes:
+        size = self.entry.size
+        return self._store.read(self.entry.path, min(start, size), min(end, size), self.entry.version)
+
+    def _reading(self, group: int, limits: ReadLimits, columns: Sequence[int] | None) -> "_GroupReading":
+        leaves = None if columns is None else tuple(self.schema.first_leaf(column) for column in columns)
+        return _GroupReading(self._store, self, group, leaves, limits)
 
     def batches(
         self,
         group: int,
-        memory: int,
+        limits: ReadLimits,
         columns: Sequence[int] | None = None,
         start: int = 0,
         end: int | None = None,
     ) -> Iterator[list[Any]]:
-        """Rows `start` up to `end` of a row group, as arrays, through buffers of about `memory` bytes in all.
+        """Rows `start` up to `end` of a row group, as arrays: of all columns, or of some flat ones.
 
-        Pages cannot be found by row, so the rows before `start` are decoded too.
+        Pages cannot be found by row, so the rows before `start` are decoded too. Raises `TooLarge` before it
+        takes more memory than the limit.
         """
-        rows, chunks = self.group_rows[group], self.chunks(group, columns)
+        rows = self.group_rows[group]
         end = rows if end is None else end
         if start >= end:
             return
         names = None if columns is None else [self.schema.bare.names[column] for column in columns]
-        stored, unpacked = sum(chunks["stored"].tolist()), sum(chunks["unpacked"].tolist())
-        most = min(_MOST_BATCH_ROWS, max(1, BATCH_BYTES * rows // max(unpacked, 1)))
-        whole = self._store.remote and stored <= memory and end == rows
-        buffer = max(MB // 16, min(memory // len(chunks), 16 * MB if self._store.remote else MB // 4))
-        with self._naming_damage(), self._store.open(self.entry) as source:
+        reading = self._reading(group, limits, columns)
+        with self._naming_damage(), contextlib.ExitStack() as stack:
+            source: Any
+            if reading.fits_one_request and end == rows:
+                source = _FetchedRange(self._read(*reading.span), reading.span[0], self.entry.size)
+                footprint, buffer = reading.footprint(source.read_range), 0
+            else:
+                source = stack.enter_context(self._store.open(self.entry))
+                footprint, buffer = reading.footprint(self._read), reading.column_buffer
             file = pq.ParquetFile(
                 source,
                 metadata=self.contents.bare_metadata(group),
-                pre_buffer=whole,
-                buffer_size=0 if whole else buffer,
+                pre_buffer=False,
+                buffer_size=buffer,
                 page_checksum_verification=True,
             )
-            done = 0
-            for batch in file.iter_batches(min(most, _FIRST_BATCH_ROWS), [0], names, use_threads=False):
-                # A dictionary hides how large values are, so batches start small and follow what they find.
-                fitting = BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
-                file.reader.set_batch_size(max(1, min(most, fitting, 32 * len(batch))))
+            done, size = 0, footprint.fitting_rows(0, min(reading.batch_rows, _FIRST_BATCH_ROWS))
+            for batch in file.iter_batches(size, [0], names, use_threads=False):
                 first, done = done, done + len(batch)
                 batch.validate()
                 if done > rows:
                     raise Damaged(f"row group {group} has more rows than its footer says")
+                # The limit is for the worst case. Batches are fastest when they follow the sizes found.
+                fitting = BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
+                size = max(1, min(reading.batch_rows, fitting, 32 * len(batch)))
+                file.reader.set_batch_size(footprint.fitting_rows(done, size))
+                if max(footprint.largest_page, batch.get_total_buffer_size()) > LARGE_BUFFER:
+                    release_freed_memory()
                 if done > start:
                     wanted = batch[max(start - first, 0) : end - first]
                     yield wanted.columns if names is None else [wanted.column(name) for name in names]
@@ -137,3 +187,74 @@ class StoredFile:
             for batch in file.iter_batches(1, [0], [name], use_threads=False):
                 return batch.column(0).dictionary
             raise Damaged(f"row group {group} lacks some of its rows")
+
+
+@functools.lru_cache(64)
+def _leaf_sizes(schema: Schema, leaves: tuple[int, ...] | None) -> LeafSizes:
+    return LeafSizes(schema.leaves if leaves is None else [schema.leaves[leaf] for leaf in leaves])
+
+
+class _GroupReading:
+    """The sizes of the requests, buffers and batches through which some leaves of a row group are read."""
+
+    def __init__(
+        self, store: Store, file: StoredFile, group: int, leaves: tuple[int, ...] | None, limits: ReadLimits
+    ) -> None:
+        self._store, self._file, self._group, self._room = store, file, group, limits.memory
+        self._leaves = range(len(file.schema.leaves)) if leaves is None else leaves
+        chunks = file.contents.chunks[group]
+        self._chunks = chunks = chunks if leaves is None else chunks[list(leaves)]
+        self._bounds = FooterBounds(chunks, _leaf_sizes(file.schema, leaves))
+        unpacked = max(int(chunks["unpacked"].sum(dtype=float)), 1)
+        self.batch_rows = min(_MOST_BATCH_ROWS, max(1, BATCH_BYTES * file.group_rows[group] // unpacked))
+        fetch = min(limits.fetch, limits.memory // 8)
+        self.span = int(chunks["start"].min()), int((chunks["start"] + chunks["stored"]).max()) + _OLD_PADDING
+        span_bytes = self.span[1] - self.span[0]
+        dense = span_bytes <= 2 * chunks["stored"].sum() + _SURVEY_BLOCK
+        self.fits_one_request = store.remote and dense and span_bytes <= fetch
+        largest_buffer = 16 * MB if store.remote else MB // 4
+        self.column_buffer = max(_SMALLEST_BUFFER, min(fetch // len(chunks), largest_buffer))
+        buffers = int(np.minimum(chunks["stored"], self.column_buffer).sum())
+        self._held = file.contents.memory + (span_bytes if self.fits_one_request else buffers)
+
+    def footprint(self, read: Read) -> Footprint:
+        file, store = self._file, self._store
+        block = _SURVEY_BLOCK if store.remote else _SMALLEST_BUFFER
+
+        def survey_chunk(position: int) -> ChunkPages:
+            leaf = file.schema.leaves[self._leaves[position]]
+            return PageSurvey(read, block, self._chunks[position], leaf, self._room - self._held).run()
+
+        def survey(positions: list[int]) -> list[ChunkPages]:
+            return store.each(survey_chunk, positions) if store.remote else list(map(survey_chunk, positions))
+
+        rows = file.group_rows[self._group]
+        footprint = Footprint(self._bounds, rows, self.batch_rows, self._held, self._room, survey)
+        if footprint.needed > self._room:
+            raise TooLarge(
+                f"{file.entry.path}, row group {self._group}", footprint.needed, footprint.long_row
+            )
+        return footprint
+
+
+class _FetchedRange(io.RawIOBase):
+    """A file of which only one range is read, and that from memory."""
+
+    def __init__(self, data: bytes, start: int, file_size: int) -> None:
+        self._data, self._start, self._file_size = memoryview(data), start, file_size
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file_size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> Any:
+        data = self.read_range(self._position, self._position + size)
+        self._position += len(data)
+        return data
+
+    def read_range(self, start: int, end: int) -> memoryview:
+        return self._data[start - self._start : end - self._start]

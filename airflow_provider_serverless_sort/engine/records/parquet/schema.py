@@ -40,6 +40,7 @@ _DECIMAL, _UNSIGNED, _INTERVAL = 5, range(11, 15), 21
 _LOGICAL_DECIMAL, _LOGICAL_INTEGER, _LOGICAL_FLOAT16 = 5, 10, 15
 _LOGICAL_SHAPES = {17, 18}
 ARROW_SCHEMA = b"ARROW:schema"
+_NUMBER_BYTES, _DECIMAL_BYTES, _LEVEL_BYTES = 8, 32, 4
 _BARE_TYPES = (
     pa.types.is_boolean,
     pa.types.is_integer,
@@ -58,9 +59,17 @@ class Leaf:
     element: Struct
     #: Which top-level column it is part of.
     column: int
-    #: Whether it is in a list, and whether it or anything around it may be null or empty.
-    repeats: bool
-    optional: bool
+    #: Its greatest repetition and definition levels.
+    repetitions: int
+    definitions: int
+
+    @property
+    def value_size(self) -> int:
+        """At most the bytes of a decoded value, with its levels and offsets but without a string's text."""
+        size = int(self.element.get(LENGTH, 0)) if self.element[TYPE] == FIXED_BYTES else _NUMBER_BYTES
+        if _is_decimal(self.element):
+            size = max(size, _DECIMAL_BYTES)
+        return size + _LEVEL_BYTES * (1 + self.repetitions)
 
     @property
     def flat(self) -> bool:
@@ -88,13 +97,13 @@ class Schema:
         if metadata:
             pairs = (Struct((1, BINARY, key), (2, BINARY, value)) for key, value in metadata.items())
             head.put(KEY_VALUES, LIST, Items(STRUCT, pairs))
-        return schema_of(with_groups(head, []))
+        return schema_of(with_groups(head))
 
     @classmethod
     def of_arrow(cls, schema: Any) -> Self:
         sink = pa.BufferOutputStream()
         pq.ParquetWriter(sink, schema, store_decimal_as_integer=True).close()
-        return cls(with_groups(split(memoryview(sink.getvalue()))[1], []))
+        return cls(with_groups(split(memoryview(sink.getvalue()))[1]))
 
     @functools.cached_property
     def fields(self) -> Struct:
@@ -123,8 +132,8 @@ class Schema:
             lineage = (*parents, element)
             if not element.get(CHILDREN):
                 path = tuple(one[NAME] for one in lineage)
-                loosest = max(one[REPETITION] for one in lineage)
-                yield Leaf(path, element, column, loosest == REPEATED, loosest != REQUIRED)
+                kinds = [one[REPETITION] for one in lineage]
+                yield Leaf(path, element, column, kinds.count(REPEATED), len(kinds) - kinds.count(REQUIRED))
             for _ in range(element.get(CHILDREN, 0)):
                 yield from below(lineage, column)
 

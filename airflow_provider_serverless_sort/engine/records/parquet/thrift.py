@@ -89,6 +89,7 @@ def decode(data: bytes, until: int | None = None) -> Struct:
 
 
 def encode(struct: Struct) -> bytes:
+    """Structs within it may be given as bytes that are encoded already."""
     out = bytearray()
     _write(out, STRUCT, struct)
     return bytes(out)
@@ -109,7 +110,7 @@ def appended(fields: Struct) -> bytes:
     return bytes(out) + b"\0"
 
 
-def _write_varint(out: bytearray, value: int) -> None:
+def write_varint(out: bytearray, value: int) -> None:
     while value > 0x7F:
         out.append(value & 0x7F | 0x80)
         value >>= 7
@@ -118,18 +119,18 @@ def _write_varint(out: bytearray, value: int) -> None:
 
 def _write(out: bytearray, kind: int, value: Any) -> None:
     if I16 <= kind <= I64:
-        _write_varint(out, (value << 1) ^ (value >> 63))
-    elif kind == STRUCT:
+        write_varint(out, (value << 1) ^ (value >> 63))
+    elif kind == STRUCT and isinstance(value, Struct):
         _write_fields(out, value)
     elif kind in (LIST, SET):
         out.append(min(len(value), 15) << 4 | value.kind)
         if len(value) >= 15:
-            _write_varint(out, len(value))
+            write_varint(out, len(value))
         for item in value:
             _write(out, value.kind, item)
     else:
         if kind == BINARY:
-            _write_varint(out, len(value))
+            write_varint(out, len(value))
         out += value
 
 

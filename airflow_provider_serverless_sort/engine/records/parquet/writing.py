@@ -6,15 +6,16 @@ Pages are plain or dictionary-coded, in the first page format: the forms that ev
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...batch import Spans
 from . import footer, thrift
-from .arrays import binary_of
+from .arrays import binary_of, offsets_of
+from .bounds import LONGEST_LISTED
 from .keys import nans_of
 from .layout import FileLayout
-from .thrift import Struct
 
 MB = 2**20
 #: Without `row_group_size`, a row group ends at this many rows or bytes of values.
@@ -22,6 +23,9 @@ GROUP_ROWS, GROUP_BYTES = 2**20, 32 * MB
 
 _PAGE_ROWS = 2**17
 _TRIAL_ROWS = 8192
+_SHORT_ARRAY = 4096
+#: PyArrow copies a column's least and greatest string several times, and then drops those over 4 KB.
+_LONGEST_WITH_STATISTICS = MB // 4
 # PageHeader.dictionary_page_header and its num_values
 _DICTIONARY_HEADER, _ENTRIES = 7, 1
 
@@ -38,7 +42,7 @@ class GroupWriter:
         self._pending: list[Any] = []
         self._pending_rows = self._pending_bytes = 0
         self._dictionaries: list[str] | None = None
-        self._groups: list[Struct] = []
+        self._groups: list[bytes] = []
         #: What has been written so far.
         self.size = self.rows = 0
         #: Each row group's first and last value of the column `noted`, as arrays.
@@ -52,18 +56,26 @@ class GroupWriter:
                 batch[: self._most_rows - self._pending_rows],
                 batch[self._most_rows - self._pending_rows :],
             )
-            self._pending.append(part)
+            self._hold(part)
             self._pending_rows += len(part)
             self._pending_bytes += round(row_bytes * len(part))
             if self._pending_rows == self._most_rows or self._pending_bytes >= self._most_bytes:
                 self.end_group()
+
+    def _hold(self, batch: Any) -> None:
+        """Each array has an overhead, so the short batches of a wide table are joined."""
+        last = self._pending[-1:]
+        short = _SHORT_ARRAY * batch.num_columns
+        if last and max(last[0].get_total_buffer_size(), batch.get_total_buffer_size()) < short:
+            batch = pa.concat_batches([self._pending.pop(), batch])
+        self._pending.append(batch)
 
     def end_group(self) -> None:
         if not self._pending:
             return
         table = pa.Table.from_batches(self._pending)
         first, last = self._pending[0].column(self._noted)[:1], self._pending[-1].column(self._noted)[-1:]
-        self.edges.append((pa.concat_arrays([first]), pa.concat_arrays([last])))
+        self.edges.append((_edge(first), _edge(last)))
         self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
         if self._dictionaries is None:
             self._dictionaries = _repetitive_leaves(table) + [
@@ -80,7 +92,7 @@ class GroupWriter:
         footer.declare_order(group, self._order_of(table))
         footer.shift(group, self.size)
         self._write(pages)
-        self._groups.append(group)
+        self._groups.append(thrift.encode(group))
         self.size, self.rows = self.size + len(pages), self.rows + len(table)
 
     def pending_size(self) -> int:
@@ -99,6 +111,9 @@ class GroupWriter:
 
     def _encoded(self, table: Any, dictionaries: list[str]) -> Any:
         sink = pa.BufferOutputStream()
+        longest = [max(map(_longest_value, column.chunks), default=0) for column in table.columns]
+        # PyArrow looks at a page's size only after each batch of values.
+        row_bytes = max(table.get_total_buffer_size() // max(len(table), 1), max(longest) // 4, 1)
         pq.write_table(
             table,
             sink,
@@ -108,11 +123,19 @@ class GroupWriter:
             compression_level=self._levels(dictionaries),
             data_page_version="1.0",
             max_rows_per_page=_PAGE_ROWS,
-            write_batch_size=max(1, min(4096, MB * len(table) // max(table.get_total_buffer_size(), 1))),
+            write_batch_size=max(1, min(4096, MB // row_bytes)),
+            write_statistics=self._with_statistics(longest),
             store_schema=False,
             store_decimal_as_integer=self._layout.schema.decimals_are_integers,
         )
         return sink.getvalue()
+
+    def _with_statistics(self, longest: list[int]) -> bool | list[str]:
+        if max(longest) <= _LONGEST_WITH_STATISTICS:
+            return True
+        schema = self._layout.schema
+        flat = [leaf.column for leaf in schema.leaves if leaf.flat]
+        return [schema.bare.names[column] for column in flat if longest[column] <= _LONGEST_WITH_STATISTICS]
 
     def _levels(self, dictionaries: list[str]) -> dict[str, int] | int | None:
         """zstd's level -1 is its level 1 without entropy coding, which gains nothing on plain doubles."""
@@ -128,7 +151,25 @@ class GroupWriter:
         self.end_group()
         empty = pa.Table.from_batches([], self._layout.schema.bare)
         written = footer.split(memoryview(self._encoded(empty, [])))[1]
-        return footer.with_groups(self._layout.schema.as_written(written), self._groups)
+        return footer.with_groups(self._layout.schema.as_written(written), self._groups, self.rows)
+
+
+def _longest_value(array: Any) -> int:
+    """The length of the longest string in an array or within its lists and structs."""
+    if pa.types.is_binary(array.type):
+        return int(np.diff(offsets_of(array)).max(initial=0))
+    if pa.types.is_list(array.type):
+        return _longest_value(array.values)
+    if pa.types.is_struct(array.type):
+        return max(_longest_value(array.field(number)) for number in range(array.type.num_fields))
+    return 0
+
+
+def _edge(value: Any) -> Any:
+    """A copy of an array of one value. Of a long string, just enough to show that no manifest lists it."""
+    if pa.types.is_binary(value.type) and _longest_value(value) > LONGEST_LISTED:
+        return binary_of(Spans.of([bytes(LONGEST_LISTED + 1)]))
+    return pa.concat_arrays([value])
 
 
 def _repetitive_leaves(table: Any) -> list[str]:

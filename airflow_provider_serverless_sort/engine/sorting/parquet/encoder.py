@@ -6,14 +6,13 @@ from typing import Any
 from ...batch import Spans
 from ...output.writer import Writer
 from ...records.parquet.bounds import KeyValues
+from ...records.parquet.budget import ParquetBudget
 from ...records.parquet.footer import MAGIC, framed
 from ...records.parquet.rows import RowCodec
 from ...records.parquet.writing import GroupWriter
 from ..formats import Encoded, Place
 from .target import ParquetOutput
 
-#: A row group waits in memory, with its encoded form beside it, while the next window is sorted.
-_SHARE_OF_MEMORY = 1 / 10
 #: Until a part has a row group, its size is foreseen by trial encodings of up to this many bytes.
 _MOST_TRIED = 4 * 2**20
 
@@ -23,7 +22,7 @@ class ParquetEncoder:
         self._output, self._sink, self._place = output, sink, place
         self._complete = place in ("part", "whole")
         self._writer = GroupWriter(
-            output.file, sink.write, int(memory * _SHARE_OF_MEMORY), output.first_key.column
+            output.file, sink.write, ParquetBudget(memory).row_group, output.first_key.column
         )
         self._converter = output.conversion.converter() if output.conversion else None
         self._codec = RowCodec(output.file.schema.bare)

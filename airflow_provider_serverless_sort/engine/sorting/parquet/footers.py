@@ -1,21 +1,25 @@
 """Inspecting Parquet files: one schema for all of them, their row groups, and the keys."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ...errors import DataError, UsageError
 from ...execution import Job
 from ...records.columns import find_column, shown
+from ...records.parquet.budget import ParquetBudget
 from ...records.parquet.footer import BYTES, CODEC_NAMES, FIXED_BYTES
 from ...records.parquet.layout import CODECS, FileLayout, KeyColumn
-from ...records.parquet.reading import StoredFile
+from ...records.parquet.reading import ReadLimits, StoredFile, TooLarge
 from ...records.parquet.rows import RowCodec
 from ...records.parquet.schema import TYPE, Leaf, Schema
 from ...storage import Entry, Store, open_store
 from ..options import MB, SortOptions, dtype_kind
+from .limits import naming_memory
 from .source import File, ParquetInput
 from .text_keys import text_keys, without_text_keys
 
@@ -26,10 +30,12 @@ _MOST_CATEGORIES = 2**15
 class _Summary:
     schema: Schema
     group_rows: tuple[int, ...]
-    #: The size of its pages, decompressed.
+    #: The size of its pages, decompressed, or of its strings where the footer says that they are larger.
     unpacked: int
     #: The least and greatest value of the first key, for each row group that tells them.
     ranges: list[tuple[Any, Any]]
+    #: See `StoredFile.heaviest_group`.
+    heaviest: tuple[float, int]
 
 
 def store_finder(job: Job, as_output: bool) -> Callable[[str], Store]:
@@ -38,6 +44,8 @@ def store_finder(job: Job, as_output: bool) -> Callable[[str], Store]:
 
 
 def inspect_parquet(job: Job, entries: list[Entry], options: SortOptions, as_output: bool) -> ParquetInput:
+    budget = ParquetBudget(job.limits.memory)
+    budget.require_arrow()
     store_of = store_finder(job, as_output)
     store = store_of(entries[0].path)
     first = StoredFile(store, entries[0])
@@ -56,21 +64,39 @@ def inspect_parquet(job: Job, entries: list[Entry], options: SortOptions, as_out
         files.append(File(entry, rows, summary.group_rows))
         rows += sum(summary.group_rows)
 
+    def opened(entry: Entry) -> StoredFile:
+        return first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
+
+    chunk, reader_memory = int(options.granularity * MB), budget.reader
+    if rows:
+        entry, summary = max(zip(entries, summaries, strict=True), key=lambda pair: pair[1].heaviest[0])
+        reader_memory = _reader_memory(opened(entry), summary.heaviest[1], budget, chunk)
     lead = next((file.entry for file in files if any(file.group_rows)), entries[0])
-    filled = first if lead is entries[0] else StoredFile(store_of(lead.path), lead)
+    filled = opened(lead)
     group = next((number for number, count in enumerate(filled.group_rows) if count), None)
     footer = without_text_keys(schema).footer
     if group is None:
         layout, record_size = FileLayout(footer, keys, CODECS[0]), 1.0
     else:
-        layout = FileLayout(
-            footer, keys, _codec(filled, group), categories=_categories(filled, group, schema)
-        )
-        record_size = _record_size(filled, group, sum(one.unpacked for one in summaries) / rows)
+        with naming_memory(budget, lambda budget: budget.reader):
+            first_rows = next(filled.batches(group, ReadLimits(reader_memory, MB)))
+        record_size = _record_size(filled.schema, first_rows, sum(one.unpacked for one in summaries) / rows)
+        categories = _categories(filled, group, schema, budget)
+        layout = FileLayout(footer, keys, _codec(filled, group), categories=categories)
     ranges = [extremes for summary in summaries for extremes in summary.ranges]
     mixed = not ranges or max(low for low, _ in ranges) <= min(high for _, high in ranges)
-    chunk = int(options.granularity * MB)
-    return ParquetInput(tuple(files), layout, len(options.unique_by), record_size, mixed, chunk, as_output)
+    unique = len(options.unique_by)
+    return ParquetInput(tuple(files), layout, unique, record_size, mixed, chunk, as_output, reader_memory)
+
+
+def _reader_memory(file: StoredFile, group: int, budget: ParquetBudget, chunk: int) -> int:
+    """The usual share if the heaviest row group leaves room to spare in it, and otherwise the largest."""
+    with contextlib.suppress(TooLarge):
+        file.check_memory(group, ReadLimits(budget.reader * 3 // 4, chunk))
+        return budget.reader
+    with naming_memory(budget, lambda budget: budget.largest_reader):
+        file.check_memory(group, ReadLimits(budget.largest_reader, chunk))
+    return budget.largest_reader
 
 
 def _keys(schema: Schema, path: str, options: SortOptions, as_output: bool) -> tuple[KeyColumn, ...]:
@@ -106,8 +132,9 @@ def _summary(file: StoredFile, key: int) -> _Summary:
     leaf, kind = file.schema.leaves[number], file.schema.bare.types[key]
     extremes = [] if leaf.int96 else file.contents.extremes(number)
     ranges = [(_comparable(low, leaf, kind), _comparable(high, leaf, kind)) for low, high in extremes]
-    unpacked = int(file.contents.chunks["unpacked"].sum(dtype=float))
-    return _Summary(file.schema, tuple(file.group_rows), unpacked, ranges)
+    chunks = file.contents.chunks
+    unpacked = int(np.maximum(chunks["unpacked"], chunks["string_bytes"]).sum(dtype=float))
+    return _Summary(file.schema, tuple(file.group_rows), unpacked, ranges, file.heaviest_group())
 
 
 def _comparable(value: bytes, leaf: Leaf, kind: Any) -> bytes | int:
@@ -125,25 +152,29 @@ def _comparable(value: bytes, leaf: Leaf, kind: Any) -> bytes | int:
 
 def _codec(file: StoredFile, group: int) -> str:
     """That of the largest column. PyArrow reads Hadoop's LZ4, but writes only the plain one."""
-    chunks = file.chunks(group)
+    chunks = file.contents.chunks[group]
     return CODEC_NAMES.get(int(chunks["codec"][chunks["stored"].argmax()]), "lz4")
 
 
-def _categories(file: StoredFile, group: int, schema: Schema) -> dict[int, list[bytes]]:
+def _categories(
+    file: StoredFile, group: int, schema: Schema, budget: ParquetBudget
+) -> dict[int, list[bytes]]:
     coded = [
         column
         for column, (kind, bare) in enumerate(zip(schema.logical.types, schema.bare.types, strict=True))
         if pa.types.is_dictionary(kind) and pa.types.is_binary(bare)
     ]
-    found = {column: file.categories(column, group) for column in coded}
-    return {
-        column: values.to_pylist() for column, values in found.items() if 0 < len(values) <= _MOST_CATEGORIES
-    }
+    dictionaries = ((column, file.categories(column, group)) for column in coded)
+    found = {column: values for column, values in dictionaries if 0 < len(values) <= _MOST_CATEGORIES}
+    # Every row group that is written holds them all, as it holds a row.
+    if (size := sum(values.nbytes for values in found.values())) > budget.longest_row:
+        raise budget.long_row(f"{file.entry.path}: the categories of its columns take", size)
+    return {column: values.to_pylist() for column, values in found.items()}
 
 
-def _record_size(file: StoredFile, group: int, unpacked: float) -> float:
-    codec = RowCodec(file.schema.bare)
+def _record_size(schema: Schema, first_rows: list[Any], unpacked: float) -> float:
+    codec = RowCodec(schema.bare)
     if codec.fixed:
         return codec.head
-    records = codec.encode(next(file.batches(group, MB)))
+    records = codec.encode(first_rows)
     return max(records.extent / len(records), unpacked)

@@ -9,13 +9,14 @@ from ...batch import MISSING
 from ...output import Manifest, Part
 from ...records.parquet.bounds import UNKNOWN, KeyValues, successor
 from ...records.parquet.layout import KeyColumn
-from ...records.parquet.reading import StoredFile, damage_error
+from ...records.parquet.reading import ReadLimits, StoredFile, damage_error
 from ...storage import Store, join
 from ..options import MB
 from .text_keys import text_keys
 
 _PAST_ALL = bytes([MISSING])
-_MEMORY = 64 * MB
+#: The caller holds the whole result, so no worker's limit applies.
+_LIMITS = ReadLimits(memory=2**62, fetch=64 * MB)
 
 
 def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
@@ -73,7 +74,7 @@ def _overlap(values: KeyValues, edges: list[Any], start: bytes, end: bytes) -> b
 
 def _rows_within(file: StoredFile, group: int, values: KeyValues, start: bytes, end: bytes) -> slice:
     first = last = 0
-    for (array,) in file.batches(group, _MEMORY, [values.key.column]):
+    for (array,) in file.batches(group, _LIMITS, [values.key.column]):
         keys, rows = values.keys(array), range(len(array))
         first += bisect_left(rows, start, key=keys.__getitem__)
         last += bisect_left(rows, end, key=keys.__getitem__)

@@ -5,10 +5,12 @@ from itertools import groupby
 
 from ...batch import Batch
 from ...execution import Context
+from ...records.parquet.budget import ParquetBudget
 from ...records.parquet.keys import encode_keys
-from ...records.parquet.reading import StoredFile
+from ...records.parquet.reading import ReadLimits, StoredFile
 from ...records.parquet.rows import RowCodec
 from ..formats import Split, SplitReport
+from .limits import naming_memory
 from .source import ParquetInput
 
 
@@ -17,10 +19,15 @@ class ParquetReader:
         self._context, self._source, self._split = context, source, split
 
     def __iter__(self) -> Iterator[Batch]:
+        with naming_memory(ParquetBudget(self._context.memory), lambda budget: budget.reader):
+            yield from self._batches()
+
+    def _batches(self) -> Iterator[Batch]:
         context, source, start, end = self._context, self._source, self._split.start, self._split.end
         keys, codec = source.layout.order, RowCodec(source.layout.schema.bare)
         store_of = context.output_store if source.as_output else context.input_store
-        memory, row = min(source.chunk, context.memory // 8), start
+        budget, limits = ParquetBudget(context.memory), ReadLimits(source.reader_memory, source.chunk)
+        row = start
         wanted = (
             group for group in source.groups() if max(start, group.start) < min(end, group.start + group.rows)
         )
@@ -28,8 +35,11 @@ class ParquetReader:
             file = StoredFile(store_of(entry.path), entry)
             for group in groups:
                 first, last = row - group.start, min(end - group.start, group.rows)
-                for columns in file.batches(group.number, memory, None, first, last):
+                for columns in file.batches(group.number, limits, None, first, last):
                     records = codec.encode(columns)
+                    if long := budget.overlong(records):
+                        number = sum(file.group_rows[: group.number]) + row - group.start + long.index + 1
+                        raise budget.long_row(f"{entry.path}, row {number}: this row takes", long.size)
                     key_columns = [columns[key.column] for key in keys]
                     yield Batch(encode_keys(keys, key_columns, source.unique), records, row, numbered=True)
                     row += len(records)

@@ -15,16 +15,21 @@ import numpy as np
 
 from ...batch import Batch, Spans
 from ...execution import Context, Job, Phase
+from ...records.parquet.budget import ParquetBudget
 from ...records.parquet.keys import encode_keys
 from ...records.parquet.layout import KeyColumn
-from ...records.parquet.reading import StoredFile
+from ...records.parquet.reading import ReadLimits, StoredFile, TooLarge
 from ...shuffle.boundaries import Sample
+from ...shuffle.ordering import leading_columns
 from ...storage import Store
 from ..options import MB
 from .footers import store_finder
+from .limits import naming_memory
 from .source import Group, ParquetInput
 
 _SAMPLE_ROWS, _ROWS_A_READ, _SAMPLE_BYTES = 16_000, 32, 64 * MB
+#: A key of up to this many bytes is never cut short.
+_ALWAYS_KEPT = 256
 #: The first look takes this many row groups: the more, the smaller they are.
 _FEWEST_PROBES, _MOST_PROBES, _PROBED_ROWS = 3, 32, 2**20
 #: Row groups are alike if their shares below each decile differ by less than this, beyond chance.
@@ -40,6 +45,11 @@ class Drawing:
     #: One row is drawn from each stretch of this many.
     stride: float
     as_output: bool
+    #: Longer keys are cut short, which can only make the segments less even.
+    longest_key: int
+    #: The worker's memory and the reader's share of it, in bytes.
+    memory: int
+    reader_memory: int
 
 
 @dataclass(frozen=True)
@@ -53,14 +63,22 @@ def draw(job: Job, source: ParquetInput, reads: int) -> Sample:
     if not rows:
         return sample
     wanted = max(_SAMPLE_ROWS, _ROWS_A_READ * reads)
+    sample_bytes = min(_SAMPLE_BYTES, ParquetBudget(job.limits.memory).sample)
     if not source.layout.schema.has_fixed_size([key.column for key in source.layout.order]):
-        wanted = min(wanted, max(reads, int(_SAMPLE_BYTES / source.record_size)))
+        wanted = min(wanted, max(reads, int(sample_bytes / source.record_size)))
 
     def draw_from(chosen: Sequence[Group]) -> list[Drawn]:
         stride = max(1.0, sum(group.rows for group in chosen) / wanted)
-        return _draw_groups(
-            job, Drawing(source.layout.order, source.unique, stride, source.as_output), chosen
+        drawing = Drawing(
+            keys=source.layout.order,
+            unique=source.unique,
+            stride=stride,
+            as_output=source.as_output,
+            longest_key=max(_ALWAYS_KEPT, sample_bytes // min(wanted, rows)),
+            memory=job.limits.memory,
+            reader_memory=source.reader_memory,
         )
+        return _draw_groups(job, drawing, chosen)
 
     probes = min(_MOST_PROBES, max(_FEWEST_PROBES, math.ceil(_PROBED_ROWS * len(groups) / rows)))
     drawn = []
@@ -113,22 +131,39 @@ def draw_keys(context: Context, drawing: Drawing, groups: list[Group]) -> list[D
 
 
 def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequence[Group]) -> list[Drawn]:
-    def draw_file(own: list[Group]) -> list[Drawn]:
+    files = [list(own) for _, own in groupby(groups, lambda group: group.entry)]
+    store = store_of(groups[0].entry.path)
+
+    def draw_file(own: list[Group], memory: int) -> list[Drawn]:
         file = StoredFile(store_of(own[0].entry.path), own[0].entry)
-        return [_draw_group(file, drawing, group) for group in own]
+        return [_draw_group(file, drawing, group, ReadLimits(memory, 2 * MB)) for group in own]
 
-    files, store = (
-        [list(own) for _, own in groupby(groups, lambda group: group.entry)],
-        store_of(groups[0].entry.path),
-    )
-    return [
-        one
-        for drawn in (store.each(draw_file, files) if store.remote else map(draw_file, files))
-        for one in drawn
-    ]
+    def draw_beside_others(own: list[Group]) -> list[Drawn]:
+        """Nothing if the file needs more than one thread's part of the memory."""
+        try:
+            return draw_file(own, drawing.reader_memory // min(store.concurrency, len(files)))
+        except TooLarge:
+            return []
+
+    at_once = store.each(draw_beside_others, files) if store.remote else [[] for _ in files]
+    with naming_memory(ParquetBudget(drawing.memory), lambda budget: budget.reader):
+        by_file = [
+            drawn or draw_file(own, drawing.reader_memory) for own, drawn in zip(files, at_once, strict=True)
+        ]
+    return [one for drawn in by_file for one in drawn]
 
 
-def _draw_group(file: StoredFile, drawing: Drawing, group: Group) -> Drawn:
+def _shortened(key: bytes, drawing: Drawing) -> bytes:
+    if len(key) <= drawing.longest_key:
+        return key
+    if not drawing.unique:
+        return key[: drawing.longest_key]
+    # Such a key ends in the size of its leading columns.
+    leading = min(len(leading_columns(key)), drawing.longest_key)
+    return key[: drawing.longest_key] + leading.to_bytes(4, "little")
+
+
+def _draw_group(file: StoredFile, drawing: Drawing, group: Group, limits: ReadLimits) -> Drawn:
     # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
     jitter, stride = random.Random(group.start), drawing.stride
     count = int(group.rows / stride + jitter.random())
@@ -136,11 +171,11 @@ def _draw_group(file: StoredFile, drawing: Drawing, group: Group) -> Drawn:
     keys: list[bytes] = []
     first = 0
     for arrays in file.batches(
-        group.number, 2 * MB, [key.column for key in drawing.keys], 0, max(rows, default=-1) + 1
+        group.number, limits, [key.column for key in drawing.keys], 0, max(rows, default=-1) + 1
     ):
         end = first + len(arrays[0])
         if chosen := rows[len(keys) : bisect.bisect_left(rows, end)]:
             encoded = encode_keys(drawing.keys, arrays, drawing.unique)
-            keys += [encoded[row - first] for row in chosen]
+            keys += [_shortened(encoded[row - first], drawing) for row in chosen]
         first = end
     return Drawn(keys, [group.start + row for row in rows])

@@ -51,6 +51,8 @@ class ParquetInput(msgspec.Struct, frozen=True, tag=True):
     chunk: int
     #: Whether the files are read with the output's credentials.
     as_output: bool
+    #: Bytes of a mapper's memory for reading. What exceeds `ParquetBudget.reader` is taken from its runs.
+    reader_memory: int
 
     @property
     def estimated_rows(self) -> int:

@@ -12,6 +12,7 @@ from ...batch import Batch, Spans
 from ...errors import DataError
 from ...execution import Context
 from ...records.key_kernels import TEXT
+from ...records.parquet.budget import ParquetBudget
 from ...records.parquet.conversion import AS_TEXT, NOT_UTF8, Survey, Unconvertible, check_utf8, decide
 from ...records.parquet.layout import Evidence, KeyColumn, TextColumn
 from ...records.parquet.rows import RowCodec
@@ -48,12 +49,15 @@ def check_columns(source: CsvForParquet) -> None:
 class SurveyingKeyer(Keyer):
     """Scans every column, so that one scan serves the keys and the survey."""
 
-    def __init__(self, source: CsvForParquet) -> None:
+    def __init__(self, source: CsvForParquet, budget: ParquetBudget) -> None:
+        self._budget = budget
         self.survey = Survey(source.table, _columns(source))
         super().__init__(source.table, scanner=self.survey.splitter.scanner)
 
     def batch(self, scanned: Scanned, base: int) -> Batch:
         try:
+            if long := self._budget.overlong(scanned.records):
+                raise Unconvertible(long.index, str(self._budget.long_row("this record takes", long.size)))
             check_utf8(scanned.records)
             self.survey.add(scanned)
         except Unconvertible as problem:
@@ -63,7 +67,7 @@ class SurveyingKeyer(Keyer):
 
 class SurveyingReader:
     def __init__(self, context: Context, source: CsvForParquet, split: Split) -> None:
-        self._keyer = SurveyingKeyer(source)
+        self._keyer = SurveyingKeyer(source, ParquetBudget(context.memory))
         self._reader = source.reader(context, split, self._keyer)
 
     def __iter__(self) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ import pytest
 from airflow_provider_serverless_sort.engine.records.parquet import footer, thrift
 from airflow_provider_serverless_sort.engine.records.parquet.keys import encode_keys
 from airflow_provider_serverless_sort.engine.records.parquet.layout import KeyColumn
-from airflow_provider_serverless_sort.engine.records.parquet.reading import StoredFile
+from airflow_provider_serverless_sort.engine.records.parquet.reading import ReadLimits, StoredFile
 from airflow_provider_serverless_sort.engine.records.parquet.rows import RowCodec
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import (
@@ -29,7 +29,11 @@ def saved(table, path, **options):
 
 
 def bare_columns(file):
-    batches = [batch for group in range(len(file.group_rows)) for batch in file.batches(group, MB)]
+    batches = [
+        batch
+        for group in range(len(file.group_rows))
+        for batch in file.batches(group, ReadLimits(64 * MB, MB))
+    ]
     return [pa.concat_arrays(chunks) for chunks in zip(*batches, strict=True)]
 
 
@@ -82,6 +86,6 @@ def test_keys_of_every_flat_type_order_and_tie_as_their_values_do(descending, tm
 def test_a_row_range_is_read_in_small_batches_even_when_a_dictionary_hides_large_values(tmp_path):
     values = pa.DictionaryArray.from_arrays(pa.array([0] * 3000), pa.array(["x" * 20_000]))
     file = saved(pa.table({"row": range(3000), "text": values}), tmp_path / "t.parquet")
-    batches = list(file.batches(0, MB, start=100, end=2900))
+    batches = list(file.batches(0, ReadLimits(64 * MB, MB), start=100, end=2900))
     assert [row for rows, _ in batches for row in rows.to_pylist()] == list(range(100, 2900))
     assert max(texts.nbytes for _, texts in batches) < 2 * MB

@@ -11,7 +11,7 @@ import pyarrow.parquet.encryption as encryption
 import pytest
 
 from airflow_provider_serverless_sort import engine
-from airflow_provider_serverless_sort.engine.errors import DataError
+from airflow_provider_serverless_sort.engine.errors import DataError, SortError
 from airflow_provider_serverless_sort.engine.records.parquet import footer, thrift
 from tests.support.arrow_tables import HERE, sort_here
 from tests.support.damaged_parquet import with_footer
@@ -129,5 +129,5 @@ def test_read_range_refuses_a_part_that_the_manifest_does_not_describe(tmp_path)
     pq.write_table(TABLE, tmp_path / "in.parquet")
     (part,) = sort_here(tmp_path / "in.parquet", f"{tmp_path}/out/", key="k", row_group_size=25).parts
     pq.write_table(TABLE, part, row_group_size=10)
-    with pytest.raises(DataError, match="manifest"):
+    with pytest.raises(SortError, match="manifest"):
         engine.read_range(tmp_path / "out", 0, 99)

@@ -18,7 +18,7 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import CheckFailed, DataError, UsageError
-from airflow_provider_serverless_sort.engine.records.parquet.reading import StoredFile
+from airflow_provider_serverless_sort.engine.records.parquet.reading import ReadLimits, StoredFile
 from airflow_provider_serverless_sort.engine.sorting.parquet import sampling
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import (
@@ -323,7 +323,8 @@ def test_a_large_row_group_is_read_through_small_buffers(tmp_path):
     store = open_store(source, Access())
     before = pa.total_allocated_bytes()
     held = [
-        pa.total_allocated_bytes() - before for _ in StoredFile(store, store.stat(source)).batches(0, 2**20)
+        pa.total_allocated_bytes() - before
+        for _ in StoredFile(store, store.stat(source)).batches(0, ReadLimits(2**26, 2**20))
     ]
     assert max(held) < 6 * 2**20
 
