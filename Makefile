@@ -4,7 +4,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.txt
 PACKAGE := airflow_provider_serverless_sort
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
-KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/records tests/engine/shuffle tests/engine/sorting
+KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/formats tests/engine/keys tests/engine/shuffle \
+	$(wildcard tests/engine/jobs/test_*.py)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo ui test test-checked lint bench requirements
@@ -34,7 +35,7 @@ lint: .venv/dev.stamp
 
 ## Time the workloads beside DuckDB and Polars.
 bench: .venv/bench.stamp
-	$(BIN)/python -m tests.benchmarks.bench $(ARGS)
+	$(BIN)/python -m benchmarks.bench $(ARGS)
 
 ## Pin the versions that the targets above install. ARGS=--upgrade moves them on.
 requirements: | $(BIN)/uv

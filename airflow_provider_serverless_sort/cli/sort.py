@@ -13,7 +13,7 @@ from .arguments import add_input, add_sort_options
 from .outcome import Outcome
 
 if TYPE_CHECKING:
-    from ..engine.sorting.result import SortResult
+    from ..engine.jobs.result import SortResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,28 +1,34 @@
 """The engine, which needs no Airflow. Names are imported on first use, so that start-up stays short."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .dataset import Dataset as Dataset
+    from ..dataset import Dataset as Dataset
+    from ..dataset import FunctionFailed as FunctionFailed
     from .environment import Environment as Environment
     from .errors import SortError as SortError
-    from .generator import teragen as teragen
+    from .jobs.plan import plan as plan
+    from .jobs.profile.profiler import profile as profile
+    from .jobs.read_range import read_range as read_range
+    from .jobs.sort import sort as sort
+    from .jobs.teragen import teragen as teragen
+    from .jobs.validate import validate as validate
+else:
+    _MODULES = {
+        "Dataset": "..dataset",
+        "Environment": ".environment",
+        "FunctionFailed": "..dataset",
+        "SortError": ".errors",
+        "plan": ".jobs.plan",
+        "profile": ".jobs.profile.profiler",
+        "read_range": ".jobs.read_range",
+        "sort": ".jobs.sort",
+        "teragen": ".jobs.teragen",
+        "validate": ".jobs.validate",
+    }
 
-_HOMES = {
-    "Dataset": "dataset",
-    "Environment": "environment",
-    "SortError": "errors",
-    "plan": "sorting.dry_run",
-    "profile": "planning.profiler",
-    "read_range": "sorting.ranges",
-    "sort": "sorting.coordinator",
-    "teragen": "generator",
-    "validate": "sorting.validation",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name], __name__), name)

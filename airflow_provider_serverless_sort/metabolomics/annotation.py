@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.environment import Environment
 from ..engine.errors import UsageError
 from ..engine.execution import Job, Phase
-from ..engine.output import Piece, check_file, join_pieces
+from ..engine.sinks import Piece, check_file, join_pieces
 from ..engine.storage import join, normalise, open_store
 from ..engine.storage.paths import as_folder
 from . import annotation_tasks

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.execution import Context
-from ..engine.output import Piece, PieceWriter
+from ..engine.sinks import Piece, PieceWriter
 from .formulas import Adduct, Composition
 from .grid import Grid
 from .isotopes import Patterns, isotope_patterns

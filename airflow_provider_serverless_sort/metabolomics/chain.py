@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .. import engine
 from ..engine.environment import Environment
-from ..engine.output import check_file
+from ..engine.sinks import check_file
 from ..engine.storage import join, normalise
 from .annotation import ANNOTATIONS, AnnotateResult, check_memory, results_folder, search_peaks
 from .conversion import convert

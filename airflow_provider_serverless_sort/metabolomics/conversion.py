@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.environment import Environment
 from ..engine.errors import DataError
 from ..engine.execution import Phase
-from ..engine.output import Manifest, Part, check_folder, commit_folder, part_name
+from ..engine.sinks import Manifest, Part, check_folder, commit_folder, part_name
 from ..engine.storage import basename, join, normalise
 from ..engine.storage.paths import as_folder
 from . import conversion_tasks

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..engine.batch import Ints
 from ..engine.errors import DataError
 from ..engine.execution import Context
-from ..engine.output import PartWriter, Staged
+from ..engine.sinks import PartWriter, Staged
 from ..engine.storage import Entry, Store, read_chunks
 from .peak_table import Acquisition, peak_schema
 from .ragged import batches

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .units import counted, duration, size
 
 if TYPE_CHECKING:
-    from ..engine.sorting.result import SortResult
+    from ..engine.jobs.result import SortResult
 
 
 def headline(result: "SortResult") -> str:

@@ -9,7 +9,7 @@ import msgspec
 from ..engine.errors import SortError
 
 if TYPE_CHECKING:
-    from ..engine.sorting.result import SortResult
+    from ..engine.jobs.result import SortResult
 
 XCOM_KEY = "report"
 _VERSION = 1

@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_serverless_sort import cli
 from airflow_provider_serverless_sort.cli.arguments import add_sort_options
-from airflow_provider_serverless_sort.engine.sorting.options import SortOptions
+from airflow_provider_serverless_sort.engine.options import SortOptions
 
 TABLE = "id\tname\n3\tc\n10\tj\n1\ta\n"
 SORTED = "id\tname\n1\ta\n3\tc\n10\tj\n"

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import SortError
-from airflow_provider_serverless_sort.engine.records.parquet import footer, thrift
+from airflow_provider_serverless_sort.engine.formats.parquet import footer, thrift
 from tests.support.arrow_tables import FLAT_TYPES, HERE, NESTED_TYPES, random_table, sort_here
 
 ROWS = 60

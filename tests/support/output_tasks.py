@@ -3,9 +3,9 @@
 import random
 from functools import cache
 
-from airflow_provider_serverless_sort.engine import output
+from airflow_provider_serverless_sort.engine import sinks as output
 from airflow_provider_serverless_sort.engine.execution import Context, Job, Phase
-from airflow_provider_serverless_sort.engine.output import PartWriter, Piece, SharedFile, Staged
+from airflow_provider_serverless_sort.engine.sinks import PartWriter, Piece, SharedFile, Staged
 
 MB = 2**20
 

@@ -10,8 +10,8 @@ import numpy as np
 from ..batch import PAD, Batch, Ints, Spans, padded
 from ..native.span_kernels import take
 from .geometry import ORDER_BYTES
-from .ordering import leading_columns, stable_order
 from .partition_kernels import GUIDE_CELLS, Search, boundary_words, find_windows
+from .window import leading_columns, stable_order
 
 #: A boundary of up to this many bytes is never shortened.
 _ALWAYS_KEPT = 256

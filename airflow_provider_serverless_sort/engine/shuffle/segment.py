@@ -12,9 +12,9 @@ from ..errors import DamagedScratch
 from ..storage import Store, join
 from .boundaries import Boundaries, Sample
 from .geometry import ORDER_BYTES, PARALLEL_READS, reads_ahead
-from .ordering import Sorter, Window, unpack
 from .pieces import Piece, read_piece
 from .runs import IndexBatch, RunWriter, read_index, write_index
+from .window import Sorter, Window, unpack
 
 _BATCH_ROWS = 2**15
 _SAMPLED_ROWS = 20_000

@@ -10,14 +10,14 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.batch import Spans, padded
 from airflow_provider_serverless_sort.engine.errors import SortError
+from airflow_provider_serverless_sort.engine.formats.parquet.fields import Fields
+from airflow_provider_serverless_sort.engine.formats.parquet.layout import BOOLEAN
+from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
+from airflow_provider_serverless_sort.engine.formats.text.csv_kernels import blank_nulls
+from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum, first_disorder
+from airflow_provider_serverless_sort.engine.keys import form_kernels as forms
 from airflow_provider_serverless_sort.engine.native.span_kernels import take
-from airflow_provider_serverless_sort.engine.records import form_kernels as forms
-from airflow_provider_serverless_sort.engine.records.csv_kernels import blank_nulls
-from airflow_provider_serverless_sort.engine.records.parquet.fields import Fields
-from airflow_provider_serverless_sort.engine.records.parquet.layout import BOOLEAN
-from airflow_provider_serverless_sort.engine.records.parquet.rows import RowCodec
-from airflow_provider_serverless_sort.engine.shuffle.ordering import Sorter, Window
-from airflow_provider_serverless_sort.engine.sorting.checksum_kernels import crc_sum, first_disorder
+from airflow_provider_serverless_sort.engine.shuffle.window import Sorter, Window
 from tests.support.mutation import BINARY_TOKENS, TEXT_TOKENS, mutated
 from tests.support.random_tables import random_instant, spell_instant
 

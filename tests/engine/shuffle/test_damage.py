@@ -9,7 +9,7 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import DamagedScratch
-from airflow_provider_serverless_sort.engine.sorting import expansion
+from airflow_provider_serverless_sort.engine.formats.text import expansion
 from airflow_provider_serverless_sort.engine.storage.local import LocalStore
 
 HERE = engine.Environment(in_process=True)

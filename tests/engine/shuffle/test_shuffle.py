@@ -9,9 +9,9 @@ from airflow_provider_serverless_sort.engine.errors import StorageError
 from airflow_provider_serverless_sort.engine.memory import MemoryBudget
 from airflow_provider_serverless_sort.engine.shuffle.boundaries import Boundaries, Sample, WindowFinder
 from airflow_provider_serverless_sort.engine.shuffle.geometry import MB, geometry
-from airflow_provider_serverless_sort.engine.shuffle.ordering import stable_order
 from airflow_provider_serverless_sort.engine.shuffle.runs import RunWriter, write_index
 from airflow_provider_serverless_sort.engine.shuffle.segment import Segment
+from airflow_provider_serverless_sort.engine.shuffle.window import stable_order
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 
 

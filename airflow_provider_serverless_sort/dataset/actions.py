@@ -1,0 +1,62 @@
+"""The parts of actions that need more than an expression."""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from ..engine.execution import Context
+from ..engine.sinks import Piece
+from .graph import Branch, Partitions
+from .running import Run, user_code
+from .spools import read_spools, spool, spooled
+
+#: Each round of `take` looks at this many times the partitions seen so far.
+_TAKE_GROWTH = 4
+
+
+def exhaust(items: Iterator[Any]) -> None:
+    deque(items, maxlen=0)
+
+
+def take(run: Run, branches: Sequence[Branch], count: int) -> list[Any]:
+    taken: list[Any] = []
+    seen = 0
+    while len(taken) < count and seen < run.count_partitions(branches):
+        numbers = slice(seen, max(1, _TAKE_GROWTH * seen))
+        for items in run.stage("take", branches, functools.partial(_first, count - len(taken)), numbers):
+            taken += items
+        seen = numbers.stop
+    return taken[:count]
+
+
+def _first(count: int, _context: Context, _number: int, items: Iterator[Any]) -> list[Any]:
+    return list(islice(items, count))
+
+
+def reduce_as_tree(
+    run: Run, branches: Sequence[Branch], function: Callable[[Any, Any], Any], initial: list[Any], arity: int
+) -> list[Any]:
+    """The result in a list, which is empty if there are no items and no `initial` one.
+
+    Values stay in scratch, and workers join `arity` neighbours at a time until the caller can join the rest.
+    """
+    sink = functools.partial(_reduce_partition, function)
+    pieces = [piece for piece in run.stage("reduce", branches, sink) if piece]
+    while len(pieces) > arity:
+        groups = [pieces[at : at + arity] for at in range(0, len(pieces), arity)]
+        pieces = run.stage("join", [Branch(Partitions(read_spools, groups))], sink)
+    with user_code():
+        return _reduced(function, iter([*initial, *spooled(run.job.store, pieces, lambda share: None)]))
+
+
+def _reduce_partition(
+    function: Callable[[Any, Any], Any], context: Context, _number: int, items: Iterator[Any]
+) -> Piece | None:
+    value = _reduced(function, items)
+    return spool(context, [value]) if value else None
+
+
+def _reduced(function: Callable[[Any, Any], Any], items: Iterator[Any]) -> list[Any]:
+    return [functools.reduce(function, items, first) for first in islice(items, 1)]

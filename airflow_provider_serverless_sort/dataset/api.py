@@ -1,0 +1,288 @@
+"""What users call.
+
+Steps are generator expressions, not the built-in `map` and `filter`, which would take a StopIteration from a
+user's function for the end of the partition and lose the rest.
+"""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NoReturn
+
+from ..engine.environment import Environment
+from ..engine.errors import EmptyInput, UsageError
+from ..engine.execution import Context
+from ..engine.storage import normalise
+from ..engine.storage.paths import as_folder
+from . import actions, combining, saving
+from .arguments import Path, check_callable, input_paths, partition_count, sliceable, whole_number
+from .graph import Branch, Origin, Step, files_of, followed_by
+from .hashing import stable_hash
+from .running import Options, running
+from .sources import MB, Files, Items, read_byte_chunks, read_pickles
+from .spools import in_order
+from .text import Text, read_whole
+
+Unary = Callable[[Any], Any]
+Binary = Callable[[Any, Any], Any]
+
+_NO_INITIAL: Any = object()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Items in partitions. Start with a `load` method; nothing runs until an action asks for a result."""
+
+    _branches: tuple[Branch, ...]
+    _options: Options
+
+    # Sources
+
+    @classmethod
+    def load(
+        cls, iterable: Iterable[Any], partitions: int | None = None, *, environment: Environment | None = None
+    ) -> Dataset:
+        """The items of a collection, or the (key, value) pairs of a mapping."""
+        return cls._of(Items(sliceable(iterable), partition_count(partitions)), environment)
+
+    @classmethod
+    def load_file(
+        cls,
+        path: Path | Sequence[Path],
+        chunk_size: int = MB,
+        partitions: int | None = None,
+        *,
+        environment: Environment | None = None,
+    ) -> Dataset:
+        """Each file's bytes as they are stored, in chunks of `chunk_size`. A file's last may be shorter."""
+        read = partial(read_byte_chunks, whole_number("chunk_size", chunk_size))
+        return cls._of(
+            Files(input_paths(path), partition_count(partitions), read, lambda _: True), environment
+        )
+
+    @classmethod
+    def load_text_file(
+        cls,
+        path: Path | Sequence[Path],
+        partitions: int | None = None,
+        *,
+        encoding: str = "utf-8",
+        errors: str = "strict",
+        environment: Environment | None = None,
+    ) -> Dataset:
+        """The lines of a file, a folder, a glob or a list of them, without their line ends."""
+        text = Text.checked(encoding, errors)
+        files = Files(input_paths(path), partition_count(partitions), text.read_lines, text.splittable)
+        return cls._of(files, environment)
+
+    @classmethod
+    def load_files_from_dir(
+        cls,
+        path: Path | Sequence[Path],
+        partitions: int | None = None,
+        *,
+        encoding: str | None = "utf-8",
+        errors: str = "strict",
+        environment: Environment | None = None,
+    ) -> Dataset:
+        """A (path, content) pair for each file. With `encoding=None`, the content is bytes."""
+        read = read_whole if encoding is None else Text.checked(encoding, errors).read_whole
+        return cls._of(Files(input_paths(path), partition_count(partitions), read), environment)
+
+    @classmethod
+    def load_pickle_files(
+        cls,
+        path: Path | Sequence[Path],
+        partitions: int | None = None,
+        *,
+        environment: Environment | None = None,
+    ) -> Dataset:
+        """The items of each pickled list; any other object is one item. Unpickling runs a file's code."""
+        return cls._of(Files(input_paths(path), partition_count(partitions), read_pickles), environment)
+
+    def with_options(
+        self,
+        *,
+        scratch_path: Path | None = None,
+        worker_memory: int | None = None,
+        max_workers: int | None = None,
+    ) -> Dataset:
+        """The same items, with these settings for the whole of any action on them."""
+        options = self._options
+        if scratch_path is not None:
+            options = replace(options, scratch_path=normalise(scratch_path))
+        if worker_memory is not None:
+            options = replace(options, worker_memory=whole_number("worker_memory", worker_memory))
+        if max_workers is not None:
+            options = replace(options, max_workers=whole_number("max_workers", max_workers))
+        return Dataset(self._branches, options)
+
+    # Steps
+
+    def map_partitions(self, function: Callable[[Iterator[Any]], Iterable[Any]]) -> Dataset:
+        """The items that `function` gives for an iterator over each partition."""
+        return self._then(lambda _, items: function(items), function)
+
+    def map(self, function: Unary) -> Dataset:
+        return self._then(lambda _, items: (function(item) for item in items), function)
+
+    def map_and_flatten(self, function: Unary) -> Dataset:
+        """Every item of the iterable that `function` gives for each item."""
+        return self._then(lambda _, items: chain.from_iterable(function(item) for item in items), function)
+
+    def filter(self, function: Unary) -> Dataset:
+        return self._then(lambda _, items: (item for item in items if function(item)), function)
+
+    def key_by(self, function: Unary) -> Dataset:
+        """The pair (function(item), item) for each item."""
+        return self._then(lambda _, items: ((function(item), item) for item in items), function)
+
+    def map_values(self, function: Unary) -> Dataset:
+        return self._then(lambda _, pairs: ((key, function(value)) for key, value in pairs), function)
+
+    def flatten_by_key(self, function: Unary = iter) -> Dataset:
+        """The pair (key, item) for each item of function(value)."""
+        return self._then(
+            lambda _, pairs: ((key, x) for key, value in pairs for x in function(value)), function
+        )
+
+    def union(self, *others: Dataset) -> Dataset:
+        """These partitions, and then the others'. Repeats are kept."""
+        branches, options = self._branches, self._options
+        for other in others:
+            if not isinstance(other, Dataset):
+                raise UsageError(f"union takes data sets, not a {type(other).__name__}. Use Dataset.load.")
+            branches, options = branches + other._branches, options.joined(other._options)
+        return Dataset(branches, options)
+
+    # Shuffles
+
+    def partition_by(self, partitioner: Unary = hash, partitions: int | None = None) -> Dataset:
+        """Moves each pair to partition `partitioner(key) % partitions`. `hash` stands for a stable one."""
+        from .exchange import HashExchange
+
+        check_callable(partitioner)
+        partitioner = stable_hash if partitioner is hash else partitioner
+        exchange = HashExchange(
+            self._branches, files_of(self._branches), partition_count(partitions), partitioner
+        )
+        return Dataset((Branch(exchange),), self._options)
+
+    def combine_by_key(
+        self, create: Unary, add_value: Binary, merge: Binary, partitions: int | None = None
+    ) -> Dataset:
+        """One pair for each key. `create` starts a result, `add_value` adds to it, `merge` joins two."""
+        check_callable(create, add_value, merge)
+        return self._combined(combining.folding(add_value, create), merge, partitions)
+
+    def reduce_by_key(self, function: Binary, partitions: int | None = None) -> Dataset:
+        """One pair for each key, with its values joined in order by an associative function."""
+        check_callable(function)
+        return self._combined(combining.folding(function), function, partitions)
+
+    def distinct(self, partitions: int | None = None) -> Dataset:
+        return self._combined(combining.note, lambda first, _: first, partitions).map(operator.itemgetter(0))
+
+    def count_by_value(self, as_dict: bool = False, partitions: int | None = None) -> Any:
+        """A data set of (item, count) pairs. With `as_dict`, runs at once and gives a dict."""
+        if as_dict:
+            # The result must fit in one process anyway, so it needs no shuffle.
+            return dict(self.map_partitions(lambda items: [Counter(items)]).reduce(combining.add_counts))
+        return self._combined(combining.count, operator.add, partitions)
+
+    def sort_by_key(
+        self, key: Unary | None = None, *, ascending: bool = True, partitions: int | None = None
+    ) -> Dataset:
+        """Pairs in order of their keys, or of a function of their keys. Ties keep their order."""
+        from .exchange import RangeExchange, sort_key
+
+        by, reverse = sort_key(key), not ascending
+        exchange = RangeExchange(
+            self._branches, files_of(self._branches), partition_count(partitions), by, reverse
+        )
+        return Dataset((Branch(exchange, (partial(in_order, key=by, reverse=reverse),)),), self._options)
+
+    # Actions
+
+    def collect(self) -> list[Any]:
+        return [item for items in self._each_partition("collect", list) for item in items]
+
+    def take(self, count: int) -> list[Any]:
+        """The first items, from as few partitions as it takes."""
+        with running(self._branches, self._options) as run:
+            return actions.take(run, self._branches, whole_number("count", count, least=0))
+
+    def count(self) -> int:
+        return builtins.sum(self._each_partition("count", lambda items: builtins.sum(1 for _ in items)))
+
+    def sum(self) -> Any:
+        return self.map_partitions(lambda items: [builtins.sum(items)]).reduce(operator.add)
+
+    def min(self, key: Unary | None = None) -> Any:
+        return self._extreme(builtins.min, key)
+
+    def max(self, key: Unary | None = None) -> Any:
+        return self._extreme(builtins.max, key)
+
+    def reduce(self, function: Binary, initial: Any = _NO_INITIAL, arity: int = 32) -> Any:
+        """The items joined in order by an associative function, `arity` partitions at a time.
+
+        `initial` is joined once, before the first item.
+        """
+        check_callable(function)
+        first, arity = [] if initial is _NO_INITIAL else [initial], whole_number("arity", arity, least=2)
+        with running(self._branches, self._options) as run:
+            for value in actions.reduce_as_tree(run, self._branches, function, first, arity):
+                return value
+        raise EmptyInput("The data set has no items. Use reduce with an initial value if it may be empty.")
+
+    def foreach(self, function: Unary) -> None:
+        """Calls `function` for each item. There are no backups, but a lost worker's partition runs again."""
+        self.map(function)._each_partition("foreach", actions.exhaust, speculative=False)
+
+    def save_as_text_file(self, path: Path) -> list[str]:
+        """Writes a line for each item, in a folder of parts if `path` ends in `/`. Gives the files' paths."""
+        path = normalise(path)
+        with running(self._branches, self._options, path) as run:
+            if path.endswith("/"):
+                return saving.save_folder(run, self._branches, path, saving.write_text_part, "text")
+            return saving.save_text_file(run, self._branches, path)
+
+    def save_as_pickle(self, path: Path) -> list[str]:
+        """Writes a folder of parts that are each a pickled list. Gives their paths."""
+        folder = as_folder(normalise(path))
+        with running(self._branches, self._options, folder) as run:
+            return saving.save_folder(run, self._branches, folder, saving.write_pickle_parts, "pickle")
+
+    def __reduce__(self) -> NoReturn:
+        raise UsageError("A function that runs on the workers cannot use a Dataset. Collect it first.")
+
+    @classmethod
+    def _of(cls, origin: Origin, environment: Environment | None) -> Dataset:
+        return cls((Branch(origin),), Options(environment))
+
+    def _then(self, step: Step, *functions: object) -> Dataset:
+        check_callable(*functions)
+        return Dataset(followed_by(self._branches, step), self._options)
+
+    def _combined(self, fold: combining.Fold, merge: Binary, partitions: int | None) -> Dataset:
+        shuffled = self._then(partial(combining.combine_some, fold=fold)).partition_by(partitions=partitions)
+        return shuffled._then(partial(combining.combine_all, fold=combining.folding(merge)))
+
+    def _extreme(self, choose: Callable[..., Any], key: Unary | None) -> Any:
+        def of_partition(_: Context, items: Iterator[Any]) -> list[Any]:
+            return [choose(chain([first], items), key=key) for first in islice(items, 1)]
+
+        return self._then(of_partition).reduce(partial(choose, key=key))
+
+    def _each_partition(self, name: str, function: Unary, speculative: bool = True) -> list[Any]:
+        with running(self._branches, self._options) as run:
+            return run.stage(
+                name, self._branches, lambda _, __, items: function(items), speculative=speculative
+            )

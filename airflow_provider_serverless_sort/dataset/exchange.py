@@ -1,0 +1,172 @@
+"""Moving pairs between partitions. To the shuffle, a record is a pickled block keyed by its partition."""
+
+from __future__ import annotations
+
+import pickle
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..engine.batch import Batch, Spans
+from ..engine.errors import DataError
+from ..engine.execution import Context
+from ..engine.shuffle.boundaries import Boundaries
+from ..engine.shuffle.runs import IndexBatch, MapOutput, RunWriter, write_index
+from ..engine.shuffle.segment import Segment
+from ..engine.sinks import Piece
+from ..engine.storage import join
+from .arguments import check_callable
+from .graph import Branch, Partitions, note_read
+from .memory import allowance, blocks
+from .running import Run, user_code
+from .shipping import dumps
+from .spools import read_spools, spool
+
+if TYPE_CHECKING:
+    from .sources import Files
+
+#: Gives each of some pairs a number, whose remainder by the number of partitions is where it goes.
+Placer: TypeAlias = Callable[[list[Any]], list[int]]
+
+#: A block is shared among about this many partitions. With more, several are gathered before pickling.
+_PARTITIONS_A_BLOCK = 32
+_LOCAL_RUN_BYTES = 16 * 2**20
+_SAMPLES_A_PARTITION = 200
+_MOST_BY_DEFAULT = 512
+
+
+@dataclass(frozen=True, eq=False)
+class HashExchange:
+    """Pairs go where `partitioner` says for their key, and keep their order."""
+
+    branches: tuple[Branch, ...]
+    files: tuple[Files, ...]
+    partitions: int | None
+    partitioner: Callable[[Any], int]
+
+    def prepare(self, run: Run) -> Partitions:
+        partitioner = self.partitioner
+        count = self.partitions or _usual_count(run, self.branches)
+        return _exchange(run, self.branches, count, lambda pairs: [partitioner(key) for key, _ in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class RangeExchange:
+    """Pairs go to partitions that are in order of `key(pair)`.
+
+    They wait in scratch while they are sampled. A pass for sampling would run users' functions twice.
+    """
+
+    branches: tuple[Branch, ...]
+    files: tuple[Files, ...]
+    partitions: int | None
+    key: Callable[[Any], Any]
+    reverse: bool
+
+    def prepare(self, run: Run) -> Partitions:
+        count, key = self.partitions or _usual_count(run, self.branches), self.key
+        wanted = _SAMPLES_A_PARTITION * count // run.count_partitions(self.branches) + 1
+        sampled = run.stage("sample", self.branches, partial(_spool_and_sample, key, wanted))
+        with user_code():
+            edges = _quantiles([sample for _, samples in sampled for sample in samples], count)
+        sign, first = (-1, count - 1) if self.reverse else (1, 0)
+        kept = Branch(Partitions(read_spools, [[piece] for piece, _ in sampled]))
+        return _exchange(
+            run,
+            [kept],
+            count,
+            lambda pairs: [first + sign * bisect_right(edges, key(pair)) for pair in pairs],
+        )
+
+
+def _usual_count(run: Run, branches: Sequence[Branch]) -> int:
+    """As many as go in, up to a limit: the shuffle makes a read for each pair of partitions."""
+    return min(run.count_partitions(branches), max(run.workers, _MOST_BY_DEFAULT))
+
+
+def sort_key(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
+    """What a pair is sorted by."""
+    if function is None:
+        return itemgetter(0)
+    check_callable(function)
+    return lambda pair: function(pair[0])
+
+
+def _spool_and_sample(
+    key: Callable[[Any], Any], wanted: int, context: Context, _number: int, pairs: Iterator[Any]
+) -> tuple[Piece, list[tuple[Any, int]]]:
+    """Samples every nth key, with n as its weight. n doubles whenever that gives twice as many as wanted."""
+    keys: list[Any] = []
+    stride = 1
+
+    def sampled_blocks() -> Iterator[list[Any]]:
+        nonlocal stride
+        seen = 0
+        for block in blocks(pairs):
+            _check_pair(block[0])
+            keys.extend([key(pair) for pair in block[-seen % stride :: stride]])
+            seen += len(block)
+            while len(keys) > 2 * wanted:
+                keys[:], stride = keys[::2], 2 * stride
+            yield block
+
+    piece = spool(context, sampled_blocks())
+    return piece, [(sample, stride) for sample in keys]
+
+
+def _check_pair(item: object) -> None:
+    """A line of text would otherwise pass for a pair, with its first letter as the key."""
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        raise DataError(
+            f"Expected (key, value) pairs, and found a {type(item).__name__}. Make them with key_by."
+        )
+
+
+def _quantiles(samples: list[tuple[Any, int]], count: int) -> list[Any]:
+    samples.sort(key=itemgetter(0))
+    totals = list(accumulate(weight for _, weight in samples))
+    return [samples[bisect_right(totals, totals[-1] * n / count)][0] for n in range(1, count) if samples]
+
+
+def _exchange(run: Run, branches: Sequence[Branch], count: int, place: Placer) -> Partitions:
+    outputs = run.stage("shuffle", branches, partial(_scatter, count, place))
+    index = write_index(run.job.store, join(run.job.folder, f"index-{run.stages}"), dict(enumerate(outputs)))
+    return Partitions(partial(_gather, index), range(count))
+
+
+def _key(partition: int) -> bytes:
+    return partition.to_bytes(4, "big")
+
+
+def _scatter(count: int, place: Placer, context: Context, _number: int, pairs: Iterator[Any]) -> MapOutput:
+    run_bytes = allowance(context) if context.store.remote else min(allowance(context), _LOCAL_RUN_BYTES)
+    boundaries = Boundaries.at([_key(partition) for partition in range(1, count)])
+    writer = RunWriter(context.store, context.folder, boundaries, run_bytes, run_bytes * 3 // 2)
+    waiting: list[list[Any]] = [[] for _ in range(count)]
+
+    def flush() -> None:
+        filled = [partition for partition, block in enumerate(waiting) if block]
+        records = Spans.of([dumps(waiting[partition]) for partition in filled])
+        writer.add(Batch(Spans.of([_key(partition) for partition in filled]), records, 0))
+        for partition in filled:
+            waiting[partition].clear()
+
+    for number, block in enumerate(blocks(pairs), 1):
+        _check_pair(block[0])
+        for pair, partition in zip(block, place(block), strict=True):
+            waiting[partition % count].append(pair)
+        if number % (count // _PARTITIONS_A_BLOCK + 1) == 0:
+            flush()
+    flush()
+    return writer.finish()
+
+
+def _gather(index: IndexBatch, context: Context, partition: int) -> Iterator[Any]:
+    segment = Segment(context.store, context.folder, partition, partition + 1, allowance(context))
+    segment.add(index)
+    records = segment.records(partial(note_read, context), sort=False)
+    return chain.from_iterable(pickle.loads(spans[row]) for spans in records for row in range(len(spans)))

@@ -1,0 +1,61 @@
+"""What a data set is before it runs: where its partitions come from, and the steps that they go through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from ..engine.execution import Context
+
+if TYPE_CHECKING:
+    from .running import Run
+    from .sources import Files
+
+#: Turns a split, which says where one partition is, into that partition's items.
+Reader: TypeAlias = Callable[[Context, Any], Iterable[Any]]
+Step: TypeAlias = Callable[[Context, Iterator[Any]], Iterable[Any]]
+#: Consumes a partition, given its number, and gives the task's result.
+Sink: TypeAlias = Callable[[Context, int, Iterator[Any]], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """Partitions that workers can read now."""
+
+    read: Reader
+    splits: Sequence[Any]
+    files: tuple[Files, ...] = ()
+
+    def prepare(self, run: Run) -> Partitions:
+        return self
+
+
+class Origin(Protocol):
+    @property
+    def files(self) -> tuple[Files, ...]:
+        """The inputs that it rests on."""
+
+    def prepare(self, run: Run) -> Partitions:
+        """Runs whatever must come first."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A data set is a tuple of these: one, unless it is a union."""
+
+    origin: Origin
+    steps: tuple[Step, ...] = ()
+
+
+def note_read(context: Context, share: float) -> None:
+    """Work goes on after a partition is read, and an attempt that claimed to be done would get no backup."""
+    context.progress(0.8 * share)
+
+
+def followed_by(branches: Iterable[Branch], step: Step) -> tuple[Branch, ...]:
+    return tuple(Branch(branch.origin, (*branch.steps, step)) for branch in branches)
+
+
+def files_of(branches: Iterable[Branch]) -> tuple[Files, ...]:
+    return tuple(dict.fromkeys(files for branch in branches for files in branch.origin.files))

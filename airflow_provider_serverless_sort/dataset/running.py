@@ -1,0 +1,175 @@
+"""An action's job: each stage is a phase, and each partition's source and steps are one task."""
+
+import gc
+import logging
+import pickle
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ..engine.environment import Environment
+from ..engine.errors import DamagedScratch, SortError, UsageError
+from ..engine.execution import Context, Job, Phase
+from ..engine.storage import PlannedOutput
+from .graph import Branch, Origin, Partitions, Sink, files_of
+from .shipping import dumps
+
+log = logging.getLogger(__name__)
+
+_MOST_REPAIRS = 2
+#: Python's default of 700 new objects has the collector walk a growing partition over and over.
+_COLLECT_AFTER = 1_000_000
+_WORKER_MEMORY = 2048
+
+
+class FunctionFailed(SortError):
+    """A user's function raised. The message holds its traceback."""
+
+
+@dataclass(frozen=True)
+class Options:
+    environment: Environment | None = None
+    scratch_path: str | None = None
+    worker_memory: int | None = None
+    max_workers: int | None = None
+
+    def joined(self, other: "Options") -> "Options":
+        """A union is one job, so it takes each setting from the first side that has it."""
+        if (
+            self.environment
+            and other.environment
+            and _identity(self.environment) != _identity(other.environment)
+        ):
+            raise UsageError("The data sets of a union must be loaded with the same connections.")
+        return Options(*(getattr(self, name) or getattr(other, name) for name in vars(self)))
+
+
+def _identity(environment: Environment) -> object:
+    return environment.input_access, environment.output_access, environment.lithops_config
+
+
+class Run:
+    """The job of one action. A shuffle runs once in it, however many branches start there."""
+
+    def __init__(
+        self, job: Job, branches: Sequence[Branch], max_workers: int | None, output_path: str
+    ) -> None:
+        self.job = job
+        self.workers = min(max_workers or job.limits.concurrency, job.limits.concurrency)
+        output = PlannedOutput(output_path, job.environment.output_access) if output_path else None
+        self.inputs = {
+            files: files.find(job.environment.input_access, output) for files in files_of(branches)
+        }
+        self.stages = 0
+        self._prepared: dict[Origin, Partitions] = {}
+
+    def _partitions(self, branch: Branch) -> Partitions:
+        if branch.origin not in self._prepared:
+            self._prepared[branch.origin] = branch.origin.prepare(self)
+        return self._prepared[branch.origin]
+
+    def count_partitions(self, branches: Sequence[Branch]) -> int:
+        return sum(len(self._partitions(branch).splits) for branch in branches)
+
+    def stage(
+        self,
+        name: str,
+        branches: Sequence[Branch],
+        sink: Sink,
+        numbers: slice = slice(None),
+        speculative: bool = True,
+    ) -> list[Any]:
+        """What `sink` gives for each partition, or for those with these `numbers`.
+
+        If a shuffle turns out damaged, all that leads to this stage runs again. Users' functions may give
+        other items the second time, so repeating one task alone could lose or double some.
+        """
+        for _ in range(_MOST_REPAIRS):
+            try:
+                return self._stage(name, branches, sink, numbers, speculative)
+            except DamagedScratch as damage:
+                if damage.reader is None or not speculative or numbers.start:
+                    raise
+                log.warning("%s is damaged, so the data set is computed again.", damage.path)
+                self._prepared.clear()
+        return self._stage(name, branches, sink, numbers, speculative)
+
+    def _stage(
+        self, name: str, branches: Sequence[Branch], sink: Sink, numbers: slice, speculative: bool
+    ) -> list[Any]:
+        prepared = [self._partitions(branch) for branch in branches]
+        chains = [
+            (partitions.read, branch.steps) for partitions, branch in zip(prepared, branches, strict=True)
+        ]
+        splits = [(chain, split) for chain, partitions in enumerate(prepared) for split in partitions.splits]
+        program = _packed((chains, sink))
+        items = [_packed(item) for item in list(enumerate(splits))[numbers]]
+        self.stages += 1
+        phase = self.job.submit(Phase(name, run_partition, program, items, speculative=speculative))
+        try:
+            return [pickle.loads(result) for result in self.job.wait(phase)]
+        except DamagedScratch:
+            self.job.drop(phase)
+            raise
+
+
+@contextmanager
+def running(branches: Sequence[Branch], options: Options, output_path: str | None = None) -> Iterator[Run]:
+    job = Job(
+        options.environment or Environment(),
+        beside=output_path,
+        modules=[__name__],
+        scratch_path=options.scratch_path,
+        worker_memory=options.worker_memory or _WORKER_MEMORY,
+        paths=[path for files in files_of(branches) for path in files.paths],
+    )
+    run = Run(job, branches, options.max_workers, output_path or "")
+    with job:
+        job.set_limits(workers=run.workers)
+        yield run
+
+
+def run_partition(context: Context, program: bytes, item: bytes) -> bytes:
+    """Functions are unpickled anew for each task, so none sees what another task did to its closure."""
+    with user_code(), _seldom_collecting():
+        chains, sink = pickle.loads(program)
+        number, (chain, split) = pickle.loads(item)
+        read, steps = chains[chain]
+        items = iter(read(context, split))
+        for step in steps:
+            items = iter(step(context, items))
+        return dumps(sink(context, number, items))
+
+
+@contextmanager
+def user_code() -> Iterator[None]:
+    """Another attempt would fail in the same way, so an exception here ends the job at once."""
+    try:
+        yield
+    except (SortError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        raise FunctionFailed(f"A function of the data set raised {type(error).__name__}.\n{trace}") from None
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_COLLECT_AFTER, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _packed(value: object) -> bytes:
+    try:
+        return dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise UsageError(
+            f"A function or an item cannot be sent to the workers: {error}. Open files, connections and "
+            "locks inside the function, for example in map_partitions."
+        ) from None

@@ -1,0 +1,184 @@
+"""CSV records to Parquet columns: mappers survey the fields, the coordinator decides, reducers convert."""
+
+import bisect
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...batch import PAD, Spans
+from ...errors import DataError
+from ...keys.columns import shown
+from ...keys.encoding import iso_dates
+from ..parquet.fields import Fields, text_array
+from ..parquet.layout import Evidence, Extent, TextColumn
+from ..parquet.schema import Schema
+from ..text.scan_kernels import LF
+from ..text.scanner import Scanned, Scanner, scan_buffer
+from ..text.table import Table
+from .column_types import fitting_types, rival_readings
+
+#: A scan lists about this many fields, which stay in the processor's cache.
+_FIELDS_AT_ONCE = 2**18
+#: The reading of a column that stays text.
+AS_TEXT = 0
+NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in encoding="cp1252".'
+
+
+class Unconvertible(Exception):
+    """What is wrong with one of the records that were given."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class Splitter:
+    """Finds some columns' fields in records that have been cut out already."""
+
+    def __init__(self, table: Table, columns: range) -> None:
+        self.scanner = Scanner(
+            table.dialect, columns, table.null_values, max(1, _FIELDS_AT_ONCE // len(columns))
+        )
+        self._buffer = scan_buffer(0)
+
+    def scans(self, records: Spans) -> Iterator[Scanned]:
+        """The records, some at a time."""
+        size, at = records.extent, 0
+        if len(self._buffer) < 2 * (size + 2 * PAD):
+            self._buffer = scan_buffer(2 * size)
+        self._buffer[:size] = np.frombuffer(records.joined, np.uint8)
+        # Whether a lone CR ends a record depends on what follows it, which sorting changes.
+        self._buffer[records.ends - records.starts[:1] - 1] = LF
+        while (scanned := self.scanner.scan(self._buffer, at, size, size)).records:
+            yield scanned
+            at = scanned.end
+
+
+def _prepared(column: TextColumn, fields: Spans) -> Spans:
+    return Spans.of(iso_dates(fields, column.pattern)) if column.pattern else fields
+
+
+class Survey:
+    """Gathers, scan after scan, which readings fit each column."""
+
+    def __init__(self, table: Table, columns: Sequence[TextColumn]) -> None:
+        self._table, self._columns = table, columns
+        self.splitter = Splitter(table, range(len(columns)))
+        self.evidence: list[Evidence] = [dict.fromkeys(column.readings, Extent()) for column in columns]
+
+    def add(self, scanned: Scanned) -> None:
+        """Takes what the splitter's scanner found."""
+        if (widest := int(scanned.widths.max())) > len(self._columns):
+            self._refuse_surplus(scanned.records, range(len(self._columns), widest))
+        for number, evidence in enumerate(self.evidence):
+            if evidence:
+                self._add_column(number, self.splitter.scanner.values(scanned, number))
+
+    def _refuse_surplus(self, records: Spans, columns: range) -> None:
+        """Fields past the last column may be empty, as after a delimiter at the end of each line."""
+        splitter, first = Splitter(self._table, columns), 0
+        for scanned in splitter.scans(records):
+            surplus = (splitter.scanner.values(scanned, column) for column in columns)
+            filled = np.logical_or.reduce([fields.ends > fields.starts for fields in surplus])
+            if filled.any():
+                raise Unconvertible(
+                    first + int(filled.argmax()),
+                    f"this record has more than the table's {columns.start} fields, and Parquet has no "
+                    "column for the rest. Quote the field that holds a delimiter, or sort to a text file.",
+                )
+            first += len(filled)
+
+    def _add_column(self, number: int, fields: Spans) -> None:
+        column, before = self._columns[number], self.evidence[number]
+        prepared = _prepared(column, fields)
+
+        def after(count: int) -> Evidence:
+            read = {reading: Fields(prepared.cut(0, count), reading) for reading in before}
+            return {reading: before[reading] | one.extent() for reading, one in read.items() if one.readable}
+
+        self.evidence[number] = after(len(fields))
+        if column.binding and not fitting_types(column, self.evidence[number]):
+            row = bisect.bisect(
+                range(len(fields)), False, key=lambda n: not fitting_types(column, after(n + 1))
+            )
+            raise Unconvertible(row, f"{shown(fields[row])} in {_misfit(column, 'does not fit')}")
+
+
+def _misfit(column: TextColumn, verb: str) -> str:
+    return f'column {shown(column.name)} {verb} the type "{column.dtype}". Use null_values, or other dtypes.'
+
+
+def check_utf8(records: Spans) -> None:
+    text = records.joined
+    try:
+        if np.frombuffer(text, np.uint8).max() > 127:
+            str(text, "utf-8")
+    except UnicodeDecodeError as error:
+        row = int(np.searchsorted(records.ends, records.starts[0] + error.start, "right"))
+        raise Unconvertible(row, f"this record {NOT_UTF8}") from None
+
+
+def decide(
+    columns: Sequence[TextColumn], surveys: Sequence[Sequence[Evidence]]
+) -> tuple[Schema, tuple[int, ...]]:
+    """The schema and each column's reading, from every split's evidence."""
+    fields, readings = [], []
+    for number, column in enumerate(columns):
+        evidence: Evidence = {
+            reading: Extent() for reading in column.readings if column.key_reading in (None, reading)
+        }
+        for found in (survey[number] for survey in surveys):
+            evidence = {
+                reading: extent | found[reading] for reading, extent in evidence.items() if reading in found
+            }
+        rivals = rival_readings(column, evidence)
+        if column.binding and len(rivals) > 1:
+            raise DataError(
+                f"No value in column {shown(column.name)} shows how it is spelled. Give decimal for numbers, "
+                'or a strptime pattern such as "%d/%m/%Y" for dates.'
+            )
+        if column.binding and not rivals:
+            raise DataError(
+                f"The values of {_misfit(column, 'are not all spelled alike, or do not all fit')}"
+            )
+        reading, kind = rivals.popitem() if len(rivals) == 1 else (AS_TEXT, pa.string())
+        fields.append(pa.field(column.name, kind))
+        readings.append(reading)
+    return Schema.of_arrow(pa.schema(fields)), tuple(readings)
+
+
+class Converter:
+    def __init__(
+        self, table: Table, columns: Sequence[TextColumn], readings: Sequence[int], schema: Schema
+    ) -> None:
+        self._splitter = Splitter(table, range(len(columns)))
+        self._plans = list(zip(columns, readings, schema.logical.types, schema.bare.types, strict=True))
+
+    def batches(self, records: Spans) -> Iterator[list[Any]]:
+        """The records as bare columns, some at a time. Raises Unconvertible for ones that do not fit."""
+        first = 0
+        for scanned in self._splitter.scans(records):
+            columns = (self._splitter.scanner.values(scanned, number) for number in range(len(self._plans)))
+            yield [
+                _typed_array(fields, first, *plan) for plan, fields in zip(self._plans, columns, strict=True)
+            ]
+            first += len(scanned.records)
+
+
+def _typed_array(fields: Spans, first: int, column: TextColumn, reading: int, kind: Any, bare: Any) -> Any:
+    """The values of one column, from row `first` on. Only records that the survey never saw can misfit."""
+    if reading == AS_TEXT:
+        return text_array(fields)
+    parsed = Fields(_prepared(column, fields), reading)
+    if parsed.readable:
+        # These are what a number far outside the type's range raises.
+        with contextlib.suppress(pa.ArrowInvalid, IndexError):
+            return parsed.array(kind, bare)
+    raise Unconvertible(
+        first,
+        f"from here on, a value in column {shown(column.name)} no longer fits the type {kind}. "
+        "Run the job again if the file has changed.",
+    )

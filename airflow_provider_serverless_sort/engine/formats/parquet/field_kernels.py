@@ -1,0 +1,252 @@
+"""Reads a column of text fields as numbers, dates or booleans, with the lexers that keys are read with.
+
+Each kernel returns the index of the first field that it cannot read, or `count`.
+"""
+
+from typing import NamedTuple
+
+from ...batch import Bytes, Ints, Spans
+from ...keys.date_kernels import EPOCH_DAY, read_date
+from ...keys.form_kernels import (
+    FORM_BITS,
+    MONTH_NAME,
+    NULL_WORD,
+    NUMBERS,
+    POINT,
+    SPACE,
+    ZONE,
+    is_digit,
+    is_letter,
+    meaning,
+)
+from ...keys.number_kernels import Number, digit_mask, eight_digits, read_plain, read_spelled
+from ...native import helper, inlined, kernel
+from ...native.primitives import (
+    below_mask,
+    choose,
+    count_bits,
+    equal_mask,
+    leading_zeros,
+    load,
+    trailing_zeros,
+)
+from ...native.span_kernels import low_bits, short_word
+
+#: A field's traits. Above FORM_BITS they hold the hash of its unit.
+ABSENT, NEGATIVE, TRUE = 1, 2, 4
+#: A number with a decimal mark or an exponent; with an exponent; infinite; with thousands separators.
+FRACTIONAL, SCIENTIFIC, INFINITE, GROUPED = 8, 16, 32, 64
+#: The text says more than the value does, as in 00123, +34600111222, $5 or May 2024.
+CODED = 128
+#: The other decimal mark could not read it.
+TELLING = 256
+#: A date with a time of day; with a zone.
+TIMED, ZONED = 512, 1024
+
+_PLUS, _COMMA, _MINUS, _DOT, _ZERO, _COLON, _T, _E = b"+,-.0:Te"
+_LOWER_CASE = 0x2020202020
+_TRUE, _FALSE, _INF = (int.from_bytes(word, "little") for word in (b"true ", b"false", b"inf"))
+_ENDLESS = 1 << 61
+_EACH_BYTE = 0x0101010101010101
+_HIGH_BITS = ~(0x7F * _EACH_BYTE)
+#: The room that a number's plain spelling takes beside its digits.
+SPELLING_BYTES = 10
+
+
+class Parsed(NamedTuple):
+    """A number is `values` (wrapped to 64 bits) times ten to `scales`, with `digits` significant digits.
+
+    A date is `values` seconds since 1970 and `scales` nanoseconds, with `digits` in the second's fraction.
+    """
+
+    traits: Ints
+    values: Ints
+    scales: Ints
+    digits: Ints
+
+
+@inlined
+def _trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """The field without the spaces around it: empty, if it is a word for a missing value."""
+    while start < end and data[start] <= SPACE:
+        start += 1
+    while end > start and data[end - 1] <= SPACE:
+        end -= 1
+    if start < end and end - start <= 4 and meaning(data, start, end) == NULL_WORD:
+        return start, start
+    return start, end
+
+
+@inlined
+def _blank(parsed: Parsed, row: int) -> None:
+    parsed.traits[row], parsed.values[row], parsed.scales[row], parsed.digits[row] = ABSENT, 0, 0, 0
+
+
+@helper
+def _spelling_traits(data: Bytes, start: int, end: int, mark: int) -> int:
+    traits = CODED * (data[start] == _PLUS)
+    for at in range(start + (data[start] == _MINUS), end):
+        if data[at] == mark:
+            traits |= FRACTIONAL
+        elif data[at] | 32 == _E and at > start and at + 1 < end and not is_letter(data[at + 1]):
+            return int(traits | FRACTIONAL | SCIENTIFIC)
+        elif not is_digit(data[at]):
+            traits |= GROUPED
+    return int(traits)
+
+
+@inlined
+def _significand(source: Bytes, number: Number) -> int:
+    value = 0
+    for index in range(number.size):
+        value = value * 10 + source[number.first + index + (index >= number.gap)] - _ZERO
+    return value
+
+
+@helper
+def _spell(target: Bytes, at: int, source: Bytes, number: Number) -> int:
+    """Writes the number as -123e-000045, which Arrow can cast."""
+    target[at] = _MINUS
+    at += number.negative
+    if number.power > _ENDLESS:
+        for index in range(3):
+            target[at + index] = _INF >> 8 * index & 0xFF
+        return at + 3
+    target[at] = _ZERO
+    for index in range(number.size):
+        target[at + index] = source[number.first + index + (index >= number.gap)]
+    at += max(number.size, 1)
+    exponent = number.power - number.size if number.size else 0
+    target[at], target[at + 1] = _E, _MINUS if exponent < 0 else _PLUS
+    exponent = min(abs(exponent), 999_999)
+    for index in range(6):
+        target[at + 7 - index] = _ZERO + exponent % 10
+        exponent //= 10
+    return at + 8
+
+
+@inlined
+def _read_short(data: Bytes, start: int, end: int, reading: int, parsed: Parsed, row: int) -> bool:
+    """Reads up to eight digits and a point within one word, unless there is anything to remark on them."""
+    negative = data[start] == _MINUS
+    size = end - start - negative
+    if size < 1 or size > 8:
+        return False
+    word = (load(data, start + negative) ^ _ZERO * _EACH_BYTE) << 64 - 8 * size
+    others = (word + 0x76 * _EACH_BYTE | word) & _HIGH_BITS
+    point = trailing_zeros(others) & 56
+    decimals, whole = 0, size
+    if others:
+        decimals = 7 - (point >> 3)
+        whole = size - 1 - decimals
+        if others & (others - 1) or data[end - 1 - decimals] != _DOT or reading != POINT or whole == 0:
+            return False
+        word = (word & low_bits(point)) << 8 | word & ~low_bits(point + 8)
+    if whole > 1 and data[start + negative] == _ZERO:
+        return False
+    zeros = leading_zeros(word) >> 3 & 7
+    maybe_thousands = (decimals == 3) & (whole <= 3) & (data[start + negative] != _ZERO)
+    parsed.traits[row] = NEGATIVE * negative | (FRACTIONAL | TELLING * (not maybe_thousands)) * (others != 0)
+    parsed.values[row] = eight_digits(word << 8 * zeros)
+    parsed.scales[row] = choose(word != 0, zeros - decimals, 0)
+    parsed.digits[row] = 8 - zeros - (trailing_zeros(word) >> 3)
+    return True
+
+
+@kernel
+def read_numbers(
+    fields: Spans, count: int, reading: int, parsed: Parsed, spare: Bytes, spell: bool, texts: Spans
+) -> int:
+    """`spare` has room for the longest field. With `spell`, also writes the numbers plainly in `texts`."""
+    data, at = fields.data, 0
+    for row in range(count):
+        start, end = fields.starts[row], fields.ends[row]
+        if not spell and _read_short(data, start, end, reading, parsed, row):
+            continue
+        number, source, traits = Number(0, False, 0, 0, 0, 0), data, 0
+        pointed = equal_mask(data, start, _DOT) & low_bits(end - start) != 0
+        if start < end and (reading == POINT or not pointed):
+            number, traits = read_plain(data, start, end), FRACTIONAL * pointed
+        if not number.form:
+            start, end = _trimmed(data, start, end)
+            if start < end:
+                number, source = read_spelled(data, start, end, reading, spare), spare
+                if not number.form & reading:
+                    return row
+                traits = _spelling_traits(data, start, end, _DOT if reading == POINT else _COMMA)
+                unit = number.form >> FORM_BITS << FORM_BITS
+                traits |= unit | CODED * (unit != 0)
+        if start == end:
+            _blank(parsed, row)
+        else:
+            first = start + (data[start] == _MINUS)
+            traits |= CODED * ((data[first] == _ZERO) & (first + 1 < end) & is_digit(data[first + 1]))
+            traits |= NEGATIVE * number.negative | TELLING * (number.form & NUMBERS != NUMBERS)
+            size = number.size
+            if number.power > _ENDLESS:
+                traits, size = traits & ~GROUPED | INFINITE | FRACTIONAL, 0
+            parsed.traits[row], parsed.digits[row] = traits, size
+            parsed.values[row] = _significand(source, number) if size else 0
+            parsed.scales[row] = number.power - size if size else 0
+        if spell:
+            at = texts.ends[row] = _spell(texts.data, at, source, number)
+    return count
+
+
+@inlined
+def _date_traits(data: Bytes, start: int, end: int, reading: int) -> int:
+    inside, digits = low_bits(end - start), digit_mask(data, start) & low_bits(end - start)
+    marks = (equal_mask(data, start, _COLON) | equal_mask(data, start, _T) & digits << 1) & inside
+    clock = min(start + trailing_zeros(marks), end)
+    date = digits & low_bits(clock - start)
+    numbers = (
+        count_bits(date & ~(date << 1)) - (marks != 0 and data[clock] == _COLON) + (reading == MONTH_NAME)
+    )
+    has_year = date & date >> 1 & date >> 2 & date >> 3 != 0
+    traits = TIMED * (marks != 0) | CODED * (not has_year or (numbers < 3 and date != 0xFF))
+    signs = below_mask(data, start, _DOT) | ~below_mask(data, start, _COLON + 1)
+    at = start + trailing_zeros(signs & ~low_bits(clock + 1 - start))
+    while at < end:
+        word = at
+        while at < end and is_letter(data[at]):
+            at += 1
+        if data[word] == _PLUS or data[word] == _MINUS or (at > word and meaning(data, word, at) > ZONE - 24):
+            return traits | ZONED
+        at += at == word
+    return traits
+
+
+@kernel
+def read_dates(fields: Spans, count: int, reading: int, parsed: Parsed) -> int:
+    data = fields.data
+    for row in range(count):
+        start, end = _trimmed(data, fields.starts[row], fields.ends[row])
+        if start == end:
+            _blank(parsed, row)
+            continue
+        instant = read_date(data, start, end, reading)
+        if not instant.form & reading:
+            return row
+        ninth = data[instant.first + 8] - _ZERO if instant.size > 8 else 0
+        nanoseconds = 10 * eight_digits(short_word(data, instant.first, instant.size)) + ninth
+        parsed.traits[row] = _date_traits(data, start, end, reading) | TIMED * (instant.seconds % 86_400 != 0)
+        parsed.values[row], parsed.scales[row] = instant.seconds - EPOCH_DAY * 86_400, nanoseconds
+        parsed.digits[row] = instant.size
+    return count
+
+
+@kernel
+def read_booleans(fields: Spans, count: int, parsed: Parsed) -> int:
+    """Reads true and false in any letter case. 1 and 0 are read too, and count as CODED."""
+    data = fields.data
+    for row in range(count):
+        start, end = _trimmed(data, fields.starts[row], fields.ends[row])
+        word, size = short_word(data, start, end - start), end - start
+        _blank(parsed, row)
+        if size == 1 and word | 1 == _ZERO | 1:
+            parsed.traits[row] = CODED | TRUE * (word & 1)
+        elif word | _LOWER_CASE == (_TRUE if size == 4 else _FALSE):
+            parsed.traits[row] = TRUE * (size == 4)
+        elif size:
+            return row
+    return count

@@ -1,0 +1,159 @@
+"""One column of text fields under one reading: what it has in it, and its values as an Arrow array."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...batch import Spans, padded
+from ...keys.form_kernels import FORM_BITS, NUMBERS, POINT
+from .arrays import assemble, binary_of, spans_of, values_of
+from .field_kernels import (
+    ABSENT,
+    INFINITE,
+    NEGATIVE,
+    SCIENTIFIC,
+    SPELLING_BYTES,
+    TRUE,
+    Parsed,
+    read_booleans,
+    read_dates,
+    read_numbers,
+)
+from .layout import BOOLEAN, Extent
+
+#: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
+#: than midnight; an instant that nanoseconds cannot count; and one outside the first day.
+PRESENT, INEXACT, BELOW_ZERO, PAST_MIDNIGHT, FAR, DATED = (1 << FORM_BITS + bit for bit in range(6))
+
+#: A double gives back any decimal of this many digits, and holds powers of ten exactly up to this one.
+_DOUBLE_DIGITS, _EXACT_POWER = 15, 22
+_LARGEST_POWER, _INT64_DIGITS = 307, 18
+_DAY, _LAST_NANOSECOND = 86_400, 2**63 // 10**9 - 1
+_POWERS = np.array([10**power for power in range(20)], np.uint64).view(np.int64)
+_FLOAT_POWERS = np.array([float(10**power) for power in range(_EXACT_POWER + 1)])
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class Fields:
+    def __init__(self, fields: Spans, reading: int) -> None:
+        self._fields, self._reading, self._count = fields, reading, len(fields)
+        self.parsed = Parsed(*np.empty((4, self._count), np.int64))
+        if reading == BOOLEAN:
+            read = read_booleans(fields, self._count, self.parsed)
+        elif reading & NUMBERS:
+            read = read_numbers(fields, self._count, reading, self.parsed, self._spare(), False, fields)
+        else:
+            read = read_dates(fields, self._count, reading, self.parsed)
+        #: Whether every field could be read. If not, nothing else here has a meaning.
+        self.readable = read == self._count
+
+    def _spare(self) -> NDArray[np.uint8]:
+        return padded(int((self._fields.ends - self._fields.starts).max(initial=0)))
+
+    @property
+    def _nulls(self) -> NDArray[np.bool_]:
+        return np.asarray(self.parsed.traits == ABSENT)
+
+    def extent(self) -> Extent:
+        traits, values, scales, digits = self.parsed
+        present = ~self._nulls
+        if not present.any():
+            return Extent()
+        common = int(np.bitwise_or.reduce(traits))
+        found = common & (1 << FORM_BITS) - 1 | PRESENT
+        if self._reading == BOOLEAN:
+            return Extent(found)
+        if not self._reading & NUMBERS:
+            low, high = values.min(), values.max()
+            found |= PAST_MIDNIGHT * bool((values % _DAY).any() or scales.any())
+            found |= FAR * bool(max(-low, high) > _LAST_NANOSECOND) | DATED * bool(low < 0 or high >= _DAY)
+            return Extent(found, scale=int(digits.max()))
+        whole, scale = max(0, int((digits + scales).max())), max(0, -int(scales.min()))
+        units = np.unique(traits[present] >> FORM_BITS)[-2:].tolist() if common >> FORM_BITS else [0]
+        found |= INEXACT * (not self._fit_doubles(whole, scale))
+        found |= BELOW_ZERO * bool(found & NEGATIVE and (traits[digits > 0] & NEGATIVE).any())
+        return Extent(
+            found, whole, scale, 0 if scale or found & INFINITE else self._bits(whole), frozenset(units)
+        )
+
+    def _bits(self, whole: int) -> int:
+        if whole > 20:
+            return 65
+        if whole <= _INT64_DIGITS:
+            integers = self._integers()
+            low, high = int(integers.min()), int(integers.max())
+        else:
+            import pyarrow.compute as pc
+
+            low, high = (
+                int(end) for end in pc.min_max(self._spelled().cast(pa.decimal128(38))).as_py().values()
+            )
+        return max(~low, high, 0).bit_length()
+
+    def _fit_doubles(self, whole: int, scale: int) -> bool:
+        """Whether each number is what its nearest double prints as, to as many digits. Long ids never are."""
+        traits, values, scales, digits = self.parsed
+        longest = int(digits.max())
+        if longest <= _DOUBLE_DIGITS and whole <= _DOUBLE_DIGITS and scale <= _LARGEST_POWER:
+            return True
+        if (digits + scales)[traits & SCIENTIFIC == 0].max(initial=0) > _DOUBLE_DIGITS:
+            return False
+        # Most writers print a double's shortest digits, and Arrow can do that for the whole column.
+        spelled = self._spelled()
+        doubles = spelled.cast(pa.float64())
+        again = Fields(spans_of(doubles.cast(pa.string()), pad=True), POINT).parsed
+        others = np.flatnonzero(
+            (again.values != values) | (again.scales != scales) | (again.digits != digits)
+        )
+        texts, numbers = spans_of(spelled), values_of(doubles).view(np.float64)
+        return all(_prints_as(float(numbers[row]), texts[row]) for row in others.tolist())
+
+    def _spelled(self) -> Any:
+        """The numbers as plain strings."""
+        fields, count, ends = self._fields, self._count, np.zeros(self._count + 1, np.int64)
+        texts = Spans(padded(int(self.parsed.digits.sum()) + SPELLING_BYTES * count), ends[:-1], ends[1:])
+        read_numbers(fields, count, self._reading, self.parsed, self._spare(), True, texts)
+        return assemble(pa.string(), count, None, ends.astype(np.int32), texts.data)
+
+    def _integers(self) -> NDArray[np.int64]:
+        magnitudes = self.parsed.values * _POWERS[self.parsed.scales]
+        return np.where(self.parsed.traits & NEGATIVE, -magnitudes, magnitudes)
+
+    def _doubles(self) -> NDArray[np.float64]:
+        traits, values, scales, digits = self.parsed
+        if digits.max() > _DOUBLE_DIGITS or np.abs(scales).max() > _EXACT_POWER or (traits & INFINITE).any():
+            return values_of(self._spelled().cast(pa.float64())).view(np.float64)
+        # The digits and the power of ten are both exact, so one operation rounds as it should.
+        magnitudes = values * _FLOAT_POWERS[np.maximum(scales, 0)] / _FLOAT_POWERS[np.maximum(-scales, 0)]
+        return np.asarray(np.where(traits & NEGATIVE, -magnitudes, magnitudes))
+
+    def array(self, kind: Any, bare: Any) -> Any:
+        """The values as the type `kind`, which they must fit, in an array of its `bare` form."""
+        traits, values, scales, _ = self.parsed
+        stored: NDArray[Any]
+        if pa.types.is_boolean(kind):
+            stored = traits & TRUE > 0
+        elif pa.types.is_integer(kind):
+            stored = self._integers().astype(f"i{bare.byte_width}", copy=False)
+        elif pa.types.is_floating(kind):
+            stored = self._doubles().astype(f"f{bare.byte_width}", copy=False)
+        elif pa.types.is_decimal(kind):
+            stored = values_of(self._spelled().cast(bare))
+        elif pa.types.is_date(kind):
+            stored = (values // _DAY).astype(np.int32)
+        else:
+            stored = values * PER_SECOND[kind.unit] + scales // (10**9 // PER_SECOND[kind.unit])
+        return assemble(bare, self._count, self._nulls, stored)
+
+
+def _prints_as(double: float, spelled: bytes) -> bool:
+    digits, _, exponent = spelled.lstrip(b"-").decode().partition("e")
+    printed = f"{abs(double):.{len(digits) - 1}e}".replace(".", "")
+    return printed == f"{digits}e{int(exponent) + len(digits) - 1:+03}"
+
+
+def text_array(fields: Spans) -> Any:
+    """The fields as they are, with null for an empty one."""
+    return binary_of(fields, fields.starts == fields.ends)

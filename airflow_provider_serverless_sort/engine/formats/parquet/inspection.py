@@ -1,0 +1,180 @@
+"""Inspecting Parquet files: one schema for all of them, their row groups, and the keys."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import DataError, UsageError
+from ...execution import Job
+from ...keys.columns import find_column, shown
+from ...options import MB, SortOptions, dtype_kind
+from ...storage import Entry, Store, open_store
+from .budget import ParquetBudget
+from .footer import BYTES, CODEC_NAMES, FIXED_BYTES
+from .input import File, ParquetInput
+from .layout import CODECS, FileLayout, KeyColumn
+from .limits import naming_memory
+from .reading import ReadLimits, StoredFile, TooLarge
+from .rows import RowCodec
+from .schema import TYPE, Leaf, Schema
+from .text_keys import text_keys, without_text_keys
+
+_MOST_CATEGORIES = 2**15
+
+
+@dataclass(frozen=True)
+class _Summary:
+    schema: Schema
+    group_rows: tuple[int, ...]
+    #: The size of its pages, decompressed, or of its strings where the footer says that they are larger.
+    unpacked: int
+    #: The least and greatest value of the first key, for each row group that tells them.
+    ranges: list[tuple[Any, Any]]
+    #: See `StoredFile.heaviest_group`.
+    heaviest: tuple[float, int]
+
+
+def store_finder(job: Job, as_output: bool) -> Callable[[str], Store]:
+    access = job.environment.output_access if as_output else job.environment.input_access
+    return lambda path: open_store(path, access)
+
+
+def inspect_parquet(job: Job, entries: list[Entry], options: SortOptions, as_output: bool) -> ParquetInput:
+    budget = ParquetBudget(job.limits.memory)
+    budget.require_arrow()
+    store_of = store_finder(job, as_output)
+    store = store_of(entries[0].path)
+    first = StoredFile(store, entries[0])
+    keys = _keys(first.schema, entries[0].path, options, as_output)
+
+    def summarise(entry: Entry) -> _Summary:
+        file = first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
+        if file.schema != first.schema and (difference := first.schema.difference(file.schema)):
+            raise DataError(f"{entry.path} does not match {entries[0].path}: {difference}.")
+        return _summary(file, keys[0].column)
+
+    summaries = store.each(summarise, entries) if store.remote else list(map(summarise, entries))
+    schema, files, rows = first.schema, [], 0
+    for entry, summary in zip(entries, summaries, strict=True):
+        schema = schema.widened(summary.schema)
+        files.append(File(entry, rows, summary.group_rows))
+        rows += sum(summary.group_rows)
+
+    def opened(entry: Entry) -> StoredFile:
+        return first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
+
+    chunk, reader_memory = int(options.granularity * MB), budget.reader
+    if rows:
+        entry, summary = max(zip(entries, summaries, strict=True), key=lambda pair: pair[1].heaviest[0])
+        reader_memory = _reader_memory(opened(entry), summary.heaviest[1], budget, chunk)
+    lead = next((file.entry for file in files if any(file.group_rows)), entries[0])
+    filled = opened(lead)
+    group = next((number for number, count in enumerate(filled.group_rows) if count), None)
+    footer = without_text_keys(schema).footer
+    if group is None:
+        layout, record_size = FileLayout(footer, keys, CODECS[0]), 1.0
+    else:
+        with naming_memory(budget, lambda budget: budget.reader):
+            first_rows = next(filled.batches(group, ReadLimits(reader_memory, MB)))
+        record_size = _record_size(filled.schema, first_rows, sum(one.unpacked for one in summaries) / rows)
+        categories = _categories(filled, group, schema, budget)
+        layout = FileLayout(footer, keys, _codec(filled, group), categories=categories)
+    ranges = [extremes for summary in summaries for extremes in summary.ranges]
+    mixed = not ranges or max(low for low, _ in ranges) <= min(high for _, high in ranges)
+    unique = len(options.unique_by)
+    return ParquetInput(tuple(files), layout, unique, record_size, mixed, chunk, as_output, reader_memory)
+
+
+def _reader_memory(file: StoredFile, group: int, budget: ParquetBudget, chunk: int) -> int:
+    """The usual share if the heaviest row group leaves room to spare in it, and otherwise the largest."""
+    with contextlib.suppress(TooLarge):
+        file.check_memory(group, ReadLimits(budget.reader * 3 // 4, chunk))
+        return budget.reader
+    with naming_memory(budget, lambda budget: budget.largest_reader):
+        file.check_memory(group, ReadLimits(budget.largest_reader, chunk))
+    return budget.largest_reader
+
+
+def _keys(schema: Schema, path: str, options: SortOptions, as_output: bool) -> tuple[KeyColumn, ...]:
+    """A result that is being checked may have been converted from CSV, with options that speak of that."""
+    keys, sorted_as = [], text_keys(schema, path) if as_output else {}
+    names = schema.logical.names
+    for name, descending in options.order:
+        column = find_column(name, names, path)
+        leaf = schema.leaves[schema.first_leaf(column)]
+        if not leaf.flat:
+            kind = schema.logical.types[column]
+            raise DataError(
+                f"Column {shown(name)} of {path} is {kind}. A key must be a column of single values."
+            )
+        keys.append(KeyColumn(column, descending, leaf.int96, sorted_as.get(column)))
+    for name, dtype in {} if as_output else options.dtypes.items():
+        kind = schema.stored_type(find_column(name, names, path))
+        if dtype_kind(dtype) != _kind_of(kind):
+            raise UsageError(
+                f"Column {shown(name)} of {path} is {kind}, and dtypes cannot change a Parquet type."
+            )
+    return tuple(keys)
+
+
+def _kind_of(kind: Any) -> str:
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "number"
+    return "datetime" if pa.types.is_temporal(kind) else "text"
+
+
+def _summary(file: StoredFile, key: int) -> _Summary:
+    number = file.schema.first_leaf(key)
+    leaf, kind = file.schema.leaves[number], file.schema.bare.types[key]
+    extremes = [] if leaf.int96 else file.contents.extremes(number)
+    ranges = [(_comparable(low, leaf, kind), _comparable(high, leaf, kind)) for low, high in extremes]
+    chunks = file.contents.chunks
+    unpacked = int(np.maximum(chunks["unpacked"], chunks["string_bytes"]).sum(dtype=float))
+    return _Summary(file.schema, tuple(file.group_rows), unpacked, ranges, file.heaviest_group())
+
+
+def _comparable(value: bytes, leaf: Leaf, kind: Any) -> bytes | int:
+    """A plainly encoded statistic of any length, as something that orders as the column's values do."""
+    stored_as_bytes = leaf.element[TYPE] in (BYTES, FIXED_BYTES)
+    if pa.types.is_floating(kind):
+        bits, sign = int.from_bytes(value, "little"), 1 << kind.bit_width - 1
+        return sign - bits if bits >= sign else bits
+    if stored_as_bytes and pa.types.is_decimal(kind):
+        return int.from_bytes(value, "big", signed=True)
+    if stored_as_bytes:
+        return value
+    return int.from_bytes(value, "little", signed=not pa.types.is_unsigned_integer(kind))
+
+
+def _codec(file: StoredFile, group: int) -> str:
+    """That of the largest column. PyArrow reads Hadoop's LZ4, but writes only the plain one."""
+    chunks = file.contents.chunks[group]
+    return CODEC_NAMES.get(int(chunks["codec"][chunks["stored"].argmax()]), "lz4")
+
+
+def _categories(
+    file: StoredFile, group: int, schema: Schema, budget: ParquetBudget
+) -> dict[int, list[bytes]]:
+    coded = [
+        column
+        for column, (kind, bare) in enumerate(zip(schema.logical.types, schema.bare.types, strict=True))
+        if pa.types.is_dictionary(kind) and pa.types.is_binary(bare)
+    ]
+    dictionaries = ((column, file.categories(column, group)) for column in coded)
+    found = {column: values for column, values in dictionaries if 0 < len(values) <= _MOST_CATEGORIES}
+    # Every row group that is written holds them all, as it holds a row.
+    if (size := sum(values.nbytes for values in found.values())) > budget.longest_row:
+        raise budget.long_row(f"{file.entry.path}: the categories of its columns take", size)
+    return {column: values.to_pylist() for column, values in found.items()}
+
+
+def _record_size(schema: Schema, first_rows: list[Any], unpacked: float) -> float:
+    codec = RowCodec(schema.bare)
+    if codec.fixed:
+        return codec.head
+    records = codec.encode(first_rows)
+    return max(records.extent / len(records), unpacked)

@@ -1,0 +1,97 @@
+"""Columns of the bare schema as keys: bytes that order as the values do, with nulls and NaN last."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...batch import MISSING, Spans, padded
+from ...keys.encoding import KeyWriter
+from .arrays import Flags, nulls_of, spans_of, values_of
+from .kernels import number_keys, string_keys
+from .layout import KeyColumn
+from .rows import interleave, table_of
+
+NANOSECONDS_A_DAY = 86_400 * 10**9
+INT96 = np.dtype([("nanoseconds", "<i8"), ("day", "<u4")])
+_SIGN = 1 << 63
+#: A word holds this many decimal digits and a sign.
+_WORD_DIGITS = 18
+
+
+def encode_keys(keys: Sequence[KeyColumn], arrays: Sequence[Any], unique: int = 0) -> Spans:
+    """Each row's key, from one array for each key column. The first `unique` columns are the leading ones."""
+    columns = [_column_keys(key, array) for key, array in zip(keys, arrays, strict=True)]
+    if unique:
+        suffix, (sizes,) = table_of([np.dtype("<u4")], len(arrays[0]))
+        sizes[:] = sum(column.ends - column.starts for column in columns[:unique])
+        columns.append(suffix)
+    return interleave(columns)
+
+
+def nans_of(array: Any) -> Flags | None:
+    if not pa.types.is_floating(array.type):
+        return None
+    nans: Flags = np.isnan(values_of(array).view(f"f{array.type.byte_width}"))
+    if (nulls := nulls_of(array)) is not None:
+        nans &= ~nulls
+    return nans if nans.any() else None
+
+
+def _column_keys(key: KeyColumn, array: Any) -> Spans:
+    nulls, kind = nulls_of(array), array.type
+    if key.text:
+        fields = spans_of(array, pad=True)
+        return KeyWriter([replace(key.text, descending=key.descending)], [0]).write(fields, fields, 0)
+    if pa.types.is_binary(kind):
+        return _string_keys(spans_of(array, pad=True), nulls, key.descending)
+    keys = _number_keys(array, key.descending) if pa.types.is_primitive(kind) else _wide_keys(array, key)
+    if nulls is not None:
+        rows = keys.data[: keys.extent].reshape(len(array), -1)
+        rows[nulls] = [MISSING] + [0] * (rows.shape[1] - 1)
+    return keys
+
+
+def _string_keys(values: Spans, nulls: Flags | None, descending: bool) -> Spans:
+    count = len(values)
+    data, offsets = padded(2 * values.extent + 3 * count), np.empty(count + 1, np.int64)
+    flags = np.zeros(count, np.uint8) if nulls is None else nulls.view(np.uint8)
+    string_keys(values, flags, count, descending, data, offsets)
+    return Spans(data, offsets[:-1], offsets[1:])
+
+
+def _number_keys(array: Any, descending: bool) -> Spans:
+    values, floating = values_of(array), pa.types.is_floating(array.type)
+    width, signed = values.itemsize, floating or pa.types.is_signed_integer(array.type)
+    infinity = int(np.array(np.inf, f"f{width}").view(values.dtype)) if floating else 0
+    keys, _ = table_of([np.dtype((np.void, width + 1))], len(array))
+    # The kernel loads whole words.
+    stored = values.view(np.uint8) if width == 8 else np.append(values.view(np.uint8), np.zeros(8, np.uint8))
+    number_keys(stored, len(array), width, signed, infinity, descending, keys.data)
+    return keys
+
+
+def _wide_keys(array: Any, key: KeyColumn) -> Spans:
+    words = _ordered_words(array, key.int96)
+    dtypes = [np.dtype("u1"), *(word.dtype.newbyteorder(">") for word in words)]
+    keys, (tags, *fields) = table_of(dtypes, len(array))
+    tags[:] = 0
+    for field, word in zip(fields, words, strict=True):
+        field[:] = ~word if key.descending else word
+    return keys
+
+
+def _ordered_words(array: Any, int96: bool) -> list[NDArray[Any]]:
+    """Unsigned integers, the most significant first, that order as the values do."""
+    kind, values = array.type, values_of(array)
+    if int96:
+        times = values.view(INT96)
+        days, nanoseconds = np.divmod(times["nanoseconds"], NANOSECONDS_A_DAY)
+        return [(days + times["day"]).view(np.uint64) ^ _SIGN, nanoseconds.view(np.uint64)]
+    if pa.types.is_decimal(kind):
+        *low, high = values.view(np.uint64).reshape(len(array), -1).T[: -(-kind.precision // _WORD_DIGITS)]
+        return [high ^ _SIGN, *reversed(low)]
+    return list(values.view(np.uint8).reshape(len(array), -1).T)

@@ -1,0 +1,81 @@
+"""`read_range` on Parquet parts. The manifest has each row group's first and last key."""
+
+from bisect import bisect_left
+from typing import Any
+
+import pyarrow as pa
+
+from ...batch import MISSING
+from ...options import MB
+from ...sinks import Manifest, Part
+from ...storage import Store, join
+from .bounds import UNKNOWN, KeyValues, successor
+from .layout import KeyColumn
+from .reading import ReadLimits, StoredFile, damage_error
+from .text_keys import text_keys
+
+_PAST_ALL = bytes([MISSING])
+#: The caller holds the whole result, so no worker's limit applies.
+_LIMITS = ReadLimits(memory=2**62, fetch=64 * MB)
+
+
+def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
+    def opened(part: Part) -> StoredFile:
+        file = StoredFile(store, store.stat(join(folder, part.name)))
+        if sum(file.group_rows) != part.rows or len(file.group_rows) != len(part.blocks):
+            raise damage_error(file.entry.path, "it does not have the rows that the folder's manifest lists")
+        return file
+
+    lead, stored = opened(manifest.parts[0]), manifest.layout["keys"][0]
+    schema, column = lead.schema, stored["column"]
+    if schema.logical.names[column : column + 1] != [stored["name"]]:
+        raise damage_error(lead.entry.path, "it lacks the key column that the folder's manifest names")
+    int96 = schema.leaves[schema.first_leaf(column)].int96
+    text = text_keys(schema, lead.entry.path).get(column)
+    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text))
+    first, last = (high, low) if stored["descending"] else (low, high)
+    start, end = b"" if first is None else values.place(first)[0], _PAST_ALL
+    if last is not None:
+        place, exact = values.place(last)
+        end = successor(place) if exact else place
+
+    def read(part: Part) -> list[Any]:
+        if not part.rows or not _overlap(values, [part.first_key, part.last_key], start, end):
+            return []
+        file, tables = lead if part is manifest.parts[0] else opened(part), []
+        if not file.schema.logical.equals(schema.logical):
+            raise damage_error(file.entry.path, f"its schema differs from that of {lead.entry.path}")
+        for group, edges in enumerate(part.blocks):
+            if _overlap(values, edges, start, end):
+                table = file.table(group)
+                least, greatest = _keys(values, edges)
+                if not start <= least <= greatest < end:
+                    table = table[_rows_within(file, group, values, start, end)]
+                tables.append(table)
+        return tables
+
+    tables = [table for found in store.each(read, manifest.parts) for table in found]
+    return pa.concat_tables(tables) if tables else schema.logical.empty_table()
+
+
+def _keys(values: KeyValues, edges: list[Any]) -> tuple[bytes, bytes]:
+    """Keys between which lie those of a part or a row group."""
+    first, last = (
+        unknown if edge == UNKNOWN else _PAST_ALL if edge is None else values.own_key(edge)
+        for edge, unknown in zip(edges, (b"", _PAST_ALL), strict=True)
+    )
+    return first, last
+
+
+def _overlap(values: KeyValues, edges: list[Any], start: bytes, end: bytes) -> bool:
+    least, greatest = _keys(values, edges)
+    return start < end and least < end and start <= greatest
+
+
+def _rows_within(file: StoredFile, group: int, values: KeyValues, start: bytes, end: bytes) -> slice:
+    first = last = 0
+    for (array,) in file.batches(group, _LIMITS, [values.key.column]):
+        keys, rows = values.keys(array), range(len(array))
+        first += bisect_left(rows, start, key=keys.__getitem__)
+        last += bisect_left(rows, end, key=keys.__getitem__)
+    return slice(first, last)

@@ -1,0 +1,49 @@
+"""Reads one split of a Parquet input."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from ...batch import Batch
+from ...execution import Context
+from ..protocols import Split, SplitReport
+from .budget import ParquetBudget
+from .input import ParquetInput
+from .keys import encode_keys
+from .limits import naming_memory
+from .reading import ReadLimits, StoredFile
+from .rows import RowCodec
+
+
+class ParquetReader:
+    def __init__(self, context: Context, source: ParquetInput, split: Split) -> None:
+        self._context, self._source, self._split = context, source, split
+
+    def __iter__(self) -> Iterator[Batch]:
+        with naming_memory(ParquetBudget(self._context.memory), lambda budget: budget.reader):
+            yield from self._batches()
+
+    def _batches(self) -> Iterator[Batch]:
+        context, source, start, end = self._context, self._source, self._split.start, self._split.end
+        keys, codec = source.layout.order, RowCodec(source.layout.schema.bare)
+        store_of = context.output_store if source.as_output else context.input_store
+        budget, limits = ParquetBudget(context.memory), ReadLimits(source.reader_memory, source.chunk)
+        row = start
+        wanted = (
+            group for group in source.groups() if max(start, group.start) < min(end, group.start + group.rows)
+        )
+        for entry, groups in groupby(wanted, lambda group: group.entry):
+            file = StoredFile(store_of(entry.path), entry)
+            for group in groups:
+                first, last = row - group.start, min(end - group.start, group.rows)
+                for columns in file.batches(group.number, limits, None, first, last):
+                    records = codec.encode(columns)
+                    if long := budget.overlong(records):
+                        number = sum(file.group_rows[: group.number]) + row - group.start + long.index + 1
+                        raise budget.long_row(f"{entry.path}, row {number}: this row takes", long.size)
+                    key_columns = [columns[key.column] for key in keys]
+                    yield Batch(encode_keys(keys, key_columns, source.unique), records, row, numbered=True)
+                    row += len(records)
+                    context.progress((row - start) / (end - start))
+
+    def report(self) -> SplitReport:
+        return SplitReport(self._split.start, self._split.end, self._split.end - self._split.start)

@@ -1,0 +1,40 @@
+"""Keys such as 00123 or $5.25, which a conversion sorts as numbers or dates but stores as text.
+
+The file's metadata says how they were read, so that `validate` and `read_range` read them alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from ...keys.encoding import Key
+from ..text.stored_layout import StoredKey
+from .reading import damage_error
+from .schema import Schema
+
+_ENTRY = b"serverless-sort:text-keys:1"
+
+
+def with_text_keys(schema: Schema, keys: Sequence[Key]) -> Schema:
+    stored = msgspec.json.encode([StoredKey.of(key) for key in keys])
+    return Schema.of_file(schema.footer, schema.metadata | {_ENTRY: stored}) if keys else schema
+
+
+def without_text_keys(schema: Schema) -> Schema:
+    kept = {name: value for name, value in schema.metadata.items() if name != _ENTRY}
+    return schema if kept == schema.metadata else Schema.of_file(schema.footer, kept)
+
+
+def text_keys(schema: Schema, path: str) -> dict[int, Key]:
+    """By column. A program that has rewritten the file may have kept the entry, and moved the columns."""
+    try:
+        stored = msgspec.json.decode(schema.metadata.get(_ENTRY, b"[]"), type=list[StoredKey])
+    except (msgspec.DecodeError, UnicodeError):
+        raise damage_error(path, "its metadata on how the keys were read cannot be decoded") from None
+    columns = {name: column for column, name in enumerate(schema.logical.names)}
+    return {
+        columns[key.name]: replace(key.as_key(), column=columns[key.name])
+        for key in stored
+        if key.name in columns and schema.bare.types[columns[key.name]] == "binary"
+    }

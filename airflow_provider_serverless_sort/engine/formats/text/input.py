@@ -1,0 +1,215 @@
+"""Text as an input: CSV, JSON Lines, plain lines and TeraSort records."""
+
+import bisect
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import structs
+
+from ...errors import DataError
+from ...execution import Context, Job, Phase
+from ...keys.columns import listed, shown
+from ...keys.encoding import Key, Tally, bound_key
+from ...keys.type_inference import Verdict, decide, describe, merge_tallies
+from ...memory import MemoryBudget
+from ...options import MB, SortOptions
+from ...shuffle.boundaries import Sample
+from ..protocols import Fault, Misread, Reader, Split, SplitReport
+from .scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
+from .sources import Source, Sources
+from .split_reader import BLOCK, TextEvidence, TextReader
+from .table import Keyer, Table
+
+#: A sample's read takes this many records, or these many bytes if that is more.
+_PROBE_ROWS, _PROBE_BYTES = 32, 1024
+_SAMPLE_ROWS, _SAMPLE_BYTES = 16_000, 64 * MB
+#: The sampled text is copied about this often on its way to boundaries, if all of it is keys.
+_SAMPLE_COPIES = 16
+_COUNTED_AT_ONCE = 256 * MB
+
+
+class TextInput(msgspec.Struct, frozen=True, tag=True):
+    table: Table
+    sources: tuple[Source, ...]
+    #: The mean size of the first records.
+    record_size: float
+    #: Bytes to fetch at a time.
+    chunk: int
+    #: The files' own encoding, if the sources are copies in UTF-8.
+    encoding: str | None = None
+    #: Whether the files are read with the output's credentials.
+    as_output: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.sources[-1].end - self.sources[0].base if self.sources else 0
+
+    @property
+    def estimated_rows(self) -> int:
+        return round(self.size / self.record_size)
+
+    def splits(self, count: int) -> list[Split]:
+        start = self.sources[0].base + len(self.table.top) if self.sources else 0
+        size = self.sources[-1].end - start if self.sources else 0
+        edges = [start + size * index // count for index in range(count + 1)]
+        return [Split(low, high, low == start) for low, high in pairwise(edges)]
+
+    def read(self, context: Context, split: Split) -> Reader:
+        return self.reader(context, split, Keyer(self.table))
+
+    def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
+        reader, memory = Sources.of_task(context, self.as_output), MemoryBudget(context.memory)
+        chunk = memory.chunk(self.chunk)
+        return TextReader(self.table, self.sources, reader, split, chunk, memory, context.progress, keyer)
+
+    def sample(self, job: Job, reads: int, options: SortOptions | None) -> tuple["TextInput", Sample]:
+        places, texts = self._probe(job, reads)
+        text, sample, source = b"".join(texts), Sample(), self
+        starts = np.cumsum([0, *map(len, texts)])
+        data, room = buffer_of(text), text.count(b"\n") + text.count(b"\r") + len(text) // TERASORT_RECORD + 1
+        keyer = Keyer(self.table, room)
+        scanned = keyer.scanner.scan(data, 0, len(text), len(text))
+        batch = keyer.batch(scanned, 0)
+        if options:
+            source = self._with_keys(
+                [verdict.key for verdict in self._verdicts(keyer.writer.tallies(), options)]
+            )
+            batch = batch if source == self else Keyer(source.table, room).batch(scanned, 0)
+        probes = np.searchsorted(starts, batch.records.starts, "right") - 1
+        positions = np.array(places, np.int64)[probes] + batch.records.starts - starts[probes]
+        sample.add(batch, self.size / max(scanned.end, 1), positions=positions)
+        return source, sample
+
+    def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
+        """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
+        reader, scanner = Sources.of_job(job, self.as_output), Scanner(self.table.dialect)
+        allowed = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).data // _SAMPLE_COPIES)
+        # A read that is shorter than a few records would find no whole one.
+        reads = max(1, min(reads, int(allowed / (2 * self.record_size))))
+        wanted = max(_PROBE_BYTES, self.record_size * max(_PROBE_ROWS, _SAMPLE_ROWS / reads))
+        most = allowed // reads
+        length = int(min(wanted, most, self.size / reads + 1))
+        # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
+        jitter = random.Random(0)
+        stretches = [split for split in self.splits(reads) if split.end > split.start]
+        places = [jitter.randint(one.start, max(one.start, one.end - length)) for one in stretches]
+        places[:1] = [one.start for one in stretches[:1]]
+
+        def fetch(place: int) -> bytes:
+            source = self._source_at(place)
+            overrun = min(int(_PROBE_BYTES + 4 * self.record_size), most)
+            return reader.peek(source, max(place - source.base - 1, 0), length + overrun)
+
+        found: dict[int, bytes] = {}
+        store = reader.store_of(self.sources[0]) if places else job.store
+        blocks = store.each(fetch, places) if store.remote else map(fetch, places)
+        for place, stretch, block in zip(places, stretches, blocks, strict=True):
+            source, data = self._source_at(place), buffer_of(block)
+            origin = max(place - 1, source.base)
+            known = stretch.exact or (place == source.base and not self.table.names)
+            start = place - origin if known else scanner.guess_start(data, len(block), origin - source.base)
+            if start is not None:
+                stop = min(place + length, stretch.end) - origin
+                found[origin + start] = block[start : scanner.scan(data, start, stop, len(block), False).end]
+        return list(found), list(found.values())
+
+    def review(self, job: Job, reports: Sequence[SplitReport], options: SortOptions) -> "TextInput":
+        evidence = [msgspec.msgpack.decode(report.evidence, type=TextEvidence) for report in reports]
+        if self.table.dialect.format == "jsonl" and any(report.rows for report in reports):
+            self._check_paths(job, int(np.bitwise_or.reduce([one.seen for one in evidence])))
+        tallies = [merge_tallies(column) for column in zip(*(one.tallies for one in evidence), strict=True)]
+        verdicts = self._verdicts(tallies, options)
+        for number, verdict in enumerate(verdicts):
+            if verdict.complaint:
+                value = shown(self.table.key_value(self._record_at(job, verdict.position), number))
+                message = f"{value} in column {shown(verdict.key.name)} {verdict.complaint}"
+                raise Misread(Fault(message, verdict.position))
+        return self._with_keys([verdict.key for verdict in verdicts])
+
+    def _verdicts(self, tallies: Sequence[Tally], options: SortOptions) -> list[Verdict]:
+        commas = self.table.dialect.delimiter == b","
+        return [
+            decide(key, tally, options.decimal, commas, options.invalid == "last", number < self.table.unique)
+            for number, (key, tally) in enumerate(zip(self.table.keys, tallies, strict=True))
+        ]
+
+    def read_like(self, other: object) -> "TextInput | None":
+        if not isinstance(other, TextInput):
+            return None
+        pairs = zip(self.table.keys, other.table.keys, strict=True)
+        return self._with_keys([replace(key, reading=like.reading, unit=like.unit) for key, like in pairs])
+
+    def _with_keys(self, keys: Sequence[Key]) -> "TextInput":
+        return structs.replace(self, table=replace(self.table, keys=tuple(keys)))
+
+    def _check_paths(self, job: Job, seen: int) -> None:
+        for number, path in enumerate(dict.fromkeys(key.name for key in self.table.keys)):
+            if not seen >> number & 1:
+                first = self._record_at(job, self.splits(1)[0].start)
+                known = f" The first has {listed(_paths(first))}." if _paths(first) else ""
+                raise DataError(f"No record of {self.sources[0].name} has the key {shown(path)}.{known}")
+
+    def _source_at(self, position: int) -> Source:
+        return self.sources[bisect.bisect_right(self.sources, position, key=lambda source: source.base) - 1]
+
+    def _record_at(self, job: Job, position: int) -> bytes:
+        source, reader, size = self._source_at(position), Sources.of_job(job, self.as_output), BLOCK
+        while True:
+            text = reader.read(source, position - source.base, size)
+            text += self.table.dialect.line_end if len(text) < size else b""
+            records = (
+                Scanner(self.table.dialect, room=1).scan(buffer_of(text), 0, len(text), len(text)).records
+            )
+            if records or size > MAX_RECORD:
+                return records[0] if records else b""
+            size *= 2
+
+    def locate(self, job: Job, position: int) -> str:
+        source = self._source_at(position)
+        edges = [*range(0, position - source.base, _COUNTED_AT_ONCE), position - source.base]
+        shared = (source, self.table.dialect.line_end[-1], self.as_output)
+        lines = sum(job.run(Phase("locate", count_lines, shared, list(pairwise(edges)))))
+        return f"{source.name}, line {lines + 1}"
+
+    def bound(self, values: Sequence[Any]) -> bytes:
+        if self.table.dialect.format == "terasort":
+            return values[0] if isinstance(values[0], bytes) else str(values[0]).encode()
+        return b"".join(bound_key(key, value) for key, value in zip(self.table.keys, values, strict=False))
+
+    def key_readings(self) -> list[str]:
+        return [describe(key) for key in self.table.keys]
+
+    def inferred(self) -> dict[str, Any]:
+        dialect, names = self.table.dialect, self.table.names
+        found: dict[str, Any] = {"format": dialect.format, "encoding": self.encoding or "utf-8"}
+        if dialect.format == "csv":
+            found |= {"delimiter": dialect.delimiter.decode(errors="replace"), "header": names is not None}
+            found |= {"columns": list(names or map(str, range(dialect.width)))}
+        return found
+
+
+def count_lines(context: Context, shared: tuple[Source, int, bool], span: tuple[int, int]) -> int:
+    source, line_end, as_output = shared
+    reader, (start, end), step = (
+        Sources.of_task(context, as_output),
+        span,
+        MemoryBudget(context.memory).chunk(16 * MB),
+    )
+    return sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
+
+
+def _paths(record: bytes) -> list[str]:
+    def below(value: Any, prefix: str) -> list[str]:
+        if not isinstance(value, dict):
+            return [prefix[:-1]]
+        return [path for name, inner in value.items() for path in below(inner, f"{prefix}{name}.")]
+
+    try:
+        return below(msgspec.json.decode(record), "")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return []

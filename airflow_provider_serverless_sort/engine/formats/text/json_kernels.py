@@ -1,0 +1,199 @@
+"""Finds the records of JSON Lines, and the values at dotted paths in them, without building any object."""
+
+from typing import NamedTuple
+
+from ...batch import Bytes, Ints, Spans
+from ...native import helper, inlined, kernel
+from ...native.primitives import equal_mask, trailing_zeros
+from ...native.span_kernels import shared_length, short_word
+from .scan_kernels import FAULT, LF, NEXT, QUOTE, SEEN, SPACE, Scan, find
+
+#: Faults: the line is not one whole object; a key's value is an object or a list.
+NOT_AN_OBJECT, NOT_FLAT = 2, 3
+
+_COMMA, _DOT, _COLON, _BACKSLASH, _OPEN, _CLOSE = b",.:\\{}"
+_NULL = int.from_bytes(b"null", "little")
+_ABSENT, _BROKEN = -1, -2
+
+
+class Paths(NamedTuple):
+    """The dotted paths of the wanted values."""
+
+    texts: Spans
+    size: int
+    #: Room for a word for each dot of a path: where the path stood when the search entered an object.
+    entered: Ints
+
+
+@inlined
+def _after_blanks(data: Bytes, at: int, end: int) -> int:
+    while at < end and data[at] <= SPACE:
+        at += 1
+    return at
+
+
+@inlined
+def _string_end(data: Bytes, at: int, end: int) -> tuple[int, bool]:
+    """The closing quote of the string whose text starts at `at`, and whether the text has an escape."""
+    escaped = False
+    while at < end:
+        hits = equal_mask(data, at, QUOTE) | equal_mask(data, at, _BACKSLASH)
+        at += trailing_zeros(hits)
+        if hits:
+            if data[at] == QUOTE:
+                break
+            at, escaped = at + 2, True
+    return min(at, end), escaped
+
+
+@inlined
+def _value_end(data: Bytes, at: int, end: int) -> int:
+    if data[at] == QUOTE:
+        return _string_end(data, at + 1, end)[0] + 1
+    depth = 0
+    while at < end:
+        # A bracket differs from a brace only in the bit of value 32.
+        byte = data[at]
+        if byte == QUOTE:
+            at = _string_end(data, at + 1, end)[0]
+        elif byte | 32 == _OPEN:
+            depth += 1
+        elif byte | 32 == _CLOSE:
+            depth -= 1
+            if depth <= 0:
+                return at + 1 + depth
+        elif depth == 0 and (byte == _COMMA or byte <= SPACE):
+            break
+        at += 1
+    return at
+
+
+@inlined
+def _hex(data: Bytes, at: int) -> int:
+    value = 0
+    for digit in range(at, at + 4):
+        value = value << 4 | ((data[digit] & 15) + 9 * (data[digit] > 64)) & 15
+    return value
+
+
+@helper
+def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
+    """Writes a string's text as UTF-8 at `spare`, and returns where it ends."""
+    while at < end:
+        code, at = 0 + data[at], at + 1
+        if code == _BACKSLASH:
+            code, at = 0 + data[at], at + 1
+            if code == 117 and at + 4 <= end:
+                code, at = _hex(data, at), at + 4
+                paired = at + 6 <= end and data[at] == _BACKSLASH and data[at + 1] == 117
+                if code >> 10 == 0x36 and paired and _hex(data, at + 2) >> 10 == 0x37:
+                    code, at = 0x10000 + ((code & 1023) << 10 | _hex(data, at + 2) & 1023), at + 6
+                more = (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
+                lead = 0xFF80 >> more & 0xFF if more else 0
+                while more:
+                    data[spare] = lead | code >> 6 * more & (0x3F if lead == 0x80 else 0xFF)
+                    spare, more, lead = spare + 1, more - 1, 0x80
+                code = lead | code & 0x3F if lead else code
+            elif code in (98, 102, 110, 114, 116):
+                code = (
+                    8
+                    if code == 98
+                    else 12
+                    if code == 102
+                    else 10
+                    if code == 110
+                    else 13
+                    if code == 114
+                    else 9
+                )
+        data[spare] = code
+        spare += 1
+    return spare
+
+
+@inlined
+def _locate(data: Bytes, at: int, end: int, paths: Paths, key: int, spare: int) -> int:
+    """Where the value at a path starts, in the object that opens at `at`. A dot in the path either steps
+    into an object or is part of a name."""
+    texts = paths.texts
+    path, path_end, depth = texts.starts[key], texts.ends[key], 0
+    at += 1
+    while True:
+        at = _after_blanks(data, at, end)
+        if at >= end:
+            return _BROKEN
+        if data[at] == QUOTE:
+            name = at + 1
+            name_end, escaped = _string_end(data, name, end)
+            at = _after_blanks(data, name_end + 1, end)
+            if at >= end or data[at] != _COLON:
+                return _BROKEN
+            at = _after_blanks(data, at + 1, end)
+            if at >= end:
+                return _BROKEN
+            if escaped:
+                name, name_end = spare, _unescape(data, name, name_end, spare)
+            size = name_end - name
+            if size <= path_end - path and shared_length(data, name, texts.data, path, size) == size:
+                if path + size == path_end:
+                    return at
+                if texts.data[path + size] == _DOT and data[at] == _OPEN:
+                    paths.entered[depth] = path
+                    path, at, depth = path + size + 1, at + 1, depth + 1
+                    continue
+            at = _value_end(data, at, end)
+        elif data[at] == _COMMA:
+            at += 1
+        elif data[at] != _CLOSE:
+            return _BROKEN
+        elif depth:
+            # Not in there: the outer object may still have the dotted name itself.
+            depth -= 1
+            path = paths.entered[depth]
+            at += 1
+        else:
+            return _ABSENT
+
+
+@kernel
+def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare: int) -> int:
+    """Lists the whole lines that begin from `start` up to `stop`, with the text of each path's value, which
+    is empty if that is null or absent. Strings with escapes are written out from `spare` on. No two
+    paths lead to one value, so they take no more room than the lines do."""
+    data, row, seen, fault = scan.records.data, 0, 0, 0
+    while start < stop and row < scan.room:
+        line_end = find(data, start, size, LF)
+        if line_end >= size:
+            break
+        first, end = _after_blanks(data, start, line_end), line_end
+        while end > first and data[end - 1] <= SPACE:
+            end -= 1
+        if first < end:
+            fault = NOT_AN_OBJECT if data[first] != _OPEN or data[end - 1] != _CLOSE else 0
+            for key in range(0 if fault else paths.size):
+                at = value_end = _locate(data, first, end, paths, key, spare)
+                if at < 0:
+                    fault = NOT_AN_OBJECT if at == _BROKEN else fault
+                    at = value_end = first
+                else:
+                    seen |= 1 << key
+                    if data[at] == QUOTE:
+                        at += 1
+                        value_end, escaped = _string_end(data, at, end)
+                        fault = NOT_AN_OBJECT if value_end >= end else fault
+                        if escaped:
+                            at, value_end = spare, _unescape(data, at, value_end, spare)
+                            spare = value_end
+                    elif data[at] | 32 == _OPEN:
+                        fault = NOT_FLAT
+                    elif short_word(data, at, 4) != _NULL:
+                        value_end = _value_end(data, at, end)
+                scan.fields.starts[key * scan.room + row] = at
+                scan.fields.ends[key * scan.room + row] = value_end
+            if fault:
+                break
+            scan.records.starts[row], scan.records.ends[row] = start, line_end + 1
+            row += 1
+        start = line_end + 1
+    scan.state[NEXT], scan.state[FAULT], scan.state[SEEN] = start, fault, seen
+    return row

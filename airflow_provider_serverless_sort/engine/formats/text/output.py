@@ -1,0 +1,120 @@
+"""Text as an output: the same records, under the same top."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...batch import Spans
+from ...sinks import Piece
+from ...sinks.writer import Writer
+from ...storage.compression import EXTENSIONS, compress
+from ..protocols import Encoded, Place
+from .expansion import recode
+from .stored_layout import TextLayout
+from .table import Table, terminated
+
+#: A part's index has a block for about every this many bytes, and at most about this many blocks.
+_BLOCK_BYTES, _BLOCKS = 256 * 1024, 256
+#: The manifest leaves out longer keys.
+_LONGEST_KEY = 1024
+#: Text is recoded and compressed at most this much at a time, and a longer record's key is not looked up.
+_STEP = 2 * 2**20
+
+
+class TextOutput(msgspec.Struct, frozen=True, tag=True):
+    table: Table
+    #: The extension before that of the compression.
+    suffix: str
+    codec: str | None
+    encoding: str | None
+    #: Whether there are no records at all, so that a header without a line end needs none.
+    empty: bool
+
+    @property
+    def extension(self) -> str:
+        return self.suffix + (EXTENSIONS[self.codec] if self.codec else "")
+
+    @property
+    def top(self) -> bytes:
+        bare = self.empty or not self.table.names
+        return self.table.top if bare else terminated(self.table.top, self.table.dialect.line_end)
+
+    @property
+    def exact_top(self) -> int | None:
+        return None if self.codec or self.encoding or self.table.unique else len(self.top)
+
+    def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> "TextEncoder":
+        return TextEncoder(self, sink, place, record_bytes)
+
+    def assemble(self, pieces: Sequence[tuple[Piece, Encoded]]) -> list[Piece | bytes]:
+        return [piece for piece, _ in pieces]
+
+    def layout(self) -> dict[str, Any]:
+        return TextLayout.of(self.table, self.codec, self.encoding).as_json()
+
+
+class TextEncoder:
+    """For a part it also notes blocks, each with its first key, that can be read and decompressed alone."""
+
+    def __init__(self, output: TextOutput, sink: Writer, place: Place, record_bytes: int) -> None:
+        self._output, self._sink, self._indexed = output, sink, place == "part"
+        self._block_bytes = max(_BLOCK_BYTES, record_bytes // _BLOCKS)
+        self._blocks: list[tuple[int, str | None]] = []
+        self._last: bytes | None = None
+        if place != "later":
+            self._put(output.top)
+        self._top_size, self._given = sink.tell(), 0
+
+    @property
+    def ratio(self) -> float:
+        return (self._sink.tell() - self._top_size) / self._given if self._given else 1.0
+
+    def write(self, records: Spans) -> None:
+        while self._indexed and records:
+            if self._given >= len(self._blocks) * self._block_bytes:
+                self._blocks.append((self._sink.tell(), self._key_text(_short_record(records, 0))))
+            room = len(self._blocks) * self._block_bytes - self._given
+            count = min(len(records), 1 + int(np.searchsorted(records.ends, records.starts[0] + room)))
+            self._put(records.cut(0, count).joined)
+            self._given += records.cut(0, count).extent
+            self._last = _short_record(records, count - 1)
+            records = records.cut(count, len(records))
+        if records:
+            self._put(records.joined)
+
+    def _put(self, text: bytes | memoryview) -> None:
+        encoding, codec = self._output.encoding, self._output.codec
+        for step in _steps(text) if encoding or codec else [text]:
+            encoded = recode(step, encoding) if encoding else step
+            self._sink.write(compress(encoded, codec) if codec else encoded)
+
+    def _key_text(self, record: bytes | None) -> str | None:
+        """The first key's value as the file spells it; None if JSON cannot hold it or it is very long."""
+        if record is None:
+            return None
+        value = self._output.table.key_value(record)
+        text = value.decode(errors="replace")
+        return text if len(value) <= _LONGEST_KEY and text.encode() == value else None
+
+    def close(self) -> Encoded:
+        if not self._blocks:
+            return Encoded(blocks=[] if self._indexed else None)
+        return Encoded(self._blocks[0][1], self._key_text(self._last), self._blocks)
+
+
+def _short_record(records: Spans, row: int) -> bytes | None:
+    return records[row] if records.ends[row] - records.starts[row] <= _STEP else None
+
+
+def _steps(text: bytes | memoryview) -> Iterator[bytes | memoryview]:
+    """`text` in slices of about `_STEP` bytes that cut no UTF-8 character. There is always at least one."""
+    start = 0
+    while len(text) - start > _STEP:
+        end = start + _STEP
+        while end > start + _STEP - 3 and text[end] & 0xC0 == 0x80:
+            end -= 1
+        yield text[start:end]
+        start = end
+    yield text[start:]

@@ -1,0 +1,177 @@
+"""Cuts text into records, and finds the values of chosen columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ...batch import PAD, Bytes, Ints, Spans, padded
+from . import csv_kernels, json_kernels
+from .scan_kernels import CR, FAULT, LF, MISFITS, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SEEN, Scan, scan_lines
+
+TextFormat = Literal["csv", "jsonl", "lines", "terasort"]
+
+#: The longest record, in bytes. It bounds what an unclosed quote can cost.
+MAX_RECORD = 80 * 2**20
+TERASORT_RECORD, TERASORT_KEY = 100, 10
+LINE_END = re.compile(rb"\r\n|\n|\r")
+
+_LF, _QUOTE = re.compile(rb"\n"), re.compile(b'"')
+_GUESS_BYTES = 16 * 1024
+_FAULTS = {
+    csv_kernels.MAYBE_ESCAPED: 'this record has \\" and the wrong number of fields. Use escape="\\\\" if a '
+    "backslash escapes quotes in this file, or escape='\"' if it is an ordinary character.",
+    json_kernels.NOT_AN_OBJECT: "this line is not one whole JSON object. JSON Lines has one on each line.",
+    json_kernels.NOT_FLAT: "a key's value is an object or a list. Name a value inside it, as in meta.ts.",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    format: TextFormat
+    #: Empty in a table of one column.
+    delimiter: bytes = b""
+    #: None means doubled quotes, but to stop at a record that looks as if it used backslashes.
+    escape: bytes | None = None
+    skip_spaces: bool = False
+    #: What a last record without a line end gets.
+    line_end: bytes = b"\n"
+    width: int = 0
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """Whole records. The spans are valid until the scanner's next use."""
+
+    records: Spans
+    #: The unquoted values of all the wanted columns, `Scanner.room` apart. An absent one is empty.
+    fields: Spans
+    widths: Ints
+    #: Where the next record starts, and what is wrong with it if it stopped the scan.
+    end: int
+    fault: str | None
+    #: Where the quote is that the next record leaves open, or -1.
+    open_quote: int
+    #: Stray quotes, and records of another width.
+    misfits: int
+    #: For JSON, a bit for each wanted path that some record has.
+    seen: int
+
+
+def scan_buffer(size: int) -> Bytes:
+    """A buffer for `size` bytes of text, with room after them for values that have to be rewritten."""
+    return padded(2 * size + 2 * PAD)
+
+
+def buffer_of(text: bytes | memoryview) -> Bytes:
+    buffer = scan_buffer(len(text))
+    buffer[: len(text)] = np.frombuffer(text, np.uint8)
+    return buffer
+
+
+class Scanner:
+    """`wanted` are column positions, or dotted paths for JSON. A scan lists up to `room` records."""
+
+    def __init__(
+        self, dialect: Dialect, wanted: Sequence[int | str] = (), nulls: Sequence[str] = (), room: int = 2**15
+    ) -> None:
+        # Columns that lie a multiple of 4 KB apart would all compete for the same few cache lines.
+        room += 8 * (room % 512 == 0)
+        self.dialect, self.room = dialect, room
+        self._wanted = {column: slot for slot, column in enumerate(dict.fromkeys(wanted))}
+        self._nulls = Spans.of([null.encode(errors="surrogateescape") for null in nulls])
+        paths = Spans.of([str(path).encode(errors="surrogateescape") for path in self._wanted])
+        self._paths = json_kernels.Paths(paths, len(paths), np.empty(paths.extent, np.int64))
+        self._records = np.empty((3, room), np.int64)
+        self._fields = np.empty((2, (len(self._wanted) + 1) * room), np.int64)
+        columns = [column for column in self._wanted if isinstance(column, int)]
+        slots = np.full(max(columns, default=-1) + 1, len(self._wanted) * room)
+        slots[columns] = np.arange(len(columns)) * room
+        self._rules = csv_kernels.Rules(
+            delimiter=int.from_bytes(dialect.delimiter, "little", signed=len(dialect.delimiter) == 8),
+            delimiter_size=len(dialect.delimiter),
+            escape=dialect.escape[0] if dialect.escape else QUOTE,
+            doubt_backslash=dialect.escape is None,
+            skip_spaces=dialect.skip_spaces,
+            cr_ends=dialect.line_end == b"\r",
+            width=dialect.width,
+            slots=slots,
+            slot_count=len(slots),
+        )
+
+    def offset(self, column: int | str) -> int:
+        """Where a wanted column's values start in `Scanned.fields`."""
+        return self._wanted[column] * self.room
+
+    def values(self, scanned: Scanned, column: int | str) -> Spans:
+        return scanned.fields.cut(self.offset(column), self.offset(column) + len(scanned.records))
+
+    def scan(
+        self, data: Bytes, start: int, stop: int, size: int, final: bool = True, in_quotes: bool = False
+    ) -> Scanned:
+        """The records that begin from `start` up to `stop` and end within the first `size` bytes of a
+        `scan_buffer`. `final` says that no text follows those bytes."""
+        state = np.array([start, 0, start if in_quotes else -1, 0, 0, 0])
+        records, fields = Spans(data, *self._records[:2]), Spans(data, *self._fields)
+        scan, stop = Scan(records, fields, self._records[2], self.room, state), min(stop, size)
+        match self.dialect.format:
+            case "csv":
+                count = csv_kernels.scan_csv(scan, start, stop, size, final, self._rules)
+            case "jsonl":
+                count = json_kernels.scan_json(scan, start, stop, size, self._paths, size + PAD)
+            case "lines":
+                count = scan_lines(scan, start, stop, size, CR if self.dialect.line_end == b"\r" else LF)
+            case "terasort":
+                count = _scan_fixed(scan, start, min(stop, size - TERASORT_RECORD + 1))
+        self._tidy(fields, count, size + PAD, bool(state[QUOTED]) or self.dialect.skip_spaces)
+        end, fault, open_quote, misfits, seen = state[[NEXT, FAULT, OPEN_QUOTE, MISFITS, SEEN]].tolist()
+        widths = scan.widths[:count]
+        return Scanned(
+            records.cut(0, count), fields, widths, end, _FAULTS.get(fault), open_quote, misfits, seen
+        )
+
+    def _tidy(self, fields: Spans, count: int, spare: int, quoted: bool) -> None:
+        for first in range(0, len(self._wanted) * self.room, self.room):
+            column = fields.cut(first, first + count)
+            # A null value is matched both as written and unquoted: an escape would turn \N into N.
+            if self._nulls:
+                csv_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
+            if quoted:
+                spare = csv_kernels.unquote(column, count, self._rules, spare)
+            if quoted and self._nulls:
+                csv_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
+
+    def guess_start(self, data: Bytes, size: int, offset: int) -> int | None:
+        """Where the first record after byte 0 probably starts, in text from `offset` of a file. A line end
+        may be inside quotes, so this takes the reading in which the records that follow look best."""
+        if self.dialect.format == "terasort":
+            return TERASORT_RECORD - offset % TERASORT_RECORD
+        line = (LINE_END if self.dialect.line_end == b"\r" else _LF).search(data.data, 0, size)
+        if (
+            not line
+            or self.dialect.format != "csv"
+            or not _QUOTE.search(data.data, 0, min(size, 4 * _GUESS_BYTES))
+        ):
+            return line.end() if line else None
+        outside = line.end()
+        misfits = self._misfits(data, outside, size)
+        if not misfits:
+            return outside
+        inside = self.scan(data, outside, outside + 1, size, False, in_quotes=True).end
+        return inside if inside > outside and self._misfits(data, inside, size) < misfits else outside
+
+    def _misfits(self, data: Bytes, start: int, size: int) -> int:
+        scanned = self.scan(data, start, start + _GUESS_BYTES, size, False)
+        return scanned.misfits + (scanned.open_quote >= 0 and not scanned.records)
+
+
+def _scan_fixed(scan: Scan, start: int, stop: int) -> int:
+    starts = np.arange(start, min(stop, start + scan.room * TERASORT_RECORD), TERASORT_RECORD)
+    count = len(starts)
+    scan.records.starts[:count] = scan.fields.starts[:count] = starts
+    np.add(starts, TERASORT_RECORD, out=scan.records.ends[:count])
+    np.add(starts, TERASORT_KEY, out=scan.fields.ends[:count])
+    scan.state[NEXT] = start + count * TERASORT_RECORD
+    return count

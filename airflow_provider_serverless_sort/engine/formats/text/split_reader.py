@@ -1,0 +1,228 @@
+"""Reads one split of a text input, in blocks that stay in the processor's cache."""
+
+import bisect
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+
+import msgspec
+import numpy as np
+
+from ...batch import Batch
+from ...errors import DataError
+from ...keys.encoding import Tally
+from ...memory import MB, MemoryBudget, memory_for_record
+from ..protocols import Fault, Misread, Split, SplitReport
+from .header import bom_size, later_top
+from .scanner import MAX_RECORD, Scanned, scan_buffer
+from .sources import OVERRUN, ReadAhead, Source, Sources
+from .table import Keyer, Table, refuse_binary, terminated, usual_line_end
+
+BLOCK = 2**20
+#: The top of a later file must be within this many bytes, beyond the size of the first file's.
+_LATER_HEAD = 256 * 1024
+#: A key's value may be copied once to unquote it, and may double in size as a key.
+_KEY_COPIES = 3
+#: The buffer for a long record grows by this fraction at a time, so that little is read past its end.
+_GROWTH = 16
+_ESCAPED_QUOTE = re.compile(rb'\\"')
+
+
+class TextEvidence(msgspec.Struct):
+    tallies: list[Tally]
+    #: For JSON, a bit for each key that some record has.
+    seen: int
+
+
+class TextReader:
+    def __init__(
+        self,
+        table: Table,
+        sources: Sequence[Source],
+        reader: Sources,
+        split: Split,
+        chunk: int,
+        memory: MemoryBudget,
+        progress: Callable[[float], None],
+        keyer: Keyer,
+    ) -> None:
+        self._table, self._lead, self._reader, self._split = table, sources[:1], reader, split
+        first = bisect.bisect_right(sources, split.start, key=lambda source: source.end)
+        self._sources = sources[
+            first : bisect.bisect_left(sources, split.end, key=lambda source: source.base)
+        ]
+        self._memory, self._all_sources = memory, sources
+        self._longest = min(MAX_RECORD, memory.longest_record)
+        #: The most that the buffer has held for a long record, and the most bytes of key values among them.
+        self._most_text = self._most_keys = 0
+        self._ahead = ReadAhead(reader, self._sources, split.start, split.end, chunk)
+        self._progress, self._keyer = progress, keyer
+        self._block = min(BLOCK, max(chunk, 64))
+        self._capacity = self._block
+        self._buffer = scan_buffer(self._capacity + 2)
+        #: The buffer holds `_size` bytes of the current file, from its offset `_origin`.
+        self._origin = self._size = 0
+        self._began = self._ended = split.start
+        self._rows = self._seen = 0
+        self._fault: Fault | None = None
+
+    def __iter__(self) -> Iterator[Batch]:
+        with closing(self._ahead):
+            try:
+                for source in self._sources:
+                    yield from self._read(source)
+            except Misread as misread:
+                self._fault = misread.fault
+
+    def report(self) -> SplitReport:
+        writer = self._keyer.writer
+        evidence = msgspec.msgpack.encode(TextEvidence(writer.tallies(), self._seen))
+        return SplitReport(self._began, self._ended, self._rows, writer.invalid_rows, self._fault, evidence)
+
+    def _read(self, source: Source) -> Iterator[Batch]:
+        stop = min(self._split.end - source.base, source.size)
+        at = self._first_record(source, stop)
+        while at < stop:
+            self._fill(source, at, min(self._block, stop - at + OVERRUN))
+            size, final = self._size, self._origin + self._size == source.size
+            if final:
+                size += self._terminate(source)
+            start = at
+            while at < stop:
+                scanned = self._keyer.scanner.scan(
+                    self._buffer, at - self._origin, stop - self._origin, size, final
+                )
+                self._rows, self._seen = self._rows + len(scanned.records), self._seen | scanned.seen
+                if scanned.records:
+                    self._check_memory(source, scanned)
+                    yield self._keyer.batch(scanned, source.base + self._origin)
+                at = self._origin + scanned.end
+                if scanned.fault:
+                    raise Misread(Fault(scanned.fault, source.base + at))
+                if len(scanned.records) < self._keyer.scanner.room:
+                    break
+            if at < stop and (final or at == start):
+                self._grow(source, at, scanned, final)
+            self._progress(
+                (source.base + min(at, stop) - self._split.start) / (self._split.end - self._split.start)
+            )
+        self._ended = source.base + min(at, source.size)
+
+    def _fill(self, source: Source, offset: int, size: int) -> None:
+        """Makes the buffer start at `offset`, and hold at least `size` bytes unless the file ends."""
+        kept = self._buffer[offset - self._origin : self._size]
+        size = min(max(size, len(kept) + min(self._block, OVERRUN) // 2), source.size - offset)
+        if size > self._capacity:
+            # Pages that are never touched cost nothing, and growing step by step would hold two copies.
+            self._capacity = max(size, self._longest + 2 * BLOCK) if size > BLOCK else 2 * size
+            self._buffer = scan_buffer(self._capacity + 2)
+        self._buffer[: len(kept)] = kept
+        self._ahead.read_into(source, offset + len(kept), self._buffer[len(kept) : size])
+        self._origin, self._size = offset, size
+
+    def _grow(self, source: Source, at: int, scanned: Scanned, final: bool) -> None:
+        """Makes room for the record at `at`, which does not end within the buffer."""
+        held = self._origin + self._size - at
+        if not final and held <= self._longest:
+            step = max(min(held, BLOCK), held // _GROWTH)
+            self._fill(source, at, min(held + step, self._longest + 1))
+            return
+        if self._longest == MAX_RECORD:
+            limit, advice = f"{MAX_RECORD // MB} MB, the limit for one record", ""
+        else:
+            limit = f"{self._longest / MB:.0f} MB, the most that fits in a worker's memory"
+            advice = f" For records that long, use worker_memory={self._enough_memory()}."
+        if scanned.open_quote >= 0:
+            escaped = self._table.dialect.escape is None and _ESCAPED_QUOTE.search(
+                self._buffer.data, scanned.end, scanned.end + held
+            )
+            remedy = (
+                'If a backslash escapes quotes in this file, use escape="\\\\".' if escaped else "Close it."
+            )
+            ending = f". {remedy}" if final else f" within {limit}. {remedy}{advice}"
+            message = f"a quote opens here and is not closed{ending}"
+            raise Misread(Fault(message, source.base + self._origin + scanned.open_quote))
+        problem = "ends in an escape character." if final else f"is longer than {limit}.{advice}"
+        raise Misread(Fault(f"this record {problem}", source.base + at))
+
+    def _check_memory(self, source: Source, scanned: Scanned) -> None:
+        """Refuses a long record whose keys would not fit in memory beside it."""
+        if self._size <= BLOCK + OVERRUN:
+            return
+        columns = (self._keyer.scanner.values(scanned, key.column) for key in self._table.keys)
+        key_bytes = sum(int((values.ends - values.starts).sum()) for values in columns)
+        self._most_text = max(self._most_text, scanned.records.extent)
+        self._most_keys = max(self._most_keys, key_bytes)
+        if self._most_text + _KEY_COPIES * self._most_keys > self._memory.longest_record + BLOCK:
+            message = (
+                "this record and its keys are too long for a worker's memory. "
+                f"Use worker_memory={self._enough_memory()}."
+            )
+            raise Misread(Fault(message, source.base + self._origin + int(scanned.records.starts[0])))
+
+    def _enough_memory(self) -> int:
+        """A `worker_memory` that fits any record that the input may hold, even if all of it is a key."""
+        longest = min(MAX_RECORD, max(source.size for source in self._all_sources))
+        repeats = max(Counter(key.column for key in self._table.keys).values())
+        return memory_for_record((1 + _KEY_COPIES * repeats) * (longest + longest // _GROWTH + BLOCK))
+
+    def _terminate(self, source: Source) -> int:
+        """Gives the file's last record a line end if it has none, and returns that one's size."""
+        dialect, last = self._table.dialect, self._buffer[self._size - 1 : self._size].tobytes()
+        lone_cr = last == b"\r" and (dialect.format == "csv" or dialect.line_end == b"\r")
+        if (
+            dialect.format == "terasort"
+            or lone_cr
+            or (last == b"\n" and (dialect.format, dialect.line_end) != _CR_LINES)
+        ):
+            return 0
+        line_end = dialect.line_end
+        if source not in self._lead and line_end != b"\r":
+            head = (
+                self._reader.read(source, 0, _LATER_HEAD)
+                if self._origin
+                else self._buffer[: self._size].tobytes()
+            )
+            if b"\n" in head and (own := usual_line_end(head, dialect.escape)) != b"\r":
+                line_end = own
+        self._buffer[self._size : self._size + len(line_end)] = np.frombuffer(line_end, np.uint8)
+        return len(line_end)
+
+    def _first_record(self, source: Source, stop: int) -> int:
+        """The offset in a file at which this split's records begin."""
+        offset = self._split.start - source.base
+        self._origin, self._size = max(offset - (not self._split.exact), 0), 0
+        if offset <= 0:
+            return self._top_size(source)
+        if self._split.exact:
+            return offset
+        self._fill(source, offset - 1, min(self._block, stop - offset + OVERRUN))
+        while (start := self._keyer.scanner.guess_start(self._buffer, self._size, self._origin)) is None:
+            if self._origin + self._size >= stop:
+                start = self._size
+                break
+            self._fill(source, self._origin + self._size, self._block)
+        self._began = source.base + self._origin + start
+        return self._origin + start
+
+    def _top_size(self, source: Source) -> int:
+        table = self._table
+        if source in self._lead or table.dialect.format == "terasort":
+            return len(table.top)
+        self._fill(source, 0, len(table.top) + _LATER_HEAD)
+        same_top = self._buffer[: min(self._size, len(table.top))].tobytes() == table.top
+        if same_top and table.names and table.top.endswith((b"\n", b"\r")):
+            return len(table.top)
+        head = self._buffer[: min(self._size, len(table.top) + _LATER_HEAD)].tobytes()
+        try:
+            refuse_binary(head, source.name)
+            if table.dialect.format != "csv":
+                return bom_size(head)
+            text = terminated(head, b"\n") if len(head) == source.size else head
+            return min(later_top(text, table.as_top(), source.name, self._lead[0].name), source.size)
+        except DataError as error:
+            raise Misread(Fault(str(error))) from None
+
+
+_CR_LINES = ("lines", b"\r")

@@ -1,0 +1,138 @@
+"""A text input's layout: its dialect, what stands on top, and its keys."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...batch import Batch, Spans
+from ...errors import DataError, UsageError
+from ...keys.columns import find_column, is_position, shown
+from ...keys.encoding import Key, KeyWriter
+from ...keys.key_kernels import LINE, PINNED_TEXT
+from .header import Top, bom_size, read_top
+from .scanner import LINE_END, Dialect, Scanned, Scanner, TextFormat, buffer_of
+
+#: A scan lists at most this many records, and this many key values.
+_MOST_RECORDS, _MOST_FIELDS = 2**15, 2**17
+_QUOTED = re.compile(rb'"[^"]*"')
+
+
+@dataclass(frozen=True)
+class Table:
+    dialect: Dialect
+    #: BOM, title lines and header.
+    top: bytes
+    #: The header's names; None if there is none.
+    names: tuple[str, ...] | None
+    keys: tuple[Key, ...]
+    null_values: tuple[str, ...] = ()
+    #: How many leading keys `unique_by` names.
+    unique: int = 0
+
+    def as_top(self) -> Top:
+        return Top(self.dialect, len(self.top), self.names)
+
+    def scanner(self, room: int = 2**15) -> Scanner:
+        return Scanner(self.dialect, [key.column for key in self.keys], self.null_values, room)
+
+    def key_value(self, record: bytes, key: int = 0) -> bytes:
+        """One key column's value in the record that `record` starts with."""
+        scanner = self.scanner(1)
+        values = scanner.values(scanner.scan(buffer_of(record), 0, 1, len(record)), self.keys[key].column)
+        return values[0] if values else b""
+
+
+class Keyer:
+    """Scans a table's text, and gives the records their keys."""
+
+    def __init__(self, table: Table, room: int | None = None, scanner: Scanner | None = None) -> None:
+        """A `scanner` that is given must want the key columns, and may want others."""
+        self.scanner = scanner or table.scanner(room or min(_MOST_RECORDS, _MOST_FIELDS // len(table.keys)))
+        offsets = [self.scanner.offset(key.column) for key in table.keys]
+        self.writer = KeyWriter(table.keys, offsets, table.unique)
+        self._raw = table.dialect.format == "terasort"
+
+    def batch(self, scanned: Scanned, base: int) -> Batch:
+        keys: Spans = (
+            scanned.fields.cut(0, len(scanned.records))
+            if self._raw
+            else self.writer.write(scanned.fields, scanned.records, base)
+        )
+        return Batch(keys, scanned.records, base)
+
+
+def usual_line_end(head: bytes, escape: bytes | None) -> bytes:
+    """CR where most lines end in a lone one; otherwise what ends the first line that has a line feed.
+    Line ends between quotes do not count."""
+    if b"\r" in head and b"\n" in head:
+        unescaped = re.sub(re.escape(escape) + rb"(?s:.)", b"", head) if escape and escape != b'"' else head
+        head = _QUOTED.sub(b"", unescaped)
+    pairs, feed = head.count(b"\r\n"), head.find(b"\n")
+    if head.count(b"\r") - pairs > head.count(b"\n"):
+        return b"\r"
+    return b"\r\n" if feed > 0 and head[feed - 1 : feed] == b"\r" else b"\n"
+
+
+def terminated(text: bytes, line_end: bytes) -> bytes:
+    return text if LINE_END.match(text[-1:]) else text + line_end
+
+
+def read_table(
+    head: bytes,
+    whole: bool,
+    base: Dialect,
+    order: Sequence[tuple[str, bool]],
+    dtypes: Mapping[str, str],
+    header: bool | None,
+    file: str,
+) -> Table | None:
+    """The layout of the file that starts with `head`, or None if that has no whole record to tell by.
+
+    `order` is each key's name and whether it descends, and `dtypes` is in the form that `Key` takes.
+    """
+    kind: TextFormat = base.format
+    if kind in ("lines", "terasort"):
+        top = head[: bom_size(head)] if kind == "lines" else b""
+        return Table(base, top, None, (Key("line" if kind == "lines" else "key", 0, reading=LINE),))
+    if kind == "jsonl":
+        keys = tuple(_key(name, name, descending, dtypes.get(name)) for name, descending in order)
+        return Table(base, head[: bom_size(head)], None, keys)
+    text = terminated(head, base.line_end) if whole else head
+    found = read_top(text, base, [name for name, _ in order], header, file)
+    if found is None:
+        return None
+
+    def column(name: str) -> int:
+        if found.names is not None:
+            return find_column(name, found.names, file)
+        if not is_position(name, 10**9):
+            raise UsageError(f"{file} has no header, so a column is a position, not {shown(name)}.")
+        return int(name)
+
+    pinned = {column(name): dtype for name, dtype in dtypes.items()}
+    columns = [(column(name), descending) for name, descending in order]
+    names = dict(enumerate(found.names or ()))
+    keys = tuple(_key(names.get(at, "").strip() or str(at), at, down, pinned.get(at)) for at, down in columns)
+    return Table(found.dialect, head[: found.size], found.names, keys)
+
+
+def _key(name: str, column: int | str, descending: bool, dtype: str | None) -> Key:
+    return Key(name, column, descending, dtype, PINNED_TEXT if dtype == "text" else 0)
+
+
+_SIGNATURES = {
+    rb"\x1f\x8b": "compressed with gzip. Give it the extension .gz",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd. Give it the extension .zst",
+    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
+    rb"PAR1.*\x00": "Parquet, which cannot be read as text or through compression",
+    rb"\xff\xfe|\xfe\xff": 'UTF-16. Give encoding="utf-16"',
+    rb"(?:[^\x00]\x00){3}": 'UTF-16 with no byte order mark. Give encoding="utf-16-le"',
+    rb"(?:\x00[^\x00]){3}": 'UTF-16 with no byte order mark. Give encoding="utf-16-be"',
+}
+
+
+def refuse_binary(head: bytes, file: str) -> None:
+    for signature, what in _SIGNATURES.items():
+        if re.match(signature, head[:256], re.DOTALL):
+            raise DataError(f"{file} is {what}.")

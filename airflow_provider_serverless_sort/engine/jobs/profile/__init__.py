@@ -1,0 +1,1 @@
+"""Measures a store from real workers, for the model."""

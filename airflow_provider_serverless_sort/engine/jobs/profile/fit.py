@@ -1,0 +1,100 @@
+"""From what the probes recorded to the model's figures."""
+
+from collections.abc import Sequence
+from operator import truediv
+from statistics import median
+from typing import TYPE_CHECKING
+
+from ...model.profiles import Level, Throughput
+from ...model.store_speeds import Channel, StoreFigures, WorkerFigures
+
+if TYPE_CHECKING:
+    from .probes import Operation, Probes
+
+Timelines = Sequence[Sequence["Operation"]]
+
+#: Workers that together get less than this share of what they would get apart have met a ceiling.
+_SCALING = 0.8
+
+
+def combined_rate(timelines: Timelines) -> float:
+    """The amount a second that all the workers achieved together, leaving out the ragged start and end."""
+    first = min(operation.start for timeline in timelines for operation in timeline)
+    span = median(max(operation.end for operation in timeline) for timeline in timelines) - first
+    low, high = first + 0.2 * span, first + 0.9 * span
+    done = sum(
+        amount * (min(end, high) - max(start, low)) / (end - start)
+        for timeline in timelines
+        for start, end, amount in timeline
+        if max(start, low) < min(end, high)
+    )
+    return done / (high - low)
+
+
+def _throughput(small: Timelines, bulk: Timelines, lanes: int) -> Throughput:
+    latency = median(end - start for timeline in small for start, end, _ in timeline)
+    transfers = [operation for timeline in bulk for operation in timeline]
+    largest = max(operation.amount for operation in transfers)
+    # A transfer waits once, as a small request does. The floor is for a noisy measure of that wait.
+    speeds = [
+        amount / max(end - start - latency, (end - start) / 4)
+        for start, end, amount in transfers
+        if amount >= largest / 2
+    ]
+    return Throughput(
+        bandwidth=median(speeds),
+        total_bandwidth=combined_rate(bulk),
+        request_rate=combined_rate(small),
+        latency=latency,
+        in_flight=lanes * len(small),
+    )
+
+
+def level_of(probes: Sequence["Probes"], read_lanes: int, write_lanes: int, startup: float) -> Level:
+    small_writes, small_reads, writes, reads, sorts = zip(*probes, strict=True)
+    return Level(
+        workers=len(probes),
+        startup=startup,
+        read=_throughput(small_reads, reads, read_lanes),
+        write=_throughput(small_writes, writes, write_lanes),
+        compute_rate=combined_rate(sorts),
+    )
+
+
+def _ceiling(totals: Sequence[float], unhindered: float, otherwise: float) -> float:
+    """The most that was seen, if the last level fell short of `unhindered`. If not, that is only a floor."""
+    return max(totals) if totals[-1] < _SCALING * unhindered else max(*totals, otherwise)
+
+
+def _channel(series: Sequence[Throughput], workers: Sequence[int], built_in: Channel) -> Channel:
+    alone, last = series[0], series[-1]
+    bandwidths, rates = [each.total_bandwidth for each in series], [each.request_rate for each in series]
+    return Channel(
+        bandwidth=max(alone.bandwidth, *map(truediv, bandwidths, workers)),
+        total_bandwidth=_ceiling(bandwidths, workers[-1] * bandwidths[0], built_in.total_bandwidth),
+        request_rate=_ceiling(rates, last.in_flight * rates[0], built_in.request_rate),
+        latency=alone.latency,
+    )
+
+
+def store_figures(levels: Sequence[Level], built_in: StoreFigures) -> StoreFigures:
+    """`levels` start at one worker. `built_in` stands in for ceilings that they did not reach."""
+    workers = [level.workers for level in levels]
+    return StoreFigures(
+        read=_channel([level.read for level in levels], workers, built_in.read),
+        write=_channel([level.write for level in levels], workers, built_in.write),
+    )
+
+
+def worker_figures(levels: Sequence[Level], built_in: WorkerFigures, remote: bool) -> WorkerFigures:
+    """The cores of this machine are known, and a busy moment should not count against them for a month."""
+    alone, last = levels[0], levels[-1]
+    cores = [level.compute_rate / alone.compute_rate for level in levels]
+    launched = last.workers - levels[-2].workers if len(levels) > 1 else 0
+    each = (last.startup - alone.startup) / (launched - 1) if launched > 1 else 0
+    return WorkerFigures(
+        startup=alone.startup,
+        startup_each=each if each > 0 else built_in.startup_each,
+        compute_rate=max(level.compute_rate / level.workers for level in levels),
+        cores=_ceiling(cores, last.workers, built_in.cores) if remote else built_in.cores,
+    )

@@ -1,0 +1,179 @@
+"""What a worker does while a store is measured. All the workers of a round follow one timetable."""
+
+import itertools
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...batch import Spans
+from ...errors import NotFound
+from ...execution import Context
+from ...model.store_speeds import MB
+from ...shuffle.window import stable_order
+from ...storage import join
+
+#: The share of a window that is left idle after it, for late requests to end.
+GAP = 0.25
+SMALL_BYTES = 16
+
+_LARGEST_TRANSFER, _SMALLEST_TRANSFER = 32 * MB, MB // 16
+_KEYS, _KEY_BYTES = 2**16, 10
+_NAP = 0.2
+
+
+class Operation(NamedTuple):
+    """In Unix time. `amount` is in bytes, requests or keys."""
+
+    start: float
+    end: float
+    amount: int
+
+
+class Probes(NamedTuple):
+    """One worker's operations in each window, in the order of the timetable."""
+
+    small_writes: list[Operation]
+    small_reads: list[Operation]
+    writes: list[Operation]
+    reads: list[Operation]
+    sorts: list[Operation]
+
+
+@dataclass(frozen=True)
+class Pressure:
+    """How hard each worker pushes in one direction."""
+
+    #: Small requests under way at once.
+    lanes: int
+    #: The size of the first transfer. Later ones follow the speed that it met.
+    first_transfer: int
+
+
+@dataclass(frozen=True)
+class Round:
+    workers: int
+    #: Seconds for each probe.
+    window: float
+    write: Pressure
+    read: Pressure
+    #: The most that one worker may move in each direction, in bulk and as small requests.
+    bytes: int
+    requests: int
+    #: Seconds between looks at whether the others are there, and until the round starts without them.
+    poll: float
+    patience: float
+
+
+@dataclass(frozen=True)
+class Trace:
+    #: When the worker was ready.
+    arrived: float
+    #: None if it came too late for the round.
+    probes: Probes | None
+
+
+def probe_task(context: Context, round: Round, number: int) -> Trace:
+    random = np.random.default_rng(number)
+    keys = Spans.packed(
+        random.integers(0, 256, _KEYS * _KEY_BYTES, np.uint8), np.arange(_KEYS + 1) * _KEY_BYTES
+    )
+    stable_order(keys.cut(0, 2))
+    arrived = time.time()
+    largest = min(_LARGEST_TRANSFER, context.memory // 8, round.bytes)
+    buffer = np.resize(keys.data, largest).data
+    alone = round.workers == 1
+    begin = time.time() if alone else _meet(context, round, number)
+    if not alone and time.time() > begin + round.window * GAP:
+        return Trace(arrived, None)
+    starts = (begin + round.window * (1 + GAP) * turn for turn in itertools.count())
+
+    def next_window() -> float:
+        start = next(starts)
+        _sleep_until(context, start)
+        return start + round.window
+
+    store, names, objects = context.store, itertools.count(), dict[int, str]()
+    small = join(context.folder, "small-0")
+
+    def write_small() -> None:
+        store.write(join(context.folder, f"small-{next(names)}"), buffer[:SMALL_BYTES])
+
+    def write(size: int) -> None:
+        path = join(context.folder, f"large-{next(names)}")
+        store.write(path, buffer[:size])
+        # Freed pages serve the next write. In a virtual machine, a page's first use is ten times slower.
+        if objects.setdefault(size, path) != path and not store.remote:
+            store.delete([path])
+
+    def read(size: int) -> None:
+        store.read_into(objects[max(objects)], 0, buffer[:size])
+
+    probes = Probes(
+        _repeat(write_small, 1, round.write.lanes, round.requests, next_window()),
+        _repeat(lambda: store.read(small, 0, 1), 1, round.read.lanes, round.requests, next_window()),
+        _transfer(write, round.write.first_transfer, largest, round.bytes, next_window()),
+        _transfer(read, round.read.first_transfer, max(objects), round.bytes, next_window()),
+        _repeat(lambda: stable_order(keys), _KEYS, 1, round.requests, next_window()),
+    )
+    return Trace(arrived, probes)
+
+
+def _meet(context: Context, round: Round, number: int) -> float:
+    """When the round begins, which the first worker announces once all are there."""
+    store, folder = context.store, join(context.job_folder, f"meeting-{round.workers}")
+    signal, deadline = join(folder, "begin"), time.time() + round.patience
+    store.write(join(folder, "present", str(number)), b"")
+    while time.time() < deadline + 2 * round.patience:
+        try:
+            return float(store.read(signal))
+        except NotFound:
+            pass
+        if not number and (
+            len(store.list(join(folder, "present"))) == round.workers or time.time() > deadline
+        ):
+            begin = time.time() + 3 * round.poll
+            store.write(signal, str(begin).encode())
+            return begin
+        _sleep_until(context, time.time() + round.poll)
+    return 0.0
+
+
+def _sleep_until(context: Context, moment: float) -> None:
+    while (left := moment - time.time()) > 0:
+        context.progress(0)
+        time.sleep(min(left, _NAP))
+
+
+def _repeat(action: Callable[[], object], amount: int, lanes: int, most: int, end: float) -> list[Operation]:
+    """Keeps `lanes` actions under way until `end`, or until `most` are done. Each lane does at least one."""
+
+    def lane(_: int) -> list[Operation]:
+        done: list[Operation] = []
+        while not done or (time.time() < end and len(done) < most // lanes):
+            start = time.time()
+            action()
+            done.append(Operation(start, time.time(), amount))
+        return done
+
+    with ThreadPoolExecutor(lanes) as pool:
+        return list(itertools.chain(*pool.map(lane, range(lanes))))
+
+
+def _transfer(move: Callable[[int], None], size: int, largest: int, most: int, end: float) -> list[Operation]:
+    """Fills the time until `end` with as few transfers as it can, so that a limit on requests does not pass
+    for one on bandwidth."""
+    done: list[Operation] = []
+    size = max(size, _SMALLEST_TRANSFER)
+    while size := min(size, largest, most):
+        start = time.time()
+        move(size)
+        done.append(Operation(start, now := time.time(), size))
+        most -= size
+        # Stopping well short of the last transfer's time spares a tail of tiny ones.
+        share = (end - now) / max(now - start, 1e-6)
+        size = int(size * min(share, 16)) if share > 0.2 else 0
+    return done

@@ -1,0 +1,98 @@
+"""A value's form: one bit for each way in which it can be read. Also the words that numbers and dates use."""
+
+import numpy as np
+
+from ..batch import Bytes
+from ..native import inlined
+from ..native.primitives import shift_right
+from ..native.span_kernels import short_word
+
+#: A number with a decimal point, or with a decimal comma.
+POINT, COMMA = 1, 2
+#: A date: year first (ISO 8601); day first; month first; with a two-digit year first; with a month's name.
+ISO, DAY_FIRST, MONTH_FIRST, SHORT_YEAR_FIRST, MONTH_NAME = 4, 8, 16, 32, 64
+#: A time with no date: hours first, or two parts of any size, as in 59:30.
+CLOCK, LAP = 128, 256
+#: A date that we cannot place, such as Jan-24 or 3 Mai 2024.
+UNCLEAR = 512
+#: Not a reading but a hint: a number has a comma; a date has dashes.
+MARKED = 1024
+#: A word for a missing value, or only spaces.
+NULL = 2048
+#: A number's currency sign or unit is a hash above this many bits.
+FORM_BITS = 12
+
+SPACE = ord(" ")
+
+NUMBERS = POINT | COMMA
+DATES = ISO | DAY_FIRST | MONTH_FIRST | SHORT_YEAR_FIRST | MONTH_NAME | CLOCK | LAP | UNCLEAR
+
+NULL_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "-nan", "nat", "<na>")
+
+#: What a word means. Months are 1 to 12, and a zone is ZONE plus its hours ahead of UTC.
+FILLER, AM, PM, TIME_MARK, WEEK_MARK, CURRENCY, INFINITY, NULL_WORD, ZONE = 13, 14, 15, 16, 17, 18, 19, 20, 50
+
+_MONTHS = "january february march april may june july august september october november december"
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_CURRENCIES = "usd eur gbp chf jpy cad aud nzd cny inr sek nok dkk pln czk brl mxn zar kr rs"
+_ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_WORDS = {
+    **{name[:size]: month for month, name in enumerate(_MONTHS.split(), 1) for size in (3, 9)},
+    **{name[:size]: FILLER for name in _DAYS.split() for size in (3, 9)},
+    **dict.fromkeys(("st", "nd", "rd", "th", "of", "at", "tues", "thur", "thurs"), FILLER),
+    **dict.fromkeys(_CURRENCIES.split(), CURRENCY),
+    **dict.fromkeys(NULL_WORDS, NULL_WORD),
+    **{name: ZONE + hours for name, hours in _ZONES.items()},
+    "sept": 9,
+    "am": AM,
+    "pm": PM,
+    "t": TIME_MARK,
+    "w": WEEK_MARK,
+    "inf": INFINITY,
+    "infinity": INFINITY,
+}
+_LOWER_CASE, _SPREAD, _SLOT_BITS = 0x2020202020202020, 0x61C8864680B583EB, 11
+
+
+def _word_table() -> np.ndarray:
+    """An open-addressed hash table of (first 8 bytes, size and meaning)."""
+    table = np.zeros((1 << _SLOT_BITS) + len(_WORDS), [("word", np.int64), ("meaning", np.int64)])
+    for text, meaning in _WORDS.items():
+        word = int.from_bytes(text.encode()[:8], "little") | _LOWER_CASE
+        slot = word * _SPREAD % 2**64 >> 64 - _SLOT_BITS
+        while table["word"][slot]:
+            slot += 1
+        table[slot] = word, len(text) << 8 | meaning
+    return table.view(np.int64)
+
+
+_TABLE = _word_table()
+
+
+@inlined
+def spread(word: int, bits: int) -> int:
+    """A hash of `bits` bits."""
+    return shift_right(word * _SPREAD, 64 - bits)
+
+
+@inlined
+def meaning(data: Bytes, start: int, end: int) -> int:
+    """What a word means, in any letter case, or 0."""
+    word = short_word(data, start, end - start) | _LOWER_CASE
+    slot = spread(word, _SLOT_BITS)
+    while _TABLE[2 * slot]:
+        if _TABLE[2 * slot] == word and _TABLE[2 * slot + 1] >> 8 == end - start:
+            return int(_TABLE[2 * slot + 1] & 0xFF)
+        slot += 1
+    return 0
+
+
+@inlined
+def is_digit(byte: int) -> bool:
+    return (byte - 48) & 0xFF < 10
+
+
+@inlined
+def is_letter(byte: int) -> bool:
+    return ((byte | 32) - 97) & 0xFF < 26

@@ -1,0 +1,232 @@
+"""Turns fields into keys, and tallies the form of every value on the way."""
+
+from typing import NamedTuple
+
+from ..batch import MISSING, Bytes, Ints, Spans
+from ..native import helper, inlined, kernel
+from ..native.primitives import below_mask, load, store
+from ..native.span_kernels import copy, low_bits
+from .date_kernels import read_date, write_date
+from .form_kernels import (
+    COMMA,
+    DATES,
+    FORM_BITS,
+    INFINITY,
+    NULL,
+    NULL_WORD,
+    NUMBERS,
+    POINT,
+    SPACE,
+    meaning,
+    spread,
+)
+from .number_kernels import digit_mask, read_plain, read_spelled, write_number
+
+#: Readings beside the bits of a form: text that might yet prove to be numbers or dates; text for certain;
+#: and a whole line, which is never missing.
+TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
+
+#: A tally has a slot for each form, and as many for those with a unit: (form, count, first position).
+SLOTS = 2 << FORM_BITS
+#: Stands between two spellings in a key. Escaped text never has a 1 before a 3.
+SPELLING_SEPARATOR = b"\x01\x03"
+_SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
+#: A key leaves out the spelling of a plain integer that has up to this many digits.
+PLAIN_DIGITS = 18
+_PROBES = 16
+_ANGLE, _BRACKET, _ZERO = b"<[0"
+
+
+class Columns(NamedTuple):
+    size: int
+    #: Four words for each key column: where its fields start, its reading, its unit, and whether it descends.
+    settings: Ints
+    #: The number of leading columns that `unique_by` compares, or 0.
+    unique: int
+    #: Those of them whose spellings go in the key, and their number.
+    spelled: Ints
+    spelled_count: int
+    tallies: Ints
+    #: Room for the digits of the longest value.
+    digits: Bytes
+
+
+@helper
+def _write_escaped(target: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
+    """Keeps 0 free to end the text, and a first byte of 255 free for missing values."""
+    if data[start] >= MISSING - 1:
+        target[at] = MISSING - 1
+        at += 1
+    for source in range(start, end):
+        if data[source] < 2:
+            target[at] = 1
+            at += 1
+        target[at] = data[source] + (data[source] < 2)
+        at += 1
+    return at
+
+
+@inlined
+def write_text(target: Bytes, at: int, data: Bytes, start: int, end: int, descending: int) -> int:
+    plain = start == end or data[start] < MISSING - 1
+    for block in range(start, end, 64):
+        plain &= below_mask(data, block, 2) & low_bits(end - block) == 0
+    stop = (
+        copy(target, at, data, start, end - start) if plain else _write_escaped(target, at, data, start, end)
+    )
+    target[stop] = 0
+    if descending:
+        for word in range(at, stop + 1, 8):
+            store(target, word, ~load(target, word))
+    return stop + 1
+
+
+@inlined
+def _between(data: Bytes, start: int, low: int, high: int) -> int:
+    return below_mask(data, start, high + 1) & ~below_mask(data, start, low)
+
+
+@inlined
+def _surely_text(data: Bytes, start: int, end: int) -> bool:
+    """Spares most text the readers: it has a sign that no number or date has, or it has no digit and is no
+    word that we know."""
+    inside, first = low_bits(end - start) & 0xFFFFFFFF, data[start]
+    signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
+    # After 16 bytes, a date may have its zone's name in brackets.
+    if (signs & inside & 0xFFFF != 0) & (first != _BRACKET) & (first != _ANGLE):
+        return True
+    if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
+        return False
+    word = meaning(data, start, end)
+    return word != NULL_WORD and word != INFINITY
+
+
+@helper
+def _write_unusual(
+    target: Bytes, at: int, data: Bytes, start: int, end: int, reading: int, descending: int, digits: Bytes
+) -> tuple[int, int]:
+    while start < end and data[start] <= SPACE:
+        start += 1
+    while end > start and data[end - 1] <= SPACE:
+        end -= 1
+    if start == end or (end - start <= 4 and meaning(data, start, end) == NULL_WORD):
+        return NULL, at
+    instant = read_date(data, start, end, reading)
+    if instant.form & reading:
+        at = write_date(target, at, data, instant, descending)
+    # Of all dates, only one like 20240501 is a number too.
+    if instant.form and (end - start != 8 or digit_mask(data, start) & 0xFF != 0xFF):
+        return instant.form, at
+    number = read_spelled(data, start, end, COMMA if reading == COMMA else POINT, digits)
+    if number.form & reading:
+        at = write_number(target, at, digits, number, descending)
+    return number.form | instant.form, at
+
+
+@inlined
+def write_typed(
+    target: Bytes, at: int, data: Bytes, start: int, end: int, reading: int, descending: int, digits: Bytes
+) -> tuple[int, int]:
+    """The form of a value that is not empty, and the end of its key, which is written if `reading` fits."""
+    if not reading & (DATES | COMMA):
+        number = read_plain(data, start, end)
+        # Eight digits may be a date as well.
+        if number.form and (end - start != 8 or number.form != NUMBERS or data[start + 4] > 49):
+            return number.form, write_number(target, at, data, number, descending) if reading else at
+    return _write_unusual(target, at, data, start, end, reading, descending, digits)
+
+
+@inlined
+def _tally(tallies: Ints, first: int, form: int, position: int) -> None:
+    slot = first + 3 * form
+    if form >> FORM_BITS:
+        slot, probes = first + 3 * ((1 << FORM_BITS) + spread(form, FORM_BITS - 1)), _PROBES
+        while probes and tallies[slot + 1] and tallies[slot] != form:
+            slot, probes = slot + 3, probes - 1
+        if not probes:
+            # Among thousands of different units, one more is just text.
+            slot, form = first, 0
+    if not tallies[slot + 1]:
+        tallies[slot], tallies[slot + 2] = form, position
+    tallies[slot + 1] += 1
+
+
+@inlined
+def _is_plain_integer(data: Bytes, start: int, end: int) -> bool:
+    """Only digits, with no leading zero. A number has at most one such spelling."""
+    size = end - start
+    if size > PLAIN_DIGITS or (size > 1 and data[start] == _ZERO):
+        return False
+    return digit_mask(data, start) & low_bits(size) == low_bits(size)
+
+
+@inlined
+def _write_spellings(target: Bytes, at: int, fields: Spans, row: int, columns: Columns) -> int:
+    """Writes a row's `spelled` columns as text between two zero bytes, and returns where that ends.
+
+    Plain integers, which most ids are, are left empty, so that the shuffle does not carry them twice.
+    """
+    target[at] = 0
+    at += 1
+    for index in range(columns.spelled_count):
+        if index:
+            store(target, at, _SEPARATOR_WORD)
+            at += 2
+        column = columns.spelled[index]
+        field, reading = columns.settings[4 * column] + row, columns.settings[4 * column + 1]
+        start, end = fields.starts[field], fields.ends[field]
+        if not (reading & NUMBERS and _is_plain_integer(fields.data, start, end)):
+            at = write_text(target, at, fields.data, start, end, 0) - 1
+    target[at] = 0
+    return at + 1
+
+
+@kernel
+def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Columns, keys: Spans) -> int:
+    """Writes each record's key end to end in `keys`, and returns how many records have a value that does
+    not fit its column's reading. Such a value counts as missing."""
+    data, target, settings = fields.data, keys.data, columns.settings
+    at, invalid_rows = 0, 0
+    for row in range(count):
+        key, leading, invalid = at, 0, False
+        for column in range(columns.size):
+            field, reading = settings[4 * column] + row, settings[4 * column + 1]
+            start, end, descending = fields.starts[field], fields.ends[field], settings[4 * column + 3]
+            target[at] = MISSING
+            if start == end and reading != LINE:
+                at += 1
+            elif reading < TEXT:
+                at = write_text(target, at, data, start, end, descending)
+            else:
+                form, stop = 0, at
+                if reading != TEXT or not _surely_text(data, start, end):
+                    form, stop = write_typed(
+                        target, at, data, start, end, reading, descending, columns.digits
+                    )
+                _tally(columns.tallies, 3 * SLOTS * column, form, base + records.starts[row])
+                if reading == TEXT:
+                    at = write_text(target, at, data, start, end, descending)
+                elif form & reading and form >> FORM_BITS == settings[4 * column + 2]:
+                    at = stop
+                else:
+                    target[at] = MISSING
+                    at, invalid = at + 1, invalid or form != NULL
+            leading = at - key if column + 1 == columns.unique else leading
+        if columns.spelled_count:
+            at = _write_spellings(target, at, fields, row, columns)
+        if columns.unique:
+            store(target, at, leading)
+            at += 4
+        keys.ends[row] = at
+        invalid_rows += invalid
+    return invalid_rows
+
+
+@kernel
+def classify(values: Spans, count: int, forms: Ints, spare: Bytes, digits: Bytes) -> int:
+    """Writes each value's form. `digits` needs room for the longest value."""
+    for row in range(count):
+        forms[row] = _write_unusual(
+            spare, 0, values.data, values.starts[row], values.ends[row], 0, 0, digits
+        )[0]
+    return 0

@@ -1,0 +1,153 @@
+"""A profile, which is what was measured of one store and back end, and where it is kept."""
+
+import logging
+import math
+import os
+import re
+import time
+import zlib
+from dataclasses import astuple, dataclass
+
+import msgspec
+
+from ..errors import AccessDenied, NotFound, StorageError
+from ..execution import Limits
+from ..storage import Access, is_remote, join, normalise, open_store
+from ..storage.paths import locate
+from .store_speeds import MB, StoreFigures, WorkerFigures
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+#: Days for which a sort trusts a profile.
+MAX_AGE = 30.0
+#: Each level has this many times the workers of the one before.
+GROWTH = 4
+
+_FOLDER = "_serverless-sort-profiles"
+_DAY = 24 * 3600
+
+
+@dataclass(frozen=True)
+class ProfileKey:
+    #: An endpoint and bucket, or a mount point.
+    store: str
+    backend: str
+    worker_memory: int
+
+    @classmethod
+    def of(cls, path: str, access: Access, limits: Limits) -> "ProfileKey":
+        # Machines that share a bucket share its profiles, but those of another size measure their own.
+        backend = limits.name if limits.remote else f"{limits.name}, {limits.cores} cores"
+        return cls(open_store(path, access).identity, backend, limits.memory // MB)
+
+    @property
+    def file_name(self) -> str:
+        label = re.sub(r"\W+", "-", f"{self.backend} {self.worker_memory}mb", flags=re.ASCII)
+        return f"{label}-{zlib.crc32(ascii(astuple(self)).encode()):08x}.v{VERSION}.json"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What measuring a profile may take."""
+
+    workers: int = 256
+    #: For the probes. Waiting for workers to start comes on top.
+    seconds: float = 20.0
+    #: To write. No more than this is read.
+    bytes: int = 16 * 1024 * MB
+
+    @property
+    def levels(self) -> list[int]:
+        """The numbers of workers to measure with, from 1 up."""
+        counts = [self.workers]
+        while counts[0] > 1:
+            counts.insert(0, math.ceil(counts[0] / GROWTH))
+        return counts
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """What one level saw in one direction. The first four fields are as in `Channel`."""
+
+    bandwidth: float
+    total_bandwidth: float
+    request_rate: float
+    latency: float
+    #: The small requests that were under way at once.
+    in_flight: int
+
+
+@dataclass(frozen=True)
+class Level:
+    """The measurements with one number of workers."""
+
+    workers: int
+    #: Seconds until those that had to be launched for this level were ready.
+    startup: float
+    read: Throughput
+    write: Throughput
+    #: Of all the workers together.
+    compute_rate: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    version: int
+    key: ProfileKey
+    #: Unix time.
+    measured_at: float
+    store: StoreFigures
+    workers: WorkerFigures
+    #: What the figures were worked out from.
+    levels: tuple[Level, ...] = ()
+
+
+#: By path, so that one process does not measure a store again for want of a place to save the result.
+_unsaved: dict[str, Profile] = {}
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The place of one profile."""
+
+    key: ProfileKey
+    path: str
+    access: Access
+
+    @classmethod
+    def of(cls, path: str, access: Access, limits: Limits) -> "Shelf":
+        """For the store that holds `path`. A bucket keeps its own, where every machine finds them."""
+        if is_remote(path):
+            folder = locate(path).root + _FOLDER
+        else:
+            folder = join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "serverless-sort", "profiles")
+        key = ProfileKey.of(path, access, limits)
+        return cls(key, join(normalise(folder), key.file_name), access)
+
+    def within(self, folder: str | os.PathLike[str] | None, access: Access) -> "Shelf":
+        """The same profile's place in a folder that the user chose, if there is one."""
+        return Shelf(self.key, join(normalise(folder), self.key.file_name), access) if folder else self
+
+    def load(self, max_age: float = MAX_AGE) -> Profile | None:
+        """None unless there is a sound profile that is at most `max_age` days old."""
+        try:
+            profile = msgspec.json.decode(open_store(self.path, self.access).read(self.path), type=Profile)
+        except (NotFound, AccessDenied):
+            return _unsaved.get(self.path)
+        except (StorageError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            log.warning("Ignoring the profile %s: %s", self.path, error)
+            return None
+        fresh = time.time() - profile.measured_at <= max_age * _DAY
+        return profile if fresh and (profile.version, profile.key) == (VERSION, self.key) else None
+
+    def try_to_save(self, profile: Profile) -> bool:
+        """Credentials that cover only a prefix are no reason to fail a job that has what it needs."""
+        text = msgspec.json.format(msgspec.json.encode(profile)) + b"\n"
+        try:
+            open_store(self.path, self.access).write(self.path, text, private=False)
+        except StorageError as error:
+            log.warning("The profile is not saved. Set profile_path to a folder that takes it. %s", error)
+            _unsaved[self.path] = profile
+            return False
+        return True

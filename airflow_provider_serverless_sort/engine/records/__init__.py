@@ -1,1 +1,0 @@
-"""Formats and keys: bytes in, batches of keyed records out."""

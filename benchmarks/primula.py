@@ -1,0 +1,79 @@
+"""The model on Primula's IBM COS figures: `python -m benchmarks.primula`. Nothing here is measured.
+
+First Primula's own request counts, which should give its choice of p. Then a projection of our sort.
+"""
+
+import math
+from dataclasses import replace
+
+from airflow_provider_serverless_sort.engine.execution import Limits
+from airflow_provider_serverless_sort.engine.jobs.forecasting import forecast_for
+from airflow_provider_serverless_sort.engine.model.demand import Place, Setting, Workload
+from airflow_provider_serverless_sort.engine.model.equations import Transfer, transfer_step
+from airflow_provider_serverless_sort.engine.model.prices import Prices
+from airflow_provider_serverless_sort.engine.model.store_speeds import (
+    MB,
+    Channel,
+    StoreFigures,
+    built_in_workers,
+)
+from airflow_provider_serverless_sort.engine.storage.bucket import BucketStore
+
+CHUNK, CONCURRENCY = 64 * MB, 1200
+#: Its peak request rates. It has no figures for total bandwidth or latency.
+PRIMULA = StoreFigures(read=Channel(39.3e6, math.inf, 342, 0), write=Channel(29.5e6, math.inf, 364, 0))
+#: For each size, its published (p, seconds).
+PUBLISHED = {5.1e9: (35, 42.5), 19.7e9: (55, 83.3), 100e9: (200, 243), 1e12: None}
+
+
+def primulas_seconds(size, p, shuffle_only):
+    plain, shuffle = math.ceil(size / (CHUNK * p)) * p, math.ceil(size / (CHUNK * p**2)) * p**2
+    transfers = [
+        Transfer("write", PRIMULA.write, size, shuffle),
+        Transfer("read", PRIMULA.read, size, shuffle),
+    ]
+    if not shuffle_only:
+        transfers += [replace(transfer, requests=plain) for transfer in transfers]
+    return sum(transfer_step(transfer, p, 1).seconds for transfer in transfers)
+
+
+def primulas_p(size, shuffle_only=True):
+    counts = range(math.ceil(size / (2048 * MB)), CONCURRENCY + 1)
+    return min(counts, key=lambda p: primulas_seconds(size, p, shuffle_only))
+
+
+def projection(size, p=None, memory=2048):
+    """Our sort to a folder of parts, with built-in figures where Primula has none, and no call timeout."""
+    limits = Limits("cloud", True, CONCURRENCY, math.inf, 1, memory * MB)
+    figures = StoreFigures(replace(PRIMULA.read, latency=0.03), replace(PRIMULA.write, latency=0.05))
+    store = Place(figures, True, BucketStore.concurrency)
+    workers = built_in_workers(limits, remote_store=True)
+    setting = Setting(Workload(int(size), parts=True), store, store, workers, limits, CONCURRENCY, CHUNK)
+    return forecast_for(setting, Prices(), "Primula", p)
+
+
+def shuffle_reads(forecast):
+    return next(
+        step.requests for phase in forecast.phases for step in phase.steps if step.name == "read runs"
+    )
+
+
+def main():
+    for size in 5.1e9, 19.7e9:
+        print(f"{size / 1e9:g} GB: p = {primulas_p(size)}, or {primulas_p(size, False)} with all four terms")
+    print("| Input | Worker | p | Seconds | Shuffle reads | All requests | Reduce bound | Cost | Primula |")
+    print("|---" * 9 + "|")
+    cases = [(size, None, 2048) for size in PUBLISHED] + [(100e9, 200, 2048), (1e12, None, 8192)]
+    for size, p, memory in sorted(cases, key=lambda case: case[0]):
+        result = projection(size, p, memory)
+        reduce = next(phase for phase in result.phases if phase.name == "reduce")
+        theirs = "{1:g} s at p = {0}".format(*PUBLISHED[size]) if PUBLISHED[size] else ""
+        print(
+            f"| {size / 1e9:,g} GB | {memory // 1024} GB | {result.workers}{' (set)' * bool(p)} "
+            f"| {result.seconds:,.0f} | {shuffle_reads(result):,} | {result.requests:,} | {reduce.bound} "
+            f"| ${result.cost:.2f} | {theirs} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
