@@ -6,6 +6,8 @@ import platform
 from dataclasses import dataclass
 
 MB = 2**20
+#: In MB, where `worker_memory` is not given. Local workers get less if they would not all fit.
+DEFAULT_WORKER_MEMORY = 2048
 #: The interpreter with NumPy, the compiled kernels, Lithops and a store's SDK, before it holds any data.
 RUNTIME_BYTES = 104 * MB
 # Shares of the rest. The shuffle gets what they leave.

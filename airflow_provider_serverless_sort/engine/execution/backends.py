@@ -8,9 +8,9 @@ import msgspec
 
 from ..environment import Environment
 from ..errors import UsageError
+from ..memory import DEFAULT_WORKER_MEMORY, MB
 from .machine import usable_cores, usable_memory
 
-MB = 2**20
 LOCALHOST = "localhost"
 
 _CONFIG_FILES = (".lithops_config", "~/.lithops/config", "/etc/lithops/config")
@@ -50,11 +50,12 @@ class Backend(NamedTuple):
         return f"Backend({self.limits})"
 
 
-def backend_limits(environment: Environment, worker_memory: int = 2048) -> Limits:
+def backend_limits(environment: Environment, worker_memory: int | None = None) -> Limits:
     return find_backend(environment, worker_memory).limits
 
 
-def find_backend(environment: Environment, worker_memory: int) -> Backend:
+def find_backend(environment: Environment, worker_memory: int | None) -> Backend:
+    worker_memory = worker_memory or DEFAULT_WORKER_MEMORY
     config = environment.lithops_config or _users_config()
     general = _section(config, "lithops")
     mode = general.get("mode") or ("serverless" if config and LOCALHOST not in config else LOCALHOST)

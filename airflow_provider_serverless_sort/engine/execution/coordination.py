@@ -10,7 +10,7 @@ from .backends import Limits
 from .channel import Channel
 from .ledger import Ledger
 from .messages import Board, Parcel
-from .record import INLINE, RunRecord, WorkerRecord
+from .record import RunRecord, WorkerRecord
 from .roster import Roster
 from .scheduler import Scheduler
 
@@ -44,6 +44,8 @@ class Coordination:
         self.scheduler = Scheduler(self.ledger, self.roster, limits.call_seconds)
         self.error: BaseException | None = None
         self.next_tick = 0.0
+        #: Serial numbers of the attempts that ran in this process.
+        self.inline_attempts: list[int] = []
         self._journal = journal
         self._clock = clock
         self._origin = clock()
@@ -106,7 +108,7 @@ class Coordination:
             }
             live = [WorkerRecord(w.number, w.launched, w.started, now) for w in roster.workers.values()]
             workers = sorted([*roster.records, *live], key=lambda worker: worker.number)
-        here = attempts.values() if backend == INLINE else ()
+        here = [attempts[serial] for serial in self.inline_attempts]
         return RunRecord(
             began=ledger.began,
             seconds=now,

@@ -24,6 +24,7 @@ class Inline:
         """Runs one attempt of this phase. `on_progress` may raise to end it."""
         coordination, ledger = self._coordination, self._coordination.ledger
         attempt = ledger.assign(next(iter(run.pending.values())), Worker(0, 0.0), coordination.now())
+        coordination.inline_attempts.append(attempt.serial)
         interruption: list[Exception] = []
 
         def on_change(running: RunningAttempt) -> None:

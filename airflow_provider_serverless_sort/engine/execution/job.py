@@ -46,7 +46,7 @@ class Job:
         modules: Iterable[str | ModuleType],
         scratch_path: str | None = None,
         job_id: str | None = None,
-        worker_memory: int = 2048,
+        worker_memory: int | None = None,
         inline: bool = False,
         paths: Iterable[str] = (),
     ) -> None:
@@ -116,14 +116,18 @@ class Job:
             self._roster.limit = max(1, min(workers or self.limits.concurrency, self.limits.concurrency))
             self._roster.request_rate = request_rate or self._roster.request_rate
 
-    def warm(self, workers: int) -> None:
-        """Starts calls now, up to this many in all, and does not wait for them."""
-        if not self.inline:
-            with self._changed:
-                now = self._coordination.now()
-                for _ in range(min(workers, self._roster.limit) - len(self._roster.workers)):
-                    self._roster.launch(now)
-            self._nudge()
+    def use_workers(self, count: int) -> None:
+        """Starts workers, up to `count` in all, without waiting for them. Later tasks run on workers, even
+        if the job began inline. Does nothing for a count of 0, or under `Environment.in_process`.
+        """
+        if count == 0 or self.environment.in_process:
+            return
+        self.inline = False
+        with self._changed:
+            now = self._coordination.now()
+            for _ in range(min(count, self._roster.limit) - len(self._roster.workers)):
+                self._roster.launch(now)
+        self._nudge()
 
     def run(self, phase: Phase[Any, Any, R]) -> list[R]:
         return self.wait(self.submit(phase))

@@ -76,7 +76,7 @@ def forecast(
     scratch_path: str,
     environment: Environment,
     *,
-    worker_memory: int = 2048,
+    worker_memory: int | None = None,
     granularity: float = 64,
     max_workers: int | None = None,
     workers: int | None = None,

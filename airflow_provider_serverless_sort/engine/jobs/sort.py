@@ -51,7 +51,7 @@ def sort(
 
     with open_job(paths, output_path, prediction, options, environment, modules) as job:
         check_folder(job, output_path, files.entries) if target.is_folder else check_file(job, output_path)
-        job.warm(prediction.workers)
+        job.use_workers(0 if prediction.inline else prediction.workers)
         source = inspect(job, files, options, prediction.workers)
         if target.format == "parquet" and isinstance(source, TextInput):
             source = CsvForParquet.of(source, options)

@@ -70,7 +70,7 @@ def validate(
     place = beside if shared or backend_limits(environment, options.worker_memory).remote else None
 
     with open_job(paths, place, prediction, options, environment, modules) as job:
-        job.warm(workers)
+        job.use_workers(0 if job.inline else workers)
         source = inspect(job, files, options, workers)
         if originals:
             original = inspect(job, originals, options, workers)

@@ -43,7 +43,7 @@ def new_job(folder: Path, environment: Environment | None = None, **options) -> 
 
 def await_workers(job: Job) -> None:
     """Without this, a task may be moved off a worker that is slow to start, and so skip its first step."""
-    job.warm(job.limits.concurrency)
+    job.use_workers(0 if job.inline else job.limits.concurrency)
     wait_for(lambda: all(worker.started is not None for worker in job.record.workers))
 
 

@@ -198,3 +198,21 @@ def test_in_process_needs_no_back_end(tmp_path):
     environment = Environment(lithops_config={"lithops": {"backend": "code_engine"}}, in_process=True)
     with new_job(tmp_path, environment) as job:
         assert job.run(Phase("map", act, "", [Script()]))[0].pid == os.getpid()
+
+
+def test_an_inline_job_can_switch_to_workers(tmp_path):
+    with new_job(tmp_path, inline=True) as job:
+        job.use_workers(0)
+        [before] = job.run(Phase("before", act, "", [Script()]))
+        assert (job.record.backend, job.record.workers) == ("inline", ())
+        job.use_workers(2)
+        [after] = job.run(Phase("after", act, "", [Script(value=b"x" * 5000)]))
+    assert before.pid == os.getpid() != after.pid
+    assert (job.record.backend, len(job.record.workers), job.record.coordinator_bytes) == ("localhost", 2, 0)
+
+
+def test_an_in_process_job_never_uses_workers(tmp_path):
+    with new_job(tmp_path, local(in_process=True)) as job:
+        job.use_workers(2)
+        [done] = job.run(Phase("here", act, "", [Script()]))
+    assert (done.pid, job.record.workers) == (os.getpid(), ())
