@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from .errors import UsageError
+from .keys.dtypes import parse_dtype
 
 MB = 2**20
 MAX_TASKS = 10_000
@@ -20,11 +21,6 @@ Format = Literal["csv", "jsonl", "parquet", "lines", "terasort"]
 
 _DIRECTION = re.compile(r"(.*):\s*(asc|desc)\s*", re.IGNORECASE | re.DOTALL)
 _SIZE = re.compile(r"([\d.]+)\s*([kmg])i?b?", re.IGNORECASE)
-_KINDS = {
-    "number": r"number|u?int\d*|integer|float\d*|double|decimal.*|[<>=]?[iuf]\d",
-    "datetime": r"date(time)?\d*(\[.*\])?|timestamp.*|time|[<>=]?m8.*",
-    "text": r"text|str(ing)?_?(\[.*\])?|object_?|o|category|bool(ean)?_?|[<>=|]?[us]\d*",
-}
 
 
 class SortOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -96,7 +92,7 @@ class SortOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         except LookupError:
             raise UsageError(f'There is no encoding {self.encoding!r}. Try "utf-16" or "cp1252".') from None
         for dtype in self.dtypes.values():
-            dtype_kind(dtype)
+            parse_dtype(dtype)
         leading = {name.strip().casefold() for name, _ in self.order[: len(self.unique_by)]}
         if {_directed(name)[0].strip().casefold() for name in self.unique_by} != leading or (
             len(leading) < len(self.unique_by)
@@ -116,20 +112,6 @@ class SortOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         """The input's encoding, unless that is UTF-8 or was not given."""
         name = codecs.lookup(self.encoding or "utf-8").name
         return None if name in ("utf-8", "utf-8-sig", "ascii") else name
-
-
-def dtype_kind(dtype: str) -> str:
-    """ "number", "datetime" or "text" for any name of a type; a `strptime` pattern stays as it is."""
-    if "%" in dtype:
-        if not re.fullmatch(r"(?:[^%]|%[aAbBcdfGHIjmMpSuUVwWxXyYzZ%])*", dtype):
-            raise UsageError(f"{dtype!r} is not a strptime pattern.")
-        return dtype
-    for kind, spellings in _KINDS.items():
-        if re.fullmatch(spellings, dtype.strip().lower().removesuffix("[pyarrow]")):
-            return kind
-    raise UsageError(
-        f"There is no type {dtype!r}. Use number, text, datetime, a strptime pattern or a NumPy dtype."
-    )
 
 
 def _directed(key: str) -> tuple[str, bool]:

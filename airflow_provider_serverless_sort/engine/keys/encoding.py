@@ -9,6 +9,7 @@ import numpy as np
 
 from ..batch import MISSING, PAD, Ints, Spans, padded
 from ..errors import UsageError
+from .dtypes import Dtype
 from .form_kernels import CLOCK, DATES, ISO, NULL, NUMBERS, POINT
 from .key_kernels import SLOTS, TEXT, Columns, classify, write_keys
 
@@ -25,15 +26,14 @@ class Key:
     #: A position, or a dotted path in JSON.
     column: int | str
     descending: bool = False
-    #: What the user pinned: "number", "datetime", "text" or a `strptime` pattern.
-    dtype: str | None = None
+    dtype: Dtype | None = None
     #: One bit of a form, or one of the readings for text; and a hash of the numbers' currency sign or unit.
     reading: int = TEXT
     unit: int = 0
 
     @property
     def pattern(self) -> str | None:
-        return self.dtype if self.dtype and "%" in self.dtype else None
+        return self.dtype.pattern if self.dtype else None
 
 
 def guessed_columns(keys: Sequence[Key]) -> list[int]:

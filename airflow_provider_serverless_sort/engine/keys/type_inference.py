@@ -73,7 +73,9 @@ def decide(
     if not key.dtype and 2 * typed <= sum(count for count, _ in values.values()):
         return Verdict(replace(key, reading=TEXT, unit=0))
 
-    allowed = {None: NUMBERS | DATES, "number": NUMBERS}.get(key.dtype, ISO if key.pattern else DATES)
+    allowed = {None: NUMBERS | DATES, "number": NUMBERS}.get(
+        key.dtype.kind if key.dtype else None, ISO if key.pattern else DATES
+    )
     allowed &= ~{".": COMMA, ",": POINT, None: 0}[decimal]
     choices = [(reading, 0) for reading in _NAMES if reading & allowed]
     choices += [(reading, unit) for reading, _ in choices if unit and reading & NUMBERS]

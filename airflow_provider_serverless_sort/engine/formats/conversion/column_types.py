@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...errors import UsageError
 from ...keys.form_kernels import CLOCK, COMMA, NUMBERS, POINT
 from ..parquet.field_kernels import CODED, FRACTIONAL, GROUPED, INFINITE, TELLING, TIMED, ZONED
 from ..parquet.fields import BELOW_ZERO, DATED, FAR, INEXACT, PAST_MIDNIGHT, PRESENT
@@ -14,33 +13,12 @@ from ..parquet.layout import BOOLEAN, Evidence, Extent, TextColumn
 
 _DECIMAL_DIGITS = 38
 _FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
-_DECIMAL = re.compile(r"decimal\d*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
-_INSTANT = re.compile(r"(?:datetime64|timestamp|[<>=]?m8)\[(\w+)(?:,\s*(?:tz=)?(.+))?\]", re.IGNORECASE)
-_NUMPY_NUMBER = re.compile(r"u?int\d*|float\d*|double|[<>=]?[iuf]\d")
-_NAMED = {"integer": pa.int64(), "date": pa.date32(), "date32": pa.date32(), "time": pa.time64("us")}
 _CLOCK_DIRECTIVE = re.compile(r"%[HIMSfcX]")
-
-
-def exact_type(dtype: str) -> Any:
-    """The one Arrow type that a dtype names. None for text, and for a name like "number" that is open."""
-    name = dtype.strip().removesuffix("[pyarrow]")
-    lower = name.lower()
-    try:
-        if decimal := _DECIMAL.fullmatch(lower):
-            return pa.decimal128(int(decimal[1]), int(decimal[2] or 0))
-        if _NUMPY_NUMBER.fullmatch(lower) and not name.lstrip("<>=|").startswith(("U1", "U2", "U4", "U8")):
-            return pa.from_numpy_dtype(np.dtype(lower).newbyteorder("="))
-    except (TypeError, ValueError, pa.ArrowException):
-        raise UsageError(f"Parquet has no type {dtype!r}.") from None
-    if instant := _INSTANT.fullmatch(name):
-        unit = instant[1] if instant[1] in _FRACTION_DIGITS else "ms"
-        return pa.date32() if instant[1] == "D" else pa.timestamp(unit, instant[2])
-    return pa.bool_() if lower.startswith("bool") else _NAMED.get(lower)
 
 
 def fitting_types(column: TextColumn, evidence: Evidence) -> dict[int, Any]:
     """The type that each reading would give the column, for those that give one."""
-    exact = exact_type(column.dtype) if column.dtype else None
+    exact = column.dtype.arrow_type() if column.dtype else None
     types = {
         reading: _inferred(column, reading, extent)
         if exact is None

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...keys.columns import find_column
+from ...keys.dtypes import Dtype, parse_dtype
 from ...keys.form_kernels import (
     CLOCK,
     COMMA,
@@ -18,11 +19,9 @@ from ...keys.form_kernels import (
     SHORT_YEAR_FIRST,
 )
 from ...keys.key_kernels import TEXT
-from ...options import dtype_kind
 from ..parquet.layout import BOOLEAN, TextColumn
 from ..text.scanner import Scanner, buffer_of
 from ..text.table import Table
-from .column_types import exact_type
 from .converter import Converter, Survey, decide
 
 _DATES = (ISO, DAY_FIRST, MONTH_FIRST, MONTH_NAME)
@@ -32,11 +31,11 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
     keys = {int(key.column): key for key in table.keys}
     written = list(table.names or ()) or [key.name for key in table.keys if not table.dialect.width]
     written += [""] * (max(table.dialect.width, max(keys) + 1) - len(written))
-    pinned = {find_column(name, written, file): dtype for name, dtype in dtypes.items()}
+    pinned = {find_column(name, written, file): parse_dtype(dtype) for name, dtype in dtypes.items()}
     columns = []
     for number, name in enumerate(_distinct(written)):
         key, dtype = keys.get(number), pinned.get(number)
-        exact = exact_type(dtype) if dtype else None
+        exact = dtype.arrow_type() if dtype else None
         marks = {".": [POINT], ",": [COMMA], None: [POINT, COMMA]}[decimal]
         # Between commas, a comma in a number separates thousands, unless the user or the sort says not.
         commas = table.dialect.delimiter == b","
@@ -86,14 +85,14 @@ def _valid(array: Any) -> Any:
     return array
 
 
-def _readings(dtype: str | None, exact: object, marks: Sequence[int], key: bool) -> tuple[int, ...]:
+def _readings(dtype: Dtype | None, exact: object, marks: Sequence[int], key: bool) -> tuple[int, ...]:
     if not dtype:
         return (BOOLEAN, *marks, *_DATES)
     if exact is not None and pa.types.is_time(exact):
         return (CLOCK,)
     dates = (*_DATES, *[SHORT_YEAR_FIRST] * key, *[CLOCK] * (exact is None))
     text = () if exact is None else (BOOLEAN,)
-    return {"number": tuple(marks), "datetime": dates, "text": text}.get(dtype_kind(dtype), (ISO,))
+    return (ISO,) if dtype.pattern else {"number": tuple(marks), "datetime": dates, "text": text}[dtype.kind]
 
 
 def _distinct(written: Sequence[str]) -> list[str]:

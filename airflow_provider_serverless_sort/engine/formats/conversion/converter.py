@@ -108,7 +108,9 @@ class Survey:
 
 
 def _misfit(column: TextColumn, verb: str) -> str:
-    return f'column {shown(column.name)} {verb} the type "{column.dtype}". Use null_values, or other dtypes.'
+    assert column.dtype
+    dtype = column.dtype.name
+    return f'column {shown(column.name)} {verb} the type "{dtype}". Use null_values, or other dtypes.'
 
 
 def check_utf8(records: Spans) -> None:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from ...errors import DataError, UsageError
 from ...execution import Job
 from ...keys.columns import find_column, shown
-from ...options import MB, SortOptions, dtype_kind
+from ...keys.dtypes import parse_dtype
+from ...options import MB, SortOptions
 from ...storage import Entry, Store, open_store
 from .budget import ParquetBudget
 from .footer import BYTES, CODEC_NAMES, FIXED_BYTES
@@ -114,7 +115,7 @@ def _keys(schema: Schema, path: str, options: SortOptions, as_output: bool) -> t
         keys.append(KeyColumn(column, descending, leaf.int96, sorted_as.get(column)))
     for name, dtype in {} if as_output else options.dtypes.items():
         kind = schema.stored_type(find_column(name, names, path))
-        if dtype_kind(dtype) != _kind_of(kind):
+        if (pinned := parse_dtype(dtype)).pattern or pinned.kind != _kind_of(kind):
             raise UsageError(
                 f"Column {shown(name)} of {path} is {kind}, and dtypes cannot change a Parquet type."
             )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ...keys.dtypes import Dtype
 from ...keys.encoding import Key
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class TextColumn:
     #: The ways in which its values may be read, the likeliest first: bits of a form, or BOOLEAN.
     readings: tuple[int, ...]
     #: What the user pinned it to.
-    dtype: str | None = None
+    dtype: Dtype | None = None
     #: For a key of numbers or dates, the reading that it was sorted by.
     key_reading: int | None = None
     #: Whether the first of the decimal marks holds where the values leave a choice.
@@ -59,7 +60,7 @@ class TextColumn:
 
     @property
     def pattern(self) -> str | None:
-        return self.dtype if self.dtype and "%" in self.dtype else None
+        return self.dtype.pattern if self.dtype else None
 
 
 #: A reading beside those of numbers and dates.

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from ...environment import Environment
 from ...errors import DataError, UsageError
 from ...execution import Job
+from ...keys.dtypes import parse_dtype
 from ...keys.encoding import Key
 from ...memory import MemoryBudget, memory_for_data
 from ...model.demand import Workload
-from ...options import MB, Format, SortOptions, dtype_kind
+from ...options import MB, Format, SortOptions
 from ...storage import Access, Entry, open_store
 from ...storage.compression import split_extension
 from ..conversion.input import CsvForParquet
@@ -138,7 +139,7 @@ def _layout(
 ) -> tuple[Table, float] | None:
     """A file's table and the mean size of its first records; None if it is blank."""
     escape = None if options.escape is None else (options.escape or '"').encode()
-    dtypes = {name: dtype_kind(dtype) for name, dtype in options.dtypes.items()}
+    dtypes = {name: parse_dtype(dtype) for name, dtype in options.dtypes.items()}
     size = _HEAD
     while True:
         head = reader.read(source, 0, size)

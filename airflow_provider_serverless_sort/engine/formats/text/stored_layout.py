@@ -5,6 +5,7 @@ from typing import Any, Self
 import msgspec
 
 from ...keys import form_kernels as forms
+from ...keys.dtypes import Dtype
 from ...keys.encoding import Key
 from ...keys.key_kernels import LINE, PINNED_TEXT, TEXT
 from .scanner import Dialect, TextFormat
@@ -40,7 +41,8 @@ class StoredKey(msgspec.Struct, frozen=True):
         return cls(key.name, key.column, key.descending, _WORDS[key.reading], key.pattern, key.unit)
 
     def as_key(self) -> Key:
-        return Key(self.name, self.column, self.descending, self.pattern, _READINGS[self.type], self.unit)
+        dtype = Dtype(self.pattern, "datetime", self.pattern) if self.pattern else None
+        return Key(self.name, self.column, self.descending, dtype, _READINGS[self.type], self.unit)
 
 
 class TextLayout(msgspec.Struct, frozen=True):

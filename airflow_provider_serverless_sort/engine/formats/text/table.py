@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ...batch import Batch, Spans
 from ...errors import DataError, UsageError
 from ...keys.columns import find_column, is_position, shown
+from ...keys.dtypes import Dtype
 from ...keys.encoding import Key, KeyWriter
 from ...keys.key_kernels import LINE, PINNED_TEXT
 from .header import Top, bom_size, read_top
@@ -82,13 +83,13 @@ def read_table(
     whole: bool,
     base: Dialect,
     order: Sequence[tuple[str, bool]],
-    dtypes: Mapping[str, str],
+    dtypes: Mapping[str, Dtype],
     header: bool | None,
     file: str,
 ) -> Table | None:
     """The layout of the file that starts with `head`, or None if that has no whole record to tell by.
 
-    `order` is each key's name and whether it descends, and `dtypes` is in the form that `Key` takes.
+    `order` is each key's name and whether it descends.
     """
     kind: TextFormat = base.format
     if kind in ("lines", "terasort"):
@@ -116,8 +117,8 @@ def read_table(
     return Table(found.dialect, head[: found.size], found.names, keys)
 
 
-def _key(name: str, column: int | str, descending: bool, dtype: str | None) -> Key:
-    return Key(name, column, descending, dtype, PINNED_TEXT if dtype == "text" else 0)
+def _key(name: str, column: int | str, descending: bool, dtype: Dtype | None) -> Key:
+    return Key(name, column, descending, dtype, PINNED_TEXT if dtype and dtype.kind == "text" else 0)
 
 
 _SIGNATURES = {
