@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from ..engine.execution import Context
-from ..engine.sinks import Piece
+from ..engine.sinks import ScratchFile
 from .graph import Branch, Partitions
 from .running import Run, user_code
 from .spools import read_spools, spool, spooled
@@ -42,18 +42,18 @@ def reduce_as_tree(
 
     Values stay in scratch, and workers join `arity` neighbours at a time until the caller can join the rest.
     """
-    sink = functools.partial(_reduce_partition, function)
-    pieces = [piece for piece in run.stage("reduce", branches, sink) if piece]
-    while len(pieces) > arity:
-        groups = [pieces[at : at + arity] for at in range(0, len(pieces), arity)]
-        pieces = run.stage("join", [Branch(Partitions(read_spools, groups))], sink)
+    consume = functools.partial(_reduce_partition, function)
+    files = [file for file in run.stage("reduce", branches, consume) if file]
+    while len(files) > arity:
+        groups = [files[at : at + arity] for at in range(0, len(files), arity)]
+        files = run.stage("join", [Branch(Partitions(read_spools, groups))], consume)
     with user_code():
-        return _reduced(function, iter([*initial, *spooled(run.job.store, pieces, lambda share: None)]))
+        return _reduced(function, iter([*initial, *spooled(run.job.store, files, lambda share: None)]))
 
 
 def _reduce_partition(
     function: Callable[[Any, Any], Any], context: Context, _number: int, items: Iterator[Any]
-) -> Piece | None:
+) -> ScratchFile | None:
     value = _reduced(function, items)
     return spool(context, [value]) if value else None
 

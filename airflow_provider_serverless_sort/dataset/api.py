@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from ..engine.environment import Environment
 from ..engine.errors import EmptyInput, UsageError
 from ..engine.execution import Context
+from ..engine.sinks import choose_sink
 from ..engine.storage import normalise
 from ..engine.storage.paths import as_folder
 from . import actions, combining, saving
@@ -248,17 +249,11 @@ class Dataset:
 
     def save_as_text_file(self, path: Path) -> list[str]:
         """Writes a line for each item, in a folder of parts if `path` ends in `/`. Gives the files' paths."""
-        path = normalise(path)
-        with running(self._branches, self._options, path) as run:
-            if path.endswith("/"):
-                return saving.save_folder(run, self._branches, path, saving.write_text_part, "text")
-            return saving.save_text_file(run, self._branches, path)
+        return saving.save_text(self._branches, self._options, choose_sink(normalise(path)))
 
     def save_as_pickle(self, path: Path) -> list[str]:
         """Writes a folder of parts that are each a pickled list. Gives their paths."""
-        folder = as_folder(normalise(path))
-        with running(self._branches, self._options, folder) as run:
-            return saving.save_folder(run, self._branches, folder, saving.write_pickle_parts, "pickle")
+        return saving.save_pickle(self._branches, self._options, choose_sink(as_folder(normalise(path))))
 
     def __reduce__(self) -> NoReturn:
         raise UsageError("A function that runs on the workers cannot use a Dataset. Collect it first.")

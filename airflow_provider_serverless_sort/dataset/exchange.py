@@ -17,7 +17,7 @@ from ..engine.execution import Context
 from ..engine.shuffle.boundaries import Boundaries
 from ..engine.shuffle.runs import IndexBatch, MapOutput, RunWriter, write_index
 from ..engine.shuffle.segment import Segment
-from ..engine.sinks import Piece
+from ..engine.sinks import ScratchFile
 from ..engine.storage import join
 from .arguments import check_callable
 from .graph import Branch, Partitions, note_read
@@ -98,7 +98,7 @@ def sort_key(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
 
 def _spool_and_sample(
     key: Callable[[Any], Any], wanted: int, context: Context, _number: int, pairs: Iterator[Any]
-) -> tuple[Piece, list[tuple[Any, int]]]:
+) -> tuple[ScratchFile, list[tuple[Any, int]]]:
     """Samples every nth key, with n as its weight. n doubles whenever that gives twice as many as wanted."""
     keys: list[Any] = []
     stride = 1

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Reader: TypeAlias = Callable[[Context, Any], Iterable[Any]]
 Step: TypeAlias = Callable[[Context, Iterator[Any]], Iterable[Any]]
 #: Consumes a partition, given its number, and gives the task's result.
-Sink: TypeAlias = Callable[[Context, int, Iterator[Any]], Any]
+Consumer: TypeAlias = Callable[[Context, int, Iterator[Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,9 @@ from typing import Any
 from ..engine.environment import Environment
 from ..engine.errors import DamagedScratch, SortError, UsageError
 from ..engine.execution import Context, Job, Phase
+from ..engine.sinks import Sink
 from ..engine.storage import PlannedOutput
-from .graph import Branch, Origin, Partitions, Sink, files_of
+from .graph import Branch, Consumer, Origin, Partitions, files_of
 from .shipping import dumps
 
 log = logging.getLogger(__name__)
@@ -77,34 +78,34 @@ class Run:
         self,
         name: str,
         branches: Sequence[Branch],
-        sink: Sink,
+        consume: Consumer,
         numbers: slice = slice(None),
         speculative: bool = True,
     ) -> list[Any]:
-        """What `sink` gives for each partition, or for those with these `numbers`.
+        """What `consume` gives for each partition, or for those with these `numbers`.
 
         If a shuffle turns out damaged, all that leads to this stage runs again. Users' functions may give
         other items the second time, so repeating one task alone could lose or double some.
         """
         for _ in range(_MOST_REPAIRS):
             try:
-                return self._stage(name, branches, sink, numbers, speculative)
+                return self._stage(name, branches, consume, numbers, speculative)
             except DamagedScratch as damage:
                 if damage.reader is None or not speculative or numbers.start:
                     raise
                 log.warning("%s is damaged, so the data set is computed again.", damage.path)
                 self._prepared.clear()
-        return self._stage(name, branches, sink, numbers, speculative)
+        return self._stage(name, branches, consume, numbers, speculative)
 
     def _stage(
-        self, name: str, branches: Sequence[Branch], sink: Sink, numbers: slice, speculative: bool
+        self, name: str, branches: Sequence[Branch], consume: Consumer, numbers: slice, speculative: bool
     ) -> list[Any]:
         prepared = [self._partitions(branch) for branch in branches]
         chains = [
             (partitions.read, branch.steps) for partitions, branch in zip(prepared, branches, strict=True)
         ]
         splits = [(chain, split) for chain, partitions in enumerate(prepared) for split in partitions.splits]
-        program = _packed((chains, sink))
+        program = _packed((chains, consume))
         items = [_packed(item) for item in list(enumerate(splits))[numbers]]
         self.stages += 1
         phase = self.job.submit(Phase(name, run_partition, program, items, speculative=speculative))
@@ -116,11 +117,12 @@ class Run:
 
 
 @contextmanager
-def running(branches: Sequence[Branch], options: Options, output_path: str | None = None) -> Iterator[Run]:
+def running(branches: Sequence[Branch], options: Options, sink: Sink | None = None) -> Iterator[Run]:
+    output_path = sink.path if sink else None
     job = Job(
         options.environment or Environment(),
         beside=output_path,
-        modules=[__name__],
+        modules=[__name__, *sink.modules] if sink else [__name__],
         scratch_path=options.scratch_path,
         worker_memory=options.worker_memory or _WORKER_MEMORY,
         paths=[path for files in files_of(branches) for path in files.paths],
@@ -134,13 +136,13 @@ def running(branches: Sequence[Branch], options: Options, output_path: str | Non
 def run_partition(context: Context, program: bytes, item: bytes) -> bytes:
     """Functions are unpickled anew for each task, so none sees what another task did to its closure."""
     with user_code(), _seldom_collecting():
-        chains, sink = pickle.loads(program)
+        chains, consume = pickle.loads(program)
         number, (chain, split) = pickle.loads(item)
         read, steps = chains[chain]
         items = iter(read(context, split))
         for step in steps:
             items = iter(step(context, items))
-        return dumps(sink(context, number, items))
+        return dumps(consume(context, number, items))
 
 
 @contextmanager

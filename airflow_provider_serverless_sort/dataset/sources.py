@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from ..engine.errors import EmptyInput
 from ..engine.execution import Context
-from ..engine.sinks import read_manifest
 from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
 from ..engine.storage.compression import decompressed, split_extension
+from ..engine.storage.manifest import read_manifest
 from .arguments import MAX_PARTITIONS
 from .graph import Partitions, note_read
 from .spools import unpickled

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from ..engine.errors import DamagedScratch
 from ..engine.execution import Context
-from ..engine.sinks import Piece, PieceWriter
+from ..engine.sinks import ScratchFile, ScratchWriter
 from ..engine.storage import Store
 from ..engine.storage.checksums import verified, with_checksum
 from .graph import note_read
@@ -21,21 +21,21 @@ from .shipping import dumps
 _SIZE_BYTES = 8
 
 
-def spool(context: Context, item_blocks: Iterable[list[Any]]) -> Piece:
-    with PieceWriter(context, f"spool-{os.urandom(8).hex()}") as writer:
+def spool(context: Context, item_blocks: Iterable[list[Any]]) -> ScratchFile:
+    with ScratchWriter(context, f"spool-{os.urandom(8).hex()}") as writer:
         for block in item_blocks:
             data = with_checksum(dumps(block))
             writer.write(len(data).to_bytes(_SIZE_BYTES))
             writer.write(data)
-    return writer.piece
+    return writer.file
 
 
-def _read_block(file: BinaryIO, piece: Piece) -> list[Any]:
+def _read_block(file: BinaryIO, stored: ScratchFile) -> list[Any]:
     """The next block of a spool, checked before it is unpickled."""
     size = int.from_bytes(file.read(_SIZE_BYTES))
-    if size > piece.size - file.tell():
-        raise DamagedScratch(piece.path)
-    block: list[Any] = pickle.loads(verified(file.read(size), piece.path))
+    if size > stored.size - file.tell():
+        raise DamagedScratch(stored.path)
+    block: list[Any] = pickle.loads(verified(file.read(size), stored.path))
     return block
 
 
@@ -45,23 +45,27 @@ def unpickled(file: BinaryIO) -> Iterator[Any]:
         yield pickle.load(file)
 
 
-def spooled(store: Store, pieces: Sequence[Piece], progress: Callable[[float], None]) -> Iterator[Any]:
+def spooled(store: Store, spools: Sequence[ScratchFile], progress: Callable[[float], None]) -> Iterator[Any]:
     def item_blocks() -> Iterator[list[Any]]:
-        for number, piece in enumerate(pieces):
-            with store.open(store.stat(piece.path)) as file:
-                while file.tell() < piece.size:
-                    yield _read_block(file, piece)
-                    progress((number + file.tell() / piece.size) / len(pieces))
+        for number, stored in enumerate(spools):
+            with store.open(store.stat(stored.path)) as file:
+                while file.tell() < stored.size:
+                    yield _read_block(file, stored)
+                    progress((number + file.tell() / stored.size) / len(spools))
 
     return chain.from_iterable(item_blocks())
 
 
-def read_spools(context: Context, pieces: Sequence[Piece]) -> Iterator[Any]:
-    return spooled(context.store, pieces, partial(note_read, context))
+def read_spools(context: Context, spools: Sequence[ScratchFile]) -> Iterator[Any]:
+    return spooled(context.store, spools, partial(note_read, context))
 
 
 def merged(
-    context: Context, runs: Sequence[Piece], last: list[Any], key: Callable[[Any], Any], reverse: bool = False
+    context: Context,
+    runs: Sequence[ScratchFile],
+    last: list[Any],
+    key: Callable[[Any], Any],
+    reverse: bool = False,
 ) -> Iterator[Any]:
     """Sorted runs, and one more in memory, as one. Of equal items, the earlier run's come first."""
     readers = [spooled(context.store, [run], lambda share: None) for run in runs]

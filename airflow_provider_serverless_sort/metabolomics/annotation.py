@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.environment import Environment
 from ..engine.errors import UsageError
 from ..engine.execution import Job, Phase
-from ..engine.sinks import Piece, check_file, join_pieces
+from ..engine.sinks import RawOutput, Written, choose_sink
 from ..engine.storage import join, normalise, open_store
 from ..engine.storage.paths import as_folder
 from . import annotation_tasks
@@ -127,7 +127,7 @@ def search_peaks(
     inputs = [block.entry.path for block in blocks[:1]]
     with workers.job(count, annotation_tasks, join(folder, ANNOTATIONS), *inputs) as job:
         for name in FILES:
-            check_file(job, join(folder, name))
+            choose_sink(join(folder, name)).check(job)
         patterns = _patterns(job, formulas, ions, search)
         watch.lap("patterns")
         scores = _scores(job, patterns, blocks, imaging, count)
@@ -195,23 +195,24 @@ def _mz_range(patterns: Patterns, blocks: Sequence[Block], imaging: Imaging) -> 
     return MzRange(patterns.to_bytes(), touched_blocks(blocks, patterns.mz.ravel(), imaging.ppm))
 
 
-def _images(job: Job, findings: Findings, blocks: Sequence[Block], imaging: Imaging) -> Piece:
+def _images(job: Job, findings: Findings, blocks: Sequence[Block], imaging: Imaging) -> Written:
     accepted = findings.accepted.sort_values(["mz", "ion"])
     ions = _mz_range(findings.patterns[accepted.index.to_numpy(int)], blocks, imaging)
     return job.run(Phase("images", images_task, imaging, [(ions, list(accepted.ion))]))[0]
 
 
-def _publish(job: Job, findings: Findings, images: Piece, folder: str) -> None:
+def _publish(job: Job, findings: Findings, images: Written, folder: str) -> None:
     """No earlier result is replaced until every file is ready, and the annotations come last."""
     from .report import annotation_page
 
-    with job.store.open(job.store.stat(images.path)) as file, np.load(file) as arrays:
+    assert images.scratch
+    with job.store.open(job.store.stat(images.scratch.path)) as file, np.load(file) as arrays:
         report = annotation_page(findings, arrays).encode(errors="replace")
     files = {
         REJECTED: rejected_csv(findings.formulas),
         REPORT: report,
         ANNOTATIONS: annotations_csv(findings.table),
     }
-    join_pieces(job, join(folder, IMAGES), [images])
+    choose_sink(join(folder, IMAGES)).prepare(job, RawOutput()).commit(job, [images])
     for name, data in files.items():
         open_store(folder, job.environment.output_access).write(join(folder, name), data, private=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.execution import Context
-from ..engine.sinks import Piece, PieceWriter
+from ..engine.sinks import ScratchWriter, Written
 from .formulas import Adduct, Composition
 from .grid import Grid
 from .isotopes import Patterns, isotope_patterns
@@ -77,13 +77,13 @@ def scores_task(context: Context, imaging: Imaging, item: MzRange) -> bytes:
     return scores.tobytes()
 
 
-def images_task(context: Context, imaging: Imaging, item: tuple[MzRange, list[str]]) -> Piece:
+def images_task(context: Context, imaging: Imaging, item: tuple[MzRange, list[str]]) -> Written:
     """Streams an `.npz` with one array for each named ion: centroid by row by column."""
     ions, names = item
     grid = imaging.grid
     peaks = _open(context, ions, grid)
     with (
-        PieceWriter(context, "images.npz") as file,
+        ScratchWriter(context, "images.npz") as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         for numbers, images in peaks.images(Patterns.from_bytes(ions.patterns), imaging.ppm):
@@ -92,4 +92,4 @@ def images_task(context: Context, imaging: Imaging, item: tuple[MzRange, list[st
                 dense = np.array([image[row : row + 1].toarray() for image in images], np.float32)
                 with archive.open(f"{names[number]}.npy", "w") as member:
                     np.save(member, dense.reshape(-1, grid.height, grid.width))
-    return file.piece
+    return file.written(len(names))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .. import engine
 from ..engine.environment import Environment
-from ..engine.sinks import check_file
+from ..engine.sinks import choose_sink
 from ..engine.storage import join, normalise
 from .annotation import ANNOTATIONS, AnnotateResult, check_memory, results_folder, search_peaks
 from .conversion import convert
@@ -48,7 +48,7 @@ def annotate_imzml(
 
     workers = replace(workers, scratch_path=workers.scratch_path or folder)
     with workers.job(1, None, join(folder, ANNOTATIONS)) as job:
-        check_file(job, join(folder, ANNOTATIONS))
+        choose_sink(join(folder, ANNOTATIONS)).check(job)
         peaks, sorted_peaks = join(job.folder, "peaks/"), join(job.folder, "segments/")
         convert(index, peaks, as_flag("verify_checksum", verify_checksum), workers)
         watch.lap("peaks")

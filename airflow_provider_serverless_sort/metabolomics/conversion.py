@@ -10,9 +10,10 @@ import numpy as np
 from ..engine.environment import Environment
 from ..engine.errors import DataError
 from ..engine.execution import Phase
-from ..engine.sinks import Manifest, Part, check_folder, commit_folder, part_name
-from ..engine.storage import basename, join, normalise
+from ..engine.sinks import RawOutput, choose_sink
+from ..engine.storage import basename, normalise
 from ..engine.storage.paths import as_folder
+from ..engine.tagged import Tagged
 from . import conversion_tasks
 from .conversion_tasks import Source, Spectra, checksum_task, convert_task
 from .imzml import ImzML, read_imzml
@@ -60,11 +61,11 @@ def imzml_to_peaks(
     verify = as_flag("verify_checksum", verify_checksum)
     index = read_imzml(imzml_path, workers.environment.input_access, ibd_path)
     folder = as_folder(normalise(output_path))
-    parts = convert(index, folder, verify, workers)
+    rows, size = convert(index, folder, verify, workers)
     return PeaksResult(
         folder,
-        rows=sum(part.rows for part in parts),
-        bytes=sum(part.bytes for part in parts),
+        rows=rows,
+        bytes=size,
         pixels=index.grid.pixels,
         polarity=index.polarity,
         seconds=time.monotonic() - began,
@@ -72,10 +73,9 @@ def imzml_to_peaks(
     )
 
 
-def convert(index: ImzML, folder: str, verify_checksum: bool, workers: Workers) -> list[Part]:
-    """Each task reads a stretch of the `.ibd` and writes one part."""
+def convert(index: ImzML, folder: str, verify_checksum: bool, workers: Workers) -> tuple[int, int]:
+    """Each task reads a stretch of the `.ibd` and writes one part. Returns the rows and bytes written."""
     acquisition = Acquisition(basename(index.path), index.grid, index.polarity, index.synthetic)
-    source = Source(index.ibd, index.mz_dtype, index.intensity_dtype, acquisition)
     spectra = index.spectra[np.argsort(index.spectra[:, -1], kind="stable")].astype("<i8")
     values = int(spectra[:, 2].sum())
     seconds = spectra[:, 2] * (_SECONDS_PER_VALUE + 2 * transfer_seconds(folder))
@@ -86,19 +86,17 @@ def convert(index: ImzML, folder: str, verify_checksum: bool, workers: Workers) 
 
     count = workers.count_for(seconds.sum())
     with workers.job(count, conversion_tasks, folder, index.ibd.path) as job:
-        check_folder(job, folder)
+        sink = choose_sink(folder)
+        sink.check(job)
+        sink = sink.prepare(job, RawOutput("parquet"))
+        source = Source(index.ibd, index.mz_dtype, index.intensity_dtype, acquisition, Tagged.of(sink))
         check = job.submit(Phase("checksum", checksum_task, index.ibd, [checksum] if checksum else []))
-        items = [
-            Spectra(spectra[run].tobytes(), join(folder, part_name(number, job.run_id, "parquet")))
-            for number, run in enumerate(cut(seconds, count))
-        ]
+        items = [Spectra(spectra[run].tobytes(), number) for number, run in enumerate(cut(seconds, count))]
         converted = job.run(Phase("peaks", convert_task, source, items, speculative=True))
         job.wait(check)
-        parts = [Part(part.staged.name, part.rows, part.staged.size) for part in converted]
-        rows = sum(part.rows for part in parts)
+        rows = sum(part.rows for part in converted)
         if not rows:
             raise DataError(f"{index.path} has no peaks: its spectra are empty, or every intensity is 0.")
-        manifest = Manifest(inputs=[index.ibd], parts=parts, rows=rows)
-        commit_folder(job, folder, [part.staged for part in converted], manifest)
+        committed = sink.commit(job, converted, [index.ibd])
     log.info("%d peaks in %d pixels; %d values were zero or invalid.", rows, index.grid.pixels, values - rows)
-    return parts
+    return rows, committed.size

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ..engine.batch import Ints
 from ..engine.errors import DataError
 from ..engine.execution import Context
-from ..engine.sinks import PartWriter, Staged
+from ..engine.sinks import Sink, Written
 from ..engine.storage import Entry, Store, read_chunks
+from ..engine.tagged import Tagged
 from .peak_table import Acquisition, peak_schema
 from .ragged import batches
 
@@ -30,6 +31,7 @@ class Source:
     mz_dtype: str
     intensity_dtype: str
     acquisition: Acquisition
+    sink: Tagged[Sink]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,21 +39,15 @@ class Spectra:
     """Rows of `ImzML.spectra`, as little-endian bytes, and the part that they become."""
 
     rows: bytes
-    part_path: str
+    part_number: int
 
 
-@dataclass(frozen=True, slots=True)
-class Converted:
-    staged: Staged
-    rows: int
-
-
-def convert_task(context: Context, source: Source, item: Spectra) -> Converted:
+def convert_task(context: Context, source: Source, item: Spectra) -> Written:
     spectra = np.frombuffer(item.rows, "<i8").reshape(-1, 5)
     schema = peak_schema(source.acquisition, source.intensity_dtype)
     store, rows = context.input_store(source.ibd.path), 0
     with (
-        PartWriter(context, item.part_path) as part,
+        source.sink.value.open(context, item.part_number) as part,
         pq.ParquetWriter(part, schema, compression="none", use_dictionary=["x", "y"]) as writer,
     ):
         for batch in batches(spectra[:, 2] + 64, min(_VALUES, context.memory // _VALUE_BYTES)):
@@ -60,7 +56,7 @@ def convert_task(context: Context, source: Source, item: Spectra) -> Converted:
             if len(peaks):
                 writer.write_batch(peaks, _VALUES)
             rows += len(peaks)
-    return Converted(part.staged, rows)
+    return part.written(rows)
 
 
 def _peaks(store: Store, source: Source, spectra: Ints, schema: Any) -> Any:

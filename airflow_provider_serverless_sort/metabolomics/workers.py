@@ -12,6 +12,7 @@ import numpy as np
 
 from ..engine.environment import Environment
 from ..engine.execution import Job, backend_limits
+from ..engine.sinks import choose_sink
 from ..engine.storage import is_remote, normalise
 from .options import Path, as_number
 from .ragged import Floats
@@ -58,7 +59,7 @@ class Workers:
         with Job(
             self.environment,
             beside=output_path,
-            modules=[tasks] if tasks else [],
+            modules=[tasks, *choose_sink(output_path).modules] if tasks else [],
             scratch_path=self.scratch_path,
             worker_memory=self.memory,
             inline=count == 1,

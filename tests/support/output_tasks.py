@@ -1,11 +1,19 @@
-"""Tasks that write slices of one known byte string, for the tests of `engine.output`."""
+"""Tasks that write slices of one known byte string, for the tests of `engine.sinks`."""
 
 import random
 from functools import cache
+from itertools import pairwise
 
-from airflow_provider_serverless_sort.engine import sinks as output
 from airflow_provider_serverless_sort.engine.execution import Context, Job, Phase
-from airflow_provider_serverless_sort.engine.sinks import PartWriter, Piece, SharedFile, Staged
+from airflow_provider_serverless_sort.engine.sinks import (
+    RawOutput,
+    ScratchFile,
+    ScratchWriter,
+    Sink,
+    Written,
+    choose_sink,
+)
+from airflow_provider_serverless_sort.engine.tagged import Tagged
 
 MB = 2**20
 
@@ -16,7 +24,8 @@ def data() -> bytes:
 
 
 def new_job(place, path, **settings):
-    return Job(place.environment(in_process=True), beside=path, modules=[__name__, output.file], **settings)
+    modules = [__name__, *choose_sink(path).modules]
+    return Job(place.environment(in_process=True), beside=path, modules=modules, **settings)
 
 
 def _copy(writer, start, end):
@@ -29,32 +38,37 @@ def _copy(writer, start, end):
         buffer[:] = bytes(len(buffer))
 
 
-def span(context: Context, shared: SharedFile, ends: tuple[int, int]) -> None:
-    with output.SpanWriter(context, shared, *ends) as writer:
+def segment(context: Context, sink: Tagged[Sink], item: tuple[int, int, int]) -> Written:
+    number, start, end = item
+    with sink.value.open(context, number) as writer:
+        _copy(writer, start, end)
+    return writer.written(1)
+
+
+def scratch_file(context: Context, shared: None, ends: tuple[int, int]) -> ScratchFile:
+    with ScratchWriter(context, "segment") as writer:
         _copy(writer, *ends)
+    return writer.file
 
 
-def piece(context: Context, shared: None, ends: tuple[int, int]) -> Piece:
-    with output.PieceWriter(context, "piece") as writer:
-        _copy(writer, *ends)
-    return writer.piece
+def write_segments(job, sink, items):
+    return job.run(Phase("write", segment, Tagged.of(sink), items))
 
 
-def part(context: Context, shared: None, item: tuple[str, int, int]) -> Staged:
-    with PartWriter(context, item[0]) as writer:
-        _copy(writer, *item[1:])
-    return writer.staged
+def stage_file(job, path, cuts, exact=True):
+    """Returns a sink, and what was written to it: a segment between each two cuts."""
+    sizes = [end - start for start, end in pairwise(cuts)]
+    sink = choose_sink(path).prepare(job, RawOutput(exact_top=0 if exact else None), sizes)
+    return sink, write_segments(job, sink, [(number, *ends) for number, ends in enumerate(pairwise(cuts))])
 
 
 def write_file(job, path, size):
-    shared = output.begin_file(job, path, size)
-    job.run(Phase("write", span, shared, [(0, size)]))
-    output.finish_file(job, shared)
+    sink, written = stage_file(job, path, [0, size])
+    sink.commit(job, written)
 
 
 def stage_folder(job, folder, sizes):
-    """Staged parts of these sizes, and their manifest."""
-    items = [(folder + output.part_name(n, job.run_id, "bin"), 0, size) for n, size in enumerate(sizes)]
-    staged = job.run(Phase("write", part, None, items))
-    parts = [output.Part(each.name, 1, each.size) for each in staged]
-    return staged, output.Manifest(inputs=[], parts=parts, rows=len(parts))
+    """Writes parts of these sizes, and returns the function that commits them."""
+    sink = choose_sink(folder).prepare(job, RawOutput("bin"))
+    written = write_segments(job, sink, [(number, 0, size) for number, size in enumerate(sizes)])
+    return lambda: sink.commit(job, written)

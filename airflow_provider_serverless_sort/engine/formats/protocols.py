@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-from ..batch import Batch, Spans
+from ..batch import Batch
 from ..execution import Context, Job
 from ..options import SortOptions
 from ..shuffle.boundaries import Sample
-from ..sinks import Piece
-from ..sinks.writer import Writer
 
 
 @dataclass(frozen=True)
@@ -89,46 +87,3 @@ class Input(Protocol):
 
     def inferred(self) -> dict[str, Any]:
         """What inspecting found, for a dry run to show."""
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """What an encoder wrote. The keys and `blocks` go in the manifest; `trailer` goes to `assemble`."""
-
-    first_key: Any = None
-    last_key: Any = None
-    blocks: Any = None
-    trailer: bytes = b""
-
-
-#: What an encoder writes: a part of a folder, a whole file, or the first or a later piece of one.
-Place = Literal["part", "whole", "first", "later"]
-
-
-class Encoder(Protocol):
-    def write(self, records: Spans) -> None:
-        """Takes sorted records that lie end to end."""
-
-    @property
-    def ratio(self) -> float:
-        """Bytes out for each byte of records in, as far as is known."""
-
-    def close(self) -> Encoded: ...
-
-
-class Output(Protocol):
-    @property
-    def extension(self) -> str: ...
-
-    @property
-    def exact_top(self) -> int | None:
-        """The size of what precedes the records, if each record comes out at its own size."""
-
-    def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
-        """`record_bytes` is about how much it will be given."""
-
-    def assemble(self, pieces: Sequence[tuple[Piece, Encoded]]) -> list[Piece | bytes]:
-        """What one file of these pieces consists of."""
-
-    def layout(self) -> dict[str, Any]:
-        """What the manifest must say for `read_range` to read the parts."""

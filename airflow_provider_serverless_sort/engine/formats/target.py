@@ -71,8 +71,6 @@ def choose_target(path: str, files: Files, options: SortOptions) -> Target:
         raise UsageError(
             f"Cannot convert {files.format} to {kind}. The only conversion is from csv to parquet."
         )
-    if options.part_size and not path.endswith("/"):
-        raise UsageError("part_size needs a folder of parts: end the output with a /.")
     if kind == "parquet":
         if codec:
             raise UsageError(

@@ -17,8 +17,8 @@ from ..formats.text.scanner import buffer_of
 from ..formats.text.stored_layout import TextLayout
 from ..formats.text.table import Table
 from ..keys.encoding import Key, KeyWriter, bound_key, write_values
-from ..sinks import Manifest, Part, read_manifest
 from ..storage import Access, Store, find_inputs, join, normalise, open_store
+from ..storage.manifest import Manifest, Part, read_manifest
 from .preparation import Path
 
 

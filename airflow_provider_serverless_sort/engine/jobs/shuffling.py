@@ -21,11 +21,12 @@ from ..options import MAX_TASKS, SortOptions
 from ..shuffle.boundaries import Boundaries
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
 from ..shuffle.runs import Announcer, IndexBatch, MapOutput, write_index
+from ..sinks import Sink
 from ..storage import join, normalise, open_store
+from ..tagged import Tagged
 from .splits import confirmed, explained
 from .tasks import Mapped, MapPlan, News, ReducePlan, ReduceTask, map_split
 from .uniqueness import Uniqueness, plan_unique
-from .writing import Destination
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Shuffled(Generic[R]):
     reducers: PhaseRun[ReduceTask, R]
     last_runs: IndexBatch
 
-    def reduce(self, job: Job, destination: Destination | None = None) -> list[R]:
+    def reduce(self, job: Job, destination: Tagged[Sink] | None = None) -> list[R]:
         """Lets the reducers finish, and gives their results. If one finds a run damaged, the mapper that
         wrote it runs again, and then that reducer."""
         job.seal(self.reducers, News(self.last_runs, sealed=True, destination=destination))

@@ -14,13 +14,13 @@ from ..formats.target import Target, choose_target, output_for
 from ..formats.text.input import TextInput
 from ..formats.text.inspection import inspect
 from ..options import MAX_TASKS, MB, SortOptions
-from ..sinks import check_file, check_folder
+from ..sinks import choose_sink
 from ..storage import normalise
+from ..tagged import Tagged
 from .preparation import Path, Paths, find_files, open_job, predict
 from .result import SortResult
 from .shuffling import given_boundaries, shuffle
 from .tasks import reduce_segment
-from .writing import commit, prepare
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +43,16 @@ def sort(
     )
     files = find_files(input_path, options, environment, output_path)
     target = choose_target(output_path, files, options)
+    sink = choose_sink(output_path, math.ceil(options.part_size * MB) if options.part_size else None)
     boundaries = given_boundaries(options, environment)
     prediction = predict(
         files, files.estimated_size, None, output_path, options, environment, encoded=target.is_encoded
     )
-    paths, modules = [entry.path for entry in files.entries], modules_for(files.format, target.format)
+    paths = [entry.path for entry in files.entries]
+    modules = [*modules_for(files.format, target.format), *sink.modules, Target.__module__]
 
     with open_job(paths, output_path, prediction, options, environment, modules) as job:
-        check_folder(job, output_path, files.entries) if target.is_folder else check_file(job, output_path)
+        sink.check(job, files.entries)
         job.use_workers(0 if prediction.inline else prediction.workers)
         source = inspect(job, files, options, prediction.workers)
         if target.format == "parquet" and isinstance(source, TextInput):
@@ -76,17 +78,16 @@ def sort(
             raise EmptyInput(f"There are no rows in {input_path}.")
 
         output = output_for(shuffled.source, target, shuffled.reports, options)
-        part_bytes = math.ceil(options.part_size * MB) if options.part_size else None
-        destination = prepare(job, output_path, output, shuffled.segment_bytes, part_bytes)
-        written = [one for segment in shuffled.reduce(job, destination) for one in segment]
-        parts, size = commit(job, destination, written, files.entries, _named(input_path))
+        sink = sink.prepare(job, output, shuffled.segment_bytes)
+        written = [one for segment in shuffled.reduce(job, Tagged.of(sink)) for one in segment]
+        committed = sink.commit(job, written, files.entries, _named(input_path))
 
     return SortResult(
         output_path=output_path,
-        parts=parts,
+        parts=committed.paths,
         rows=sum(one.rows for one in written),
         invalid_rows=sum(report.invalid_rows for report in shuffled.reports),
-        bytes=size,
+        bytes=committed.size,
         seconds=time.perf_counter() - started,
         optimal_p=prediction.optimal_p,
         mappers=mappers,

@@ -12,8 +12,9 @@ from ..formats.text.inspection import AnyInput
 from ..shuffle.boundaries import Boundaries
 from ..shuffle.runs import IndexBatch, MapOutput, RunWriter
 from ..shuffle.segment import Segment
+from ..sinks import Sink, Written
+from ..tagged import Tagged
 from .uniqueness import Uniqueness, unique_records
-from .writing import Destination, Written, write_segment
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class News:
 
     runs: IndexBatch
     sealed: bool = False
-    destination: Destination | None = None
+    destination: Tagged[Sink] | None = None
 
 
 def map_split(context: Context, plan: MapPlan, split: Split) -> Mapped:
@@ -81,4 +82,4 @@ def sorted_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tupl
 def reduce_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> list[Written]:
     blocks, news = sorted_segment(context, plan, task)
     assert news.destination
-    return write_segment(context, news.destination, task.segment, blocks)
+    return news.destination.value.write(context, task.segment, blocks)

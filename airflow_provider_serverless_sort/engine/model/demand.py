@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from ..execution import Limits, pace_for
 from ..memory import MemoryBudget
 from ..shuffle import geometry as shuffle
-from ..sinks import MAX_UPLOADS, cell_size, join_group
-from ..sinks.writer import MIN_CELL
+from ..sinks.joining import parts_per_task
+from ..sinks.shared_file import upload_part_size
+from ..sinks.writer import MAX_UPLOADS, MIN_UPLOAD_PART
 from ..storage import Entry
 from ..storage.compression import split_extension
 from .equations import PhaseDemand, Transfer
@@ -167,7 +168,7 @@ class SortDemand:
     def reduce(self) -> PhaseDemand:
         remote, shape, reducers = self._setting.scratch.remote, self._shape, self._reducers
         parts = self._setting.workload.parts
-        cell = MIN_CELL if parts else cell_size(self._size, self._setting.limits)
+        cell = MIN_UPLOAD_PART if parts else upload_part_size(self._size, self._setting.limits)
         # In one file, a reducer's span starts within a cell.
         cells = max(1, math.ceil(self._size / reducers / cell + (0 if parts else 0.5))) * reducers
         stream = (
@@ -195,7 +196,7 @@ class SortDemand:
         """In one file on an object store, the cells that hold an edge between reducers are written last."""
         if self._setting.workload.parts or not self._setting.scratch.remote or self._reducers == 1:
             return None
-        cell = cell_size(self._size, self._setting.limits)
+        cell = upload_part_size(self._size, self._setting.limits)
         cells = max(1, min(self._reducers - 1, math.ceil(self._size / cell)))
         size, depth = min(cells * cell, self._size), self._setting.scratch.lanes
         stream = (
@@ -203,7 +204,7 @@ class SortDemand:
             self._write("write cells", cells, size, depth),
         )
         phase = PhaseDemand(
-            "join", math.ceil(cells / join_group(cell, cells, self._setting.limits.concurrency)), stream
+            "join", math.ceil(cells / parts_per_task(cell, cells, self._setting.limits.concurrency)), stream
         )
         return self._on_workers(phase) if phase.tasks > 1 else phase
 

@@ -1,307 +1,111 @@
-"""Replacing a folder of parts, which no store can do in one step.
+"""The sink for a folder of parts with a manifest. Each segment becomes one part, or several of equal size."""
 
-A commit records its intent, publishes its parts, replaces the manifest, and deletes the parts that the
-manifest no longer names. Replacing the manifest is the moment of commit. The intent names every part
-involved, old and new, so the same clean-up ends a commit that worked, failed, or was cut short.
-
-The intent is also a lock. A run that finds another's waits a little, and then takes over by deleting it. A
-commit that has lost its intent stops before it touches the manifest.
-
-Its write of the manifest may be on its way already, though, and land at any time. That write is therefore
-conditional on the version that the intent records, and its parts are kept until the manifest has another.
-"""
-
-from __future__ import annotations
-
-import logging
-import os
-import random
-import threading
-import time
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
-import msgspec
+import numpy as np
 
-from ..errors import Contested, InputChanged, NotFound, StorageError, UsageError
-from ..execution.cancelling import UrgentCleanUp
-from ..storage import Entry, Store, basename, join
-from ..storage.manifest import INTENT, MANIFEST, Intent, Manifest, read_manifest, read_whole_intent
-from ..storage.store import changed, same_version
-from .file import check_not_cancelled, output_store
-from .replaced import inputs_in, names_folder, unread_parts
-from .streams import Staged
+from ..batch import Spans
+from ..execution import Context, Job
+from ..storage import Entry, basename, join
+from ..storage.manifest import Manifest, Part
+from ..tagged import Tagged
+from .folder_commit import check_folder, commit_folder
+from .protocols import Output
+from .streams import StagedWriter
+from .writer import Writer
+from .written import Committed, Written
 
-if TYPE_CHECKING:
-    from ..execution import Job
-
-log = logging.getLogger(__name__)
-
-#: How long another run's commit is given to end by itself.
-TAKE_OVER_SECONDS = 2.0
-
-_CLAIMS = 5
+#: A segment may exceed a whole number of parts by this share of a part before it gets one more.
+_PART_SLACK = 0.15
+#: A part of unknown size is written in about this many steps. Each improves the estimate of its size.
+_PART_STEPS = 16
 
 
-@dataclass(frozen=True, slots=True)
-class _Survey:
-    """A folder at one moment."""
+@dataclass(frozen=True)
+class FolderSink:
+    path: str
+    #: The size that parts should have. With None, each segment is one part.
+    part_bytes: int | None = None
+    output: Tagged[Output] | None = None
+    segment_bytes: tuple[int, ...] = ()
 
-    #: The version of each part, manifest and intent, by name.
-    versions: dict[str, str]
-    intents: dict[str, Intent]
-    #: None if there is none, or it is another program's.
-    manifest: Manifest | None
+    has_parts: ClassVar[bool] = True
+    modules: ClassVar[Sequence[str]] = (__name__,)
 
-    @property
-    def manifest_version(self) -> str:
-        return self.versions.get(MANIFEST, "")
+    def check(self, job: Job, inputs: Sequence[Entry] = ()) -> None:
+        check_folder(job, self.path, inputs)
 
-    @property
-    def listed(self) -> set[str]:
-        return {part.name for part in self.manifest.parts} if self.manifest else set()
+    def prepare(self, job: Job, output: Output, segment_bytes: Sequence[int] = ()) -> "FolderSink":
+        return FolderSink(self.path, self.part_bytes, Tagged.of(output), tuple(segment_bytes))
 
-    @property
-    def ours(self) -> set[str]:
-        """The parts that the manifest or an intent names."""
-        return self.listed.union(*(intent.parts for intent in self.intents.values()))
+    def open(self, context: Context, number: int, index: int | None = None) -> Writer:
+        assert self.output
+        name = part_name(number, context.run_id, self.output.value.extension, index)
+        return StagedWriter(context, join(self.path, name), is_part=True)
 
+    def write(self, context: Context, number: int, blocks: Iterator[Spans]) -> list[Written]:
+        assert self.output
+        output = self.output.value
+        written: list[Written] = []
+        left = self.segment_bytes[number]
+        ratio = 1.0
+        block = next(blocks, None)
+        while block or not written:
+            rows = taken = 0
+            with self.open(context, number, len(written) if self.part_bytes else None) as writer:
+                encoder = output.encoder(writer, "part", self._next_part(left, ratio), context.memory)
+                while block and (room := self._next_part(left, ratio) - taken) > 0:
+                    if self.part_bytes and output.exact_top is None:
+                        room = min(room, int(self.part_bytes / ratio / _PART_STEPS))
+                    count = min(len(block), 1 + int(np.searchsorted(block.ends, block.starts[0] + room)))
+                    records = block.cut(0, count)
+                    encoder.write(records)
+                    rows += count
+                    taken += records.extent
+                    ratio = encoder.ratio
+                    block = block.cut(count, len(block)) or next(blocks, None)
+                encoded = encoder.close()
+            written.append(writer.written(rows, encoded))
+            left -= taken
+            if taken:
+                ratio = writer.tell() / taken
+        return written
 
-def check_folder(job: Job, folder: str, inputs: Sequence[Entry] = ()) -> None:
-    """Refuse a folder that is not ours to replace, and finish commits that can change nothing more."""
-    store = output_store(job, folder)
-    store.check_output(folder)
-    survey = _survey(store, folder)
-    _refuse_foreign(folder, survey)
-    listed = survey.listed
-    for name, _ in inputs_in(folder, inputs):
-        if name in listed:
-            continue
-        if name.startswith("part-") and name not in survey.versions:
-            raise unread_parts(folder)
-        raise UsageError(
-            f"{folder} holds the input {name}, whose rows would then be in it twice. Write to another folder."
-        )
-    for name, intent in survey.intents.items():
-        if _is_decided(intent, survey):
-            _settle(store, folder, name)
+    def commit(
+        self,
+        job: Job,
+        written: Sequence[Written],
+        inputs: Sequence[Entry] = (),
+        input_paths: Sequence[str] = (),
+    ) -> Committed:
+        assert self.output
+        staged = [one.staged for one in written if one.staged]
+        parts = []
+        for one, file in zip(written, staged, strict=True):
+            index = one.encoded.first_key, one.encoded.last_key, one.encoded.blocks
+            parts.append(Part(basename(file.upload.path), one.rows, file.size, *index))
+        rows = sum(part.rows for part in parts)
+        manifest = Manifest(inputs=list(inputs), parts=parts, rows=rows, layout=self.output.value.layout())
+        commit_folder(job, self.path, staged, manifest, input_paths)
+        return Committed([file.upload.path for file in staged], sum(file.size for file in staged))
 
-
-def commit_folder(
-    job: Job, folder: str, staged: Sequence[Staged], manifest: Manifest, input_paths: Sequence[str] = ()
-) -> None:
-    """Make the staged parts, which the manifest lists, the folder's only parts.
-
-    Raises InputChanged if the run read this folder, and it has changed since. The manifest's inputs tell
-    that, and `input_paths`, as the user named them, tell it for a folder that held no parts.
-    """
-    if {join(folder, part.name): part.bytes for part in manifest.parts} != {s.path: s.size for s in staged}:
-        raise ValueError("The manifest does not list the staged parts.")
-    check_not_cancelled(job)
-    commit = _Commit(job, folder, staged, manifest, names_folder(folder, input_paths))
-    urgent = UrgentCleanUp(job.environment.cancel, commit.undo_unless_sent)
-    try:
-        commit.run()
-    except BaseException:
-        urgent.end(failed=False)
-        with suppress(StorageError):
-            commit.undo()
-        raise
-    urgent.end(failed=False)
-    commit.finish()
-
-
-class _Commit:
-    def __init__(
-        self, job: Job, folder: str, staged: Sequence[Staged], manifest: Manifest, reads_folder: bool
-    ) -> None:
-        self._job = job
-        self._store = output_store(job, folder)
-        self._folder = folder
-        self._staged = staged
-        self._names = {part.name for part in staged}
-        self._document = msgspec.json.encode(manifest)
-        self._read = {name: entry.version for name, entry in inputs_in(folder, manifest.inputs)}
-        self._reads_folder = reads_folder
-        #: The name of our intent, once there may be one.
-        self._intent = ""
-        #: How many writes of the manifest were sent, and may yet land.
-        self._sent = 0
-        self._last_try_sent = False
-        self._sending = threading.Lock()
-
-    def run(self) -> None:
-        """Everything up to the moment of commit."""
-        before = self._claim()
-        self._refuse_unread_parts(before)
-        self._store.each(self._publish, self._staged)
-        if before.manifest:
-            self._store.sync(self._folder, self._names)
-        self._replace_manifest(before.manifest_version)
-
-    def finish(self) -> None:
-        try:
-            after = _settle(self._store, self._folder, self._intent, self._names)
-        except StorageError as error:
-            raise type(error)(
-                f"The new parts of {self._folder} are committed, but earlier ones remain until the next run. "
-                f"{error}"
-            ) from error
-        if after.listed == self._names and not self._names.issubset(after.versions):
-            raise StorageError(
-                f"Two runs wrote {self._folder} at once, on a store with no conditional writes. It holds "
-                f"the other run's parts and this one's {MANIFEST}. Delete {MANIFEST} to read those parts."
-            )
-
-    def undo(self) -> None:
-        if self._intent:
-            # Aborting comes first, so that a request that is still on its way cannot publish a part later.
-            self._store.each(self._store.abort_upload, [part.upload for part in self._staged])
-            _settle(self._store, self._folder, self._intent, () if self._sent else self._names)
-
-    def undo_unless_sent(self) -> None:
-        """For another thread, once the run is cancelled. No write of the manifest starts after that."""
-        with self._sending:
-            sent = self._sent
-        if not sent:
-            self.undo()
-
-    def _claim(self) -> _Survey:
-        """Become the only commit in the folder, and return what it holds."""
-        store, folder = self._store, self._folder
-        for _ in range(_CLAIMS):
-            before = self._wait_for_other_commits()
-            _refuse_foreign(folder, before)
-            intent = Intent(parts=sorted(before.ours | self._names), replaces=before.manifest_version)
-            self._intent = f"_commit-{os.urandom(8).hex()}.json"
-            store.write(join(folder, self._intent), msgspec.json.encode(intent), private=False)
-            if before.manifest:
-                with suppress(NotFound):  # Another run has taken over, as the next survey shows.
-                    store.sync(folder, [self._intent])
-            store.delete(join(folder, other) for other in before.intents)
-            after = _survey(store, folder)
-            if after.intents.keys() == {self._intent} and after.manifest_version == before.manifest_version:
-                return after
-        raise _contested(folder)
-
-    def _wait_for_other_commits(self) -> _Survey:
-        deadline = time.monotonic() + TAKE_OVER_SECONDS * random.uniform(1, 1.5)
-        while (survey := _survey(self._store, self._folder)).intents.keys() - {self._intent}:
-            check_not_cancelled(self._job)
-            if time.monotonic() >= deadline:
-                log.info("Taking over from a commit to %s that was cut short", self._folder)
-                break
-            time.sleep(TAKE_OVER_SECONDS / 10)
-        return survey
-
-    def _refuse_unread_parts(self, survey: _Survey) -> None:
-        if not survey.listed.issuperset(self._read):
-            raise unread_parts(self._folder)
-        parts = survey.manifest.parts if survey.manifest and self._reads_folder else []
-        if any(part.bytes and part.name not in self._read for part in parts):
-            raise unread_parts(self._folder)
-
-    def _publish(self, part: Staged) -> None:
-        check_not_cancelled(self._job)
-        self._store.finish_upload(part.upload, part.size)
-
-    def _replace_manifest(self, version: str) -> None:
-        path = join(self._folder, MANIFEST)
-        try:
-            self._store.write_if(path, self._document, version, partial(self._check_before_sending, version))
-        except StorageError as error:
-            # A try may have worked, with only its answer lost.
-            if self._sent and self._holds_our_manifest():
-                return
-            if not self._store.remote or (self._sent == 1 and self._last_try_sent and not error.transient):
-                self._sent = 0  # The only try was refused, so nothing is on its way.
-            if isinstance(error, InputChanged) and not self._store.has_version(path, version):
-                raise _contested(self._folder) from None
-            raise
-
-    def _holds_our_manifest(self) -> bool:
-        with suppress(NotFound):
-            return self._store.read(join(self._folder, MANIFEST)) == self._document
-        return False
-
-    def _check_before_sending(self, manifest_version: str) -> None:
-        self._last_try_sent = False
-        versions = _versions(self._store, self._folder)
-        if self._intent not in versions or versions.get(MANIFEST, "") != manifest_version:
-            raise _contested(self._folder)
-        for name, version in self._read.items():
-            if not same_version(versions.get(name, ""), version):
-                raise changed(join(self._folder, name))
-        with self._sending:
-            check_not_cancelled(self._job)
-            self._sent += 1
-        self._last_try_sent = True
+    def _next_part(self, left: int, ratio: float) -> int:
+        """Returns how many of the `left` record bytes the next part should hold."""
+        parts = math.ceil(left * ratio / self.part_bytes - _PART_SLACK) if self.part_bytes else 1
+        return math.ceil(left / parts) if parts > 1 else left + 1
 
 
-def _survey(store: Store, folder: str) -> _Survey:
-    # Parts come and go while their intent exists, so a survey that a commit overtook is made again.
-    versions = _versions(store, folder)
-    while True:
-        names = filter(INTENT.fullmatch, versions)
-        intents = {name: read_whole_intent(store, join(folder, name)) for name in names}
-        survey = _Survey(versions, intents, read_manifest(store, folder) if MANIFEST in versions else None)
-        if not _foreign_parts(survey) or versions.keys() == (versions := _versions(store, folder)).keys():
-            return survey
+def part_name(number: int, run_id: str, extension: str, index: int | None = None) -> str:
+    """Returns a name that sorts by `number` and then by `index`, and that no other job uses."""
+    numbers = [number] if index is None else [number, index]
+    name = "-".join(["part", *map(_sortable, numbers), run_id])
+    return f"{name}.{extension.lstrip('.')}" if extension else name
 
 
-def _versions(store: Store, folder: str) -> dict[str, str]:
-    versions = {basename(entry.path): entry.version for entry in store.list(folder)}
-    return {name: version for name, version in versions.items() if name.startswith(("part-", "_"))}
-
-
-def _foreign_parts(survey: _Survey) -> set[str]:
-    return {name for name in survey.versions.keys() - survey.ours if name.startswith("part-")}
-
-
-def _refuse_foreign(folder: str, survey: _Survey) -> None:
-    foreign = _foreign_parts(survey)
-    if MANIFEST in survey.versions and survey.manifest is None:
-        foreign.add(MANIFEST)
-    if foreign:
-        raise StorageError(
-            f"{folder} holds {min(foreign)}, which this package did not write and will not delete. "
-            "Remove the other program's files, or write to another folder."
-        )
-
-
-def _is_decided(intent: Intent, survey: _Survey) -> bool:
-    """Whether the manifest has changed since the intent, so that no write under it can land any more."""
-    return intent.replaces not in (None, survey.manifest_version)
-
-
-def _settle(store: Store, folder: str, name: str, own: Collection[str] = ()) -> _Survey:
-    """Delete the parts of the intent `name` that no manifest will ever list, and then the intent.
-
-    `own` are parts that no write still on its way can name. The intent stays while any other is in doubt.
-    """
-    survey = _survey(store, folder)
-    intent = survey.intents.get(name, Intent(parts=[]))
-    present = {part for part in survey.versions if part.startswith("part-")}
-    unlisted = present.intersection([*intent.parts, *own]) - survey.listed
-    stale = unlisted.intersection(own)
-    decided = _is_decided(intent, survey)
-    if decided:
-        # A commit that has taken over answers for the parts that it names.
-        others = {part for other in survey.intents.keys() - {name} for part in survey.intents[other].parts}
-        stale |= unlisted - others
-    replaces_data = bool(decided and stale and intent.replaces)
-    if replaces_data:
-        store.sync(folder)  # The manifest's writer may have died, or not got so far yet.
-    store.delete(join(folder, part) for part in stale)
-    if replaces_data:
-        store.sync(folder)  # Or a power cut could bring back old parts without the intent that names them.
-    if decided or unlisted == stale:
-        store.delete([join(folder, name)])
-    return survey
-
-
-def _contested(folder: str) -> Contested:
-    return Contested(f"Another run is committing to {folder}. Let one run write a folder at a time.")
+def _sortable(number: int) -> str:
+    """Returns five digits, or more digits behind a letter that makes longer numbers sort later."""
+    digits = f"{number:05d}"
+    return digits if len(digits) == 5 else chr(ord("a") + len(digits) - 6) + digits

@@ -11,9 +11,10 @@ from typing import Any
 
 from ..memory import MemoryBudget
 from ..storage.store import MB, Store, byte_view
+from .written import Encoded, Written
 
 #: The smallest part that we upload. The services' own limit is 5 MB.
-MIN_CELL = 8 * MB
+MIN_UPLOAD_PART = 8 * MB
 
 #: On disk, smaller writes are gathered up to this size, and larger ones go straight from the caller's buffer.
 _GATHER = MB // 4
@@ -49,6 +50,10 @@ class Writer(io.RawIOBase):
     def _undo(self) -> None:
         """Called after a failure, once no request is under way."""
 
+    def written(self, rows: int, encoded: Encoded | None = None) -> Written:
+        """Returns what `Sink.commit` needs to know of this writer. Call it after the `with` block."""
+        return Written(rows, encoded or Encoded())
+
     def writable(self) -> bool:
         return True
 
@@ -70,7 +75,7 @@ class Writer(io.RawIOBase):
             wanted = self._request_size(self._sent) if self._store.remote else _GATHER
             if len(self._buffer) < wanted:
                 # Unlike a bytearray's, these pages cost nothing until they are written.
-                self._buffer = memoryview(mmap.mmap(-1, max(wanted, MIN_CELL), mmap.MAP_PRIVATE))
+                self._buffer = memoryview(mmap.mmap(-1, max(wanted, MIN_UPLOAD_PART), mmap.MAP_PRIVATE))
             taken = min(len(view), wanted - self._filled)
             self._buffer[self._filled : self._filled + taken] = view[:taken]
             self._filled += taken

@@ -1,14 +1,11 @@
 """A flipped bit on its way to a store is sent again, and one in scratch never reaches the output."""
 
-from itertools import pairwise
-
 import pytest
 
 from airflow_provider_serverless_sort.dataset import spools
-from airflow_provider_serverless_sort.engine import sinks as output
 from airflow_provider_serverless_sort.engine.errors import StorageError
 from airflow_provider_serverless_sort.engine.execution import Context, Job, Phase
-from airflow_provider_serverless_sort.engine.sinks import file
+from airflow_provider_serverless_sort.engine.sinks import ScratchFile, joining
 from airflow_provider_serverless_sort.engine.storage import open_store, retries
 from tests.support import output_tasks as tasks
 from tests.support.memory_s3 import Features
@@ -54,39 +51,38 @@ def test_minio_checks_the_crc_of_a_part(place, monkeypatch):
 
 @only_on("local", "s3")
 @pytest.mark.parametrize("at", [0, 9 * MB])
-def test_a_damaged_piece_is_not_joined(place, monkeypatch, at):
-    monkeypatch.setattr(file, "_JOIN_BYTES", 8 * MB)
+def test_a_damaged_scratch_file_is_not_joined(place, monkeypatch, at):
+    monkeypatch.setattr(joining, "_TASK_BYTES", 8 * MB)
     place.put({"out": b"old"})
     with new_job(place, place / "out") as job:
-        pieces = job.run(Phase("write", tasks.piece, None, [(0, 10), (10, 10 * MB)]))
-        flip(job.store, pieces[1].path, at)
-        with pytest.raises(StorageError, match=f"{pieces[1].path} is damaged"):
-            output.join_pieces(job, place / "out", [b"top", *pieces])
+        files = job.run(Phase("write", tasks.scratch_file, None, [(0, 10), (10, 10 * MB)]))
+        flip(job.store, files[1].path, at)
+        with pytest.raises(StorageError, match=f"{files[1].path} is damaged"):
+            joining.concatenate(job, place / "out", [b"top", *files])
     assert place.contents() == {"out": b"old"}
 
 
 @only_on("s3")
-def test_a_damaged_edge_is_not_joined(place):
+def test_a_damaged_fragment_is_not_joined(place):
     with new_job(place, place / "out") as job:
-        shared = output.begin_file(job, place / "out", 30)
-        job.run(Phase("write", tasks.span, shared, list(pairwise([0, 10, 20, 30]))))
-        flip(job.store, job.store.list(shared.edges)[1].path, 3)
+        sink, written = tasks.stage_file(job, place / "out", [0, 10, 20, 30])
+        flip(job.store, job.store.list(sink.shared.fragments)[1].path, 3)
         with pytest.raises(StorageError, match="is damaged"):
-            output.finish_file(job, shared)
+            sink.commit(job, written)
     assert place.contents() == {}
 
 
-def spool(context: Context, shared: None, item: None) -> output.Piece:
+def spool(context: Context, shared: None, item: None) -> ScratchFile:
     return spools.spool(context, [[data()[:9]], ["second"]])
 
 
 @only_on("local")
 def test_no_bit_of_a_spool_flips_unnoticed(place):
     with Job(place.environment(in_process=True), beside=place / "out", modules=[__name__]) as job:
-        [piece] = job.run(Phase("write", spool, None, [None]))
-        for at in range(piece.size):
-            flip(job.store, piece.path, at)
+        [file] = job.run(Phase("write", spool, None, [None]))
+        for at in range(file.size):
+            flip(job.store, file.path, at)
             with pytest.raises(StorageError, match="is damaged"):
-                list(spools.spooled(job.store, [piece], lambda _: None))
-            flip(job.store, piece.path, at)
-        assert list(spools.spooled(job.store, [piece], lambda _: None)) == [data()[:9], "second"]
+                list(spools.spooled(job.store, [file], lambda _: None))
+            flip(job.store, file.path, at)
+        assert list(spools.spooled(job.store, [file], lambda _: None)) == [data()[:9], "second"]

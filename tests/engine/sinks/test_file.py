@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_provider_serverless_sort.engine import sinks as output
 from airflow_provider_serverless_sort.engine.errors import (
     Cancelled,
     OutOfSpace,
@@ -16,9 +15,10 @@ from airflow_provider_serverless_sort.engine.errors import (
     UsageError,
 )
 from airflow_provider_serverless_sort.engine.execution import Phase
-from airflow_provider_serverless_sort.engine.sinks import Piece, file
+from airflow_provider_serverless_sort.engine.sinks import ScratchFile, choose_sink, joining
+from airflow_provider_serverless_sort.engine.sinks.shared_file import SpanWriter, begin_file, upload_part_size
 from tests.support import output_tasks as tasks
-from tests.support.output_tasks import MB, data, new_job, write_file
+from tests.support.output_tasks import MB, data, new_job, stage_file, write_file, write_segments
 from tests.support.places import only_on
 
 
@@ -37,71 +37,71 @@ def context_of(job, memory=2048 * MB):
     ],
 )
 def test_spans_of_any_size_make_one_file(place, cuts):
-    spans = list(pairwise(cuts))
     with new_job(place, place / "out") as job:
-        shared = output.begin_file(job, place / "out", cuts[-1])
-        job.run(Phase("write", tasks.span, shared, [*reversed(spans), spans[-1]]))
+        sink, written = stage_file(job, place / "out", cuts)
+        write_segments(job, sink, [(0, *cuts[:2])])
         assert "out" not in place.contents()
-        output.finish_file(job, shared)
+        sink.commit(job, written)
     assert place.contents() == {"out": data()[: cuts[-1]]}
 
 
 @only_on("local", "cos")
-def test_pieces_are_joined_in_order(place, monkeypatch):
-    monkeypatch.setattr(file, "_JOIN_BYTES", 16 * MB)
+def test_files_are_joined_in_order(place, monkeypatch):
+    monkeypatch.setattr(joining, "_TASK_BYTES", 16 * MB)
     with new_job(place, place / "out") as job:
-        pieces = job.run(Phase("write", tasks.piece, None, [(0, 0), (0, 10), (10, 17 * MB)]))
-        assert output.join_pieces(job, place / "out", [b"top", *pieces, b"", pieces[1]]) == 17 * MB + 13
+        files = job.run(Phase("write", tasks.scratch_file, None, [(0, 0), (0, 10), (10, 17 * MB)]))
+        staged = joining.concatenate(job, place / "out", [b"top", *files, b"", files[1]])
+        place.store.finish_upload(staged.upload, staged.size)
     assert place.contents() == {"out": b"top" + data()[: 17 * MB] + data()[:10]}
     assert ("join" in {attempt.phase for attempt in job.record.attempts}) == place.store.remote
 
 
-def test_few_workers_get_large_cells_and_many_share_the_join():
+def test_few_workers_get_large_parts_and_many_share_the_join():
     few, many = (SimpleNamespace(concurrency=workers, memory=2048 * MB) for workers in (2, 200))
-    assert [output.cell_size(4096 * MB, limits) for limits in (few, many)] == [16 * MB, 8 * MB]
-    assert [output.join_group(8 * MB, cells, 200) for cells in (199, 9000)] == [1, 8]
+    assert [upload_part_size(4096 * MB, limits) for limits in (few, many)] == [16 * MB, 8 * MB]
+    assert [joining.parts_per_task(8 * MB, parts, 200) for parts in (199, 9000)] == [1, 8]
 
 
-def test_cells_hold_what_slicing_gives():
+def test_parts_hold_what_slicing_gives():
     for seed in range(200):
         draw = random.Random(seed)
-        whole, cell = draw.randbytes(draw.randrange(60)), draw.randint(1, 20)
+        whole, size = draw.randbytes(draw.randrange(60)), draw.randint(1, 20)
         cuts = sorted([0, len(whole), *(draw.randint(0, len(whole)) for _ in range(6))])
-        placed = [(a, draw.choice([whole[a:b], Piece("", a, b - a)])) for a, b in pairwise(cuts)]
-        cells = {
+        placed = [(a, draw.choice([whole[a:b], ScratchFile(str(a), b - a, 0)])) for a, b in pairwise(cuts)]
+        parts = {
             each.offset: b"".join(
-                whole[s.start :][: s.size] if isinstance(s, Piece) else s for s in each.sources
+                s if isinstance(s, bytes) else whole[int(s.path) :][s.start : s.end] for s in each.slices
             )
-            for each in file._cut_into_cells(placed, cell)
+            for each in joining._cut_into_parts(placed, size)
         }
-        assert cells == {at: whole[at : at + cell] for at in range(0, len(whole), cell)}
+        assert parts == {at: whole[at : at + size] for at in range(0, len(whole), size)}
 
 
 def test_one_task_writes_a_file_and_its_backup_leaves_nothing(place):
     with new_job(place, place / "out") as job:
-        winner, _ = job.run(Phase("write", tasks.part, None, [(place / "out", 0, 9)] * 2))
-        output.commit_file(job, winner)
+        sink, written = stage_file(job, place / "out", [0, 9], exact=False)
+        write_segments(job, sink, [(0, 0, 9)])
+        sink.commit(job, written)
     assert place.contents() == {"out": data()[:9]}
 
 
 def test_a_cancelled_run_leaves_the_earlier_file(place):
     place.put({"out": b"old"})
     with new_job(place, place / "out") as job:
-        shared = output.begin_file(job, place / "out", 10)
-        job.run(Phase("write", tasks.span, shared, [(0, 10)]))
+        sink, written = stage_file(job, place / "out", [0, 10])
         job.environment.cancel.set()
         with pytest.raises(Cancelled):
-            output.finish_file(job, shared)
+            sink.commit(job, written)
     assert place.contents() == {"out": b"old"}
 
 
 @only_on("s3")
 def test_a_missing_span_is_never_committed(place):
     with new_job(place, place / "out") as job:
-        shared = output.begin_file(job, place / "out", 10)
-        job.run(Phase("write", tasks.span, shared, [(0, 4), (5, 10)]))
+        sink, written = stage_file(job, place / "out", [0, 4, 5, 10])
+        job.store.delete([job.store.list(sink.shared.fragments)[1].path])
         with pytest.raises(StorageError, match="only 9 of 10"):
-            output.finish_file(job, shared)
+            sink.commit(job, written)
     assert place.contents() == {}
 
 
@@ -109,7 +109,7 @@ def test_a_missing_span_is_never_committed(place):
 @pytest.mark.parametrize("size", [3, 5])
 def test_a_span_takes_exactly_its_bytes(place, size):
     with new_job(place, place / "out") as job:
-        writer = output.SpanWriter(context_of(job), output.begin_file(job, place / "out", 10), 2, 6)
+        writer = SpanWriter(context_of(job), begin_file(job, place / "out", 10), 2, 6)
         with pytest.raises(ValueError, match="span of 4"), writer:
             writer.write(bytes(size))
 
@@ -125,8 +125,8 @@ def test_uploads_overlap_with_writing_within_memory(place, monkeypatch, memory, 
 
     monkeypatch.setattr(place.store, "write_part", fail_later)
     with new_job(place, place / "out") as job:
-        shared = output.begin_file(job, place / "out", 80 * MB)
-        writer = output.SpanWriter(context_of(job, memory * MB), shared, 0, 80 * MB)
+        shared = begin_file(job, place / "out", 80 * MB)
+        writer = SpanWriter(context_of(job, memory * MB), shared, 0, 80 * MB)
         writer.write(bytes(uploads * 8 * MB))
         threading.Timer(0.05, release.set).start()
         with pytest.raises(StoreUnavailable), writer:
@@ -137,10 +137,13 @@ def test_uploads_overlap_with_writing_within_memory(place, monkeypatch, memory, 
 @only_on("s3")
 def test_a_huge_file_keeps_within_the_part_limit_and_memory(place):
     with new_job(place, place / "out") as job:
-        shared = output.begin_file(job, place / "out", 10**12)
-        assert shared.size / shared.cell <= 10_000
-        with pytest.raises(UsageError, match="worker_memory=729"):
-            output.SpanWriter(context_of(job, 256 * MB), shared, 0, 1)
+        shared = begin_file(job, place / "out", 10**12)
+        assert shared.size / shared.part_size <= 10_000
+    with (
+        new_job(place, place / "out", worker_memory=256) as job,
+        pytest.raises(UsageError, match="worker_memory=6"),
+    ):
+        begin_file(job, place / "out", 10**12)
 
 
 @only_on("local")
@@ -150,7 +153,7 @@ def test_a_file_that_does_not_fit_fails_before_any_work(place):
     resource.setrlimit(resource.RLIMIT_FSIZE, (64 * MB, limits[1]))
     try:
         with pytest.raises(OutOfSpace, match="/out: "), new_job(place, place / "out") as job:
-            output.begin_file(job, place / "out", 65 * MB)
+            begin_file(job, place / "out", 65 * MB)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert place.contents() == {"out": b"old"}
@@ -183,4 +186,4 @@ def test_what_cannot_become_a_file_is_refused(place, name, message):
     place.put({"folder/a": b"1"})
     os.mkfifo(place / "pipe")
     with pytest.raises(StorageError, match=message), new_job(place, place / "out") as job:
-        output.check_file(job, place / name)
+        choose_sink(place / name).check(job)

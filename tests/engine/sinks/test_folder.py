@@ -6,10 +6,12 @@ from itertools import count
 
 import pytest
 
-from airflow_provider_serverless_sort.engine import sinks as output
 from airflow_provider_serverless_sort.engine.errors import StorageError, StoreUnavailable, UsageError
-from airflow_provider_serverless_sort.engine.sinks import folder as folders
+from airflow_provider_serverless_sort.engine.sinks import choose_sink
+from airflow_provider_serverless_sort.engine.sinks import folder_commit as folders
+from airflow_provider_serverless_sort.engine.sinks.folder import part_name
 from airflow_provider_serverless_sort.engine.storage import find_inputs
+from airflow_provider_serverless_sort.engine.storage.manifest import read_manifest
 from tests.support.output_tasks import MB, data, new_job, stage_folder
 from tests.support.places import only_on
 
@@ -21,8 +23,8 @@ def short_wait(monkeypatch):
 
 def write_folder(place, sizes):
     with new_job(place, place / "out/") as job:
-        output.check_folder(job, place / "out/")
-        output.commit_folder(job, place / "out/", *stage_folder(job, place / "out/", sizes))
+        choose_sink(place / "out/").check(job)
+        stage_folder(job, place / "out/", sizes)()
 
 
 def sizes_read(place):
@@ -30,7 +32,7 @@ def sizes_read(place):
 
 
 def assert_tidy(place):
-    manifest = output.read_manifest(place.store, place / "out/")
+    manifest = read_manifest(place.store, place / "out/")
     names = ["_manifest.json", *(part.name for part in manifest.parts)] if manifest else []
     assert set(place.contents()) == {f"out/{name}" for name in names}
 
@@ -39,27 +41,29 @@ def test_a_commit_replaces_our_parts_and_nothing_else(place):
     place.put({"out/README": b"mine", "out/_SUCCESS": b""})
     write_folder(place, [1, 2, 3])
     with new_job(place, place / "out/") as job:
-        staged, manifest = stage_folder(job, place / "out/", [9 * MB, 0])
+        commit = stage_folder(job, place / "out/", [9 * MB, 0])
         stage_folder(job, place / "out/", [9, 0])
         assert sizes_read(place) == [1, 2, 3]
-        output.commit_folder(job, place / "out/", staged, manifest)
+        paths = commit().paths
     files = place.contents()
     assert json.loads(files.pop("out/_manifest.json"))["version"] == 1
-    parts = {f"out/{part.name}": data()[: part.size] for part in staged}
+    parts = {
+        path.removeprefix(place / ""): data()[:size] for path, size in zip(paths, [9 * MB, 0], strict=True)
+    }
     assert files == {"out/README": b"mine", "out/_SUCCESS": b"", **parts}
-    assert output.read_manifest(place.store, place / "out/") == manifest
+    assert [place / f"out/{part.name}" for part in read_manifest(place.store, place / "out/").parts] == paths
 
 
 @only_on("local", "s3")
 @pytest.mark.parametrize("name", ["part-00000-c000.snappy.parquet", "_manifest.json"])
 def test_another_programs_folder_is_refused_early_and_at_commit(place, name):
     with new_job(place, place / "out/") as job:
-        staged = stage_folder(job, place / "out/", [1])
+        commit = stage_folder(job, place / "out/", [1])
         place.put({f"out/{name}": b"{}"})
         with pytest.raises(StorageError, match=f"holds {name}"):
-            output.check_folder(job, place / "out/")
+            choose_sink(place / "out/").check(job)
         with pytest.raises(StorageError, match=f"holds {name}"):
-            output.commit_folder(job, place / "out/", *staged)
+            commit()
     assert place.contents() == {f"out/{name}": b"{}"}
 
 
@@ -67,10 +71,10 @@ def test_another_programs_folder_is_refused_early_and_at_commit(place, name):
 def test_a_folder_may_be_its_own_input_only_if_we_wrote_it(place):
     write_folder(place, [1])
     with new_job(place, place / "out/") as job:
-        output.check_folder(job, place / "out/", find_inputs(place / "out", place.access))
+        choose_sink(place / "out/").check(job, find_inputs(place / "out", place.access))
         place.put({"out/a.csv": b"1"})
         with pytest.raises(UsageError, match="twice"):
-            output.check_folder(job, place / "out/", find_inputs(place / "out/*", place.access))
+            choose_sink(place / "out/").check(job, find_inputs(place / "out/*", place.access))
 
 
 class Killed(BaseException):
@@ -109,16 +113,16 @@ def test_a_commit_cut_at_any_step_is_old_or_new_and_is_repaired(place, monkeypat
             return run
 
         with new_job(place, place / "out/") as job, monkeypatch.context() as patch, suppress(fault):
-            staged = stage_folder(job, place / "out/", [3, 4])
+            commit = stage_folder(job, place / "out/", [3, 4])
             for name in ("write", "write_if", "delete", "finish_upload"):
                 patch.setattr(place.store, name, faulty(getattr(place.store, name)))
-            output.commit_folder(job, place / "out/", *staged)
+            commit()
             if next(changes) <= step:
                 break
         seen = sizes_read(place)
         outcomes.add(tuple(seen))
         with new_job(place, place / "out/") as job:
-            output.check_folder(job, place / "out/")
+            choose_sink(place / "out/").check(job)
         assert sizes_read(place) == seen
         if fault is Killed and seen == earlier:
             # Its write of the manifest might yet land, so its parts stay until another has.
@@ -149,14 +153,14 @@ def test_commits_at_the_same_moment_leave_one_whole_result(place, monkeypatch):
     monkeypatch.setattr(folders, "TAKE_OVER_SECONDS", 0.2)
     together = threading.Barrier(3)
 
-    def commit(size):
+    def write(size):
         with new_job(place, place / "out/") as job, suppress(StoreUnavailable):
-            staged = stage_folder(job, place / "out/", [size] * 3)
+            commit = stage_folder(job, place / "out/", [size] * 3)
             together.wait()
-            output.commit_folder(job, place / "out/", *staged)
+            commit()
 
     for _ in range(3):
-        place.store.each(commit, [1, 2, 3])
+        place.store.each(write, [1, 2, 3])
         assert sizes_read(place) in ([1] * 3, [2] * 3, [3] * 3)
         assert_tidy(place)
 
@@ -184,7 +188,7 @@ def test_parts_and_manifest_follow_the_umask(place):
 
 def test_names_sort_as_their_numbers_do():
     numbers = [0, 9, 10, 99_999, 100_000, 999_999, 1_000_000]
-    names = [output.part_name(number, "run", ".csv", piece) for number in numbers for piece in numbers]
+    names = [part_name(number, "run", ".csv", index) for number in numbers for index in numbers]
     assert names == sorted(names)
-    assert output.part_name(7, "run", "csv.gz") == "part-00007-run.csv.gz"
-    assert output.part_name(7, "run", "") == "part-00007-run"
+    assert part_name(7, "run", "csv.gz") == "part-00007-run.csv.gz"
+    assert part_name(7, "run", "") == "part-00007-run"

@@ -11,7 +11,7 @@ from airflow_provider_serverless_sort.dataset import saving
 from airflow_provider_serverless_sort.engine import Dataset, sort
 from airflow_provider_serverless_sort.engine.errors import InputChanged, StorageError, StoreUnavailable
 from airflow_provider_serverless_sort.engine.jobs import sort as coordinator
-from airflow_provider_serverless_sort.engine.sinks import folder as folders
+from airflow_provider_serverless_sort.engine.sinks import folder_commit as folders
 from airflow_provider_serverless_sort.engine.storage import clients, find_inputs, open_store, retries
 from tests.support.memory_s3 import Features
 from tests.support.places import only_on

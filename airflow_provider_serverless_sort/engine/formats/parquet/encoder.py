@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...batch import Spans
-from ...sinks.writer import Writer
-from ..protocols import Encoded, Place
+from ...sinks import Encoded, Place, Writer
 from .bounds import KeyValues
 from .budget import ParquetBudget
 from .footer import MAGIC, framed

@@ -1,22 +1,20 @@
 """Parquet as an output."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
-
-import msgspec
 
 from ...errors import UsageError
 from ...options import MB, SortOptions
-from ...sinks import Piece
-from ...sinks.writer import Writer
+from ...sinks import Encoded, Encoder, Place, ScratchFile, Writer
 from ..conversion.input import Conversion, CsvForParquet
-from ..protocols import Encoded, Encoder, Place, SplitReport
+from ..protocols import SplitReport
 from .input import ParquetInput
 from .layout import CODECS, FileLayout, KeyColumn
 
 
-class ParquetOutput(msgspec.Struct, frozen=True, tag=True):
+@dataclass(frozen=True)
+class ParquetOutput:
     file: FileLayout
     first_key: KeyColumn
     #: How CSV records become columns. None if the records came from Parquet.
@@ -36,12 +34,12 @@ class ParquetOutput(msgspec.Struct, frozen=True, tag=True):
 
         return ParquetEncoder(self, sink, place, memory)
 
-    def assemble(self, pieces: Sequence[tuple[Piece, Encoded]]) -> list[Piece | bytes]:
-        """Each piece is pages only, and comes with its footer."""
+    def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
+        """Each segment is pages only, and comes with its footer."""
         from .footer import MAGIC, framed, merged
 
-        footer = merged([(piece.size, encoded.trailer) for piece, encoded in pieces])
-        return [MAGIC, *(piece for piece, _ in pieces), framed(footer)]
+        footer = merged([(segment.size, encoded.trailer) for segment, encoded in segments])
+        return [MAGIC, *(segment for segment, _ in segments), framed(footer)]
 
     def layout(self) -> dict[str, Any]:
         key = {"column": self.first_key.column, "descending": self.first_key.descending}

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ...batch import MISSING
 from ...options import MB
-from ...sinks import Manifest, Part
 from ...storage import Store, join
+from ...storage.manifest import Manifest, Part
 from .bounds import UNKNOWN, KeyValues, successor
 from .layout import KeyColumn
 from .reading import ReadLimits, StoredFile, damage_error

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from ...errors import DataError
 from ...execution import Context, Job, Phase
 from ...memory import MemoryBudget
-from ...sinks import PieceWriter
+from ...sinks import ScratchWriter
 from ...storage import Entry, Store, join, open_store
 from ...storage.checksums import BlockChecksums
 from ...storage.compression import decompressed, split_extension
@@ -93,7 +93,7 @@ def expand_files(context: Context, how: tuple[str | None, bool], entries: list[E
             else store.open(entry)
         )
 
-    with PieceWriter(context, "text") as writer:
+    with ScratchWriter(context, "text") as writer:
         together = max(1, min(_FETCHED_TOGETHER, MemoryBudget(context.memory).shuffle // _BLOCK // 4))
         for first in range(0, len(entries), together):
             some = entries[first : first + together]
@@ -109,7 +109,7 @@ def expand_files(context: Context, how: tuple[str | None, bool], entries: list[E
                 done += entry.size + _FILE_COST
                 size = writer.tell() - start
                 sources.append(Source(entry.path, size, None, 0, None, start, checksums.digests()))
-    return [replace(source, scratch_path=writer.piece.path) for source in sources]
+    return [replace(source, scratch_path=writer.file.path) for source in sources]
 
 
 def needs_expanding(entry: Entry, encoding: str | None) -> bool:

@@ -1,16 +1,14 @@
 """Text as an output: the same records, under the same top."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from ...batch import Spans
-from ...sinks import Piece
-from ...sinks.writer import Writer
+from ...sinks import Encoded, Place, ScratchFile, Writer
 from ...storage.compression import EXTENSIONS, compress
-from ..protocols import Encoded, Place
 from .expansion import recode
 from .stored_layout import TextLayout
 from .table import Table, terminated
@@ -23,7 +21,8 @@ _LONGEST_KEY = 1024
 _STEP = 2 * 2**20
 
 
-class TextOutput(msgspec.Struct, frozen=True, tag=True):
+@dataclass(frozen=True)
+class TextOutput:
     table: Table
     #: The extension before that of the compression.
     suffix: str
@@ -48,8 +47,8 @@ class TextOutput(msgspec.Struct, frozen=True, tag=True):
     def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> "TextEncoder":
         return TextEncoder(self, sink, place, record_bytes)
 
-    def assemble(self, pieces: Sequence[tuple[Piece, Encoded]]) -> list[Piece | bytes]:
-        return [piece for piece, _ in pieces]
+    def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
+        return [segment for segment, _ in segments]
 
     def layout(self) -> dict[str, Any]:
         return TextLayout.of(self.table, self.codec, self.encoding).as_json()

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from ... import sinks as output
 from ...environment import Environment
 from ...errors import UsageError
 from ...execution import Job, Limits, Phase, RunRecord, backend_limits
-from ...storage import is_remote, join, normalise
+from ...sinks import RawOutput, choose_sink
+from ...storage import is_remote, normalise
 from ...storage.store import MB
+from ...tagged import Tagged
 from . import tasks
 from .layouts import LAYOUTS, RECORD_BYTES
 from .tasks import Rows
@@ -66,17 +67,23 @@ def teragen(
     size, limits = rows * RECORD_BYTES, backend_limits(environment, worker_memory)
     workers = num_workers or _useful_workers(size, path, limits)
     count = max(1, min(workers, rows), -(-size // _MAX_TASK_BYTES))
-    shares = [Rows(layout, *ends) for ends in pairwise(rows * task // count for task in range(count + 1))]
+    cuts = [rows * task // count for task in range(count + 1)]
+    shares = [Rows(number, layout, *ends) for number, ends in enumerate(pairwise(cuts))]
+    sink = choose_sink(path)
+    output = RawOutput("txt" if layout == "text" else "dat", exact_top=0)
     with Job(
         environment,
         beside=path,
-        modules=[tasks, output.file],
+        modules=[tasks, *sink.modules],
         job_id=job_id,
         worker_memory=worker_memory,
         inline=workers == 1 and not limits.remote,
     ) as job:
         job.set_limits(workers=num_workers)
-        parts = (_write_folder if path.endswith("/") else _write_file)(job, path, shares)
+        sink.check(job)
+        sink = sink.prepare(job, output, [share.size for share in shares])
+        written = job.run(Phase("generate", tasks.write_rows, Tagged.of(sink), shares, speculative=True))
+        parts = sink.commit(job, written).paths
     seconds = round(time.monotonic() - began, 3)
     log.info("Wrote %s rows to %s in %.1f s", f"{rows:,}", path, seconds)
     return TeraGenResult(path, parts, rows, size, seconds, layout, workers, job.record)
@@ -101,23 +108,3 @@ def _check_options(path: str, rows: int, layout: str, num_workers: int | None, w
 def _useful_workers(size: int, path: str, limits: Limits) -> int:
     each = _WORKER_BYTES_TO_STORE if is_remote(path) else _WORKER_BYTES_TO_DISK
     return max(1, min(limits.concurrency, -(-size // each)))
-
-
-def _write_file(job: Job, path: str, shares: list[Rows]) -> list[str]:
-    shared = output.begin_file(job, path, shares[-1].end * RECORD_BYTES)
-    job.run(Phase("generate", tasks.write_span, shared, shares, speculative=True))
-    output.finish_file(job, shared)
-    return [path]
-
-
-def _write_folder(job: Job, folder: str, shares: list[Rows]) -> list[str]:
-    output.check_folder(job, folder)
-    extension = "txt" if shares[0].layout == "text" else "dat"
-    items = [
-        (join(folder, output.part_name(number, job.run_id, extension)), share)
-        for number, share in enumerate(shares)
-    ]
-    staged = job.run(Phase("generate", tasks.write_part, None, items, speculative=True))
-    parts = [output.Part(part.name, part.size // RECORD_BYTES, part.size) for part in staged]
-    output.commit_folder(job, folder, staged, output.Manifest(inputs=[], parts=parts, rows=shares[-1].end))
-    return [part.path for part in staged]

@@ -1,32 +1,29 @@
-"""Writing a range of rows, as a span of one file or as a part of a folder."""
+"""The task that generates a range of rows and writes it to the sink."""
 
 from dataclasses import dataclass
 
 from ...execution import Context
-from ...sinks import PartWriter, SharedFile, SpanWriter, Staged
+from ...sinks import Sink, Written
+from ...tagged import Tagged
 from .layouts import RECORD_BYTES, generate
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
+    #: The task's position in the output.
+    number: int
     layout: str
     first: int
     end: int
 
-
-def write_span(context: Context, shared: SharedFile, rows: Rows) -> None:
-    with SpanWriter(context, shared, rows.first * RECORD_BYTES, rows.end * RECORD_BYTES) as writer:
-        _write(context, writer, rows)
-
-
-def write_part(context: Context, shared: None, item: tuple[str, Rows]) -> Staged:
-    path, rows = item
-    with PartWriter(context, path) as writer:
-        _write(context, writer, rows)
-    return writer.staged
+    @property
+    def size(self) -> int:
+        return (self.end - self.first) * RECORD_BYTES
 
 
-def _write(context: Context, writer: SpanWriter | PartWriter, rows: Rows) -> None:
-    for block in generate(rows.layout, rows.first, rows.end):
-        writer.write(block)
-        context.progress(writer.tell() / ((rows.end - rows.first) * RECORD_BYTES))
+def write_rows(context: Context, sink: Tagged[Sink], rows: Rows) -> Written:
+    with sink.value.open(context, rows.number) as writer:
+        for block in generate(rows.layout, rows.first, rows.end):
+            writer.write(block)
+            context.progress(writer.tell() / rows.size)
+    return writer.written(rows.end - rows.first)

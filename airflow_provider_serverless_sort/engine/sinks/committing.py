@@ -1,14 +1,24 @@
-"""The inputs that a commit replaces. Rows that reached them after they were read would be lost."""
+"""Checks that every commit makes. If the output replaces an input, that must not have changed."""
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
 from ..environment import Environment
-from ..errors import InputChanged
-from ..storage import Entry, basename, is_remote, open_store, parent
+from ..errors import Cancelled, InputChanged
+from ..execution import Job
+from ..storage import Entry, Store, basename, is_remote, open_store, parent
 from ..storage.paths import as_folder, locate
 from ..storage.store import changed
+
+
+def output_store(job: Job, path: str) -> Store:
+    return open_store(path, job.environment.output_access)
+
+
+def check_not_cancelled(job: Job) -> None:
+    if job.environment.cancel.is_set():
+        raise Cancelled("The run was cancelled before its output was committed.")
 
 
 def inputs_in(folder: str, inputs: Iterable[Entry]) -> list[tuple[str, Entry]]:
