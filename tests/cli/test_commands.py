@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_serverless_sort import cli
 from airflow_provider_serverless_sort.cli.arguments import add_sort_options
-from airflow_provider_serverless_sort.engine.options import SortOptions
+from airflow_provider_serverless_sort.engine.options import JobOptions
 
 TABLE = "id\tname\n3\tc\n10\tj\n1\ta\n"
 SORTED = "id\tname\n1\ta\n3\tc\n10\tj\n"
@@ -137,4 +137,4 @@ def test_a_small_sort_imports_no_heavy_library():
 def test_every_option_of_the_engine_has_a_flag():
     parser = ArgumentParser()
     add_sort_options(parser)
-    assert vars(parser.parse_args([])).keys() == set(SortOptions.__struct_fields__)
+    assert vars(parser.parse_args([])).keys() == JobOptions.definitions.keys() - {"environment"}

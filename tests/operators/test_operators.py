@@ -194,7 +194,7 @@ def test_the_sort_operator_takes_every_option_of_the_engine(airflow_home):
     from airflow_provider_serverless_sort.engine.options import SortOptions
 
     arguments, _ = airflow_home.call(arguments_and_docstrings)["ServerlessSortOperator"]
-    assert {*arguments} == {"input_path", "output_path", *SortOptions.__struct_fields__}
+    assert {*arguments} == SortOptions.definitions.keys() - {"environment"}
 
 
 def test_every_argument_is_documented(airflow_home):

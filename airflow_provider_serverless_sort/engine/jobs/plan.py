@@ -37,7 +37,7 @@ class SortPlan:
 def plan(input_path: Paths, *, environment: Environment | None = None, **given: Any) -> SortPlan:
     """Inspect and sample an input, and predict its sort. Takes the options of `sort`, and writes nothing to
     the input's store. Without `scratch_path`, the shuffle is taken to go beside the input."""
-    options, environment = SortOptions.of(given), environment or Environment()
+    options, environment = SortOptions(input_path, "", **given), environment or Environment()
     files = find_files(input_path, options, environment, dry_run=True)
     if not options.scratch_path:
         environment = replace(environment, output_access=environment.input_access)

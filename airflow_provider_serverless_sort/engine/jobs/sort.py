@@ -37,7 +37,7 @@ def sort(
     """
     started = time.perf_counter()
     options, environment, output_path = (
-        SortOptions.of(given),
+        SortOptions(input_path, output_path, **given),
         environment or Environment(),
         normalise(output_path),
     )

@@ -58,7 +58,7 @@ def validate(
 ) -> ValidateResult:
     """Check that `path` is in order by `key` and, given `against`, that it holds that input's records. Takes
     the reading options of `sort`. Raises `CheckFailed`, which has the `result`, if it does not."""
-    options, environment = SortOptions.of(given), environment or Environment()
+    options, environment = SortOptions(path, "", **given), environment or Environment()
     files = find_files(path, options, environment, as_output=True)
     originals = None if against is None else find_files(against, options, environment)
     beside, unique = files.entries[0].path, bool(options.unique_by)

@@ -1,0 +1,19 @@
+"""Every job's options. Each is defined once, with its type, default, check and help.
+
+`base` has the mechanism, `kinds` the types of value, `groups` the options that jobs share, and `jobs`
+the whole argument list of each job. The command line's flags are made from these definitions.
+"""
+
+from ..memory import MB as MB
+from .base import Options as Options
+from .base import accepts as accepts
+from .groups import MAX_TASKS as MAX_TASKS
+from .groups import Format as Format
+from .jobs import JobOptions as JobOptions
+from .jobs import PlanOptions as PlanOptions
+from .jobs import ProfileOptions as ProfileOptions
+from .jobs import SortOptions as SortOptions
+from .jobs import TeraGenOptions as TeraGenOptions
+from .jobs import ValidateOptions as ValidateOptions
+from .kinds import Path as Path
+from .kinds import Paths as Paths

@@ -1,0 +1,192 @@
+"""The options that several jobs share. A group's docstring is its heading in the command's help."""
+
+import codecs
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from ..environment import Environment
+from ..errors import UsageError
+from ..keys.dtypes import parse_dtype
+from ..memory import DEFAULT_WORKER_MEMORY, MB
+from .base import Option, Options
+from .kinds import (
+    Dtypes,
+    Label,
+    Megabytes,
+    Number,
+    OneOrMore,
+    OnePath,
+    Pairs,
+    Path,
+    Strings,
+    Switch,
+    Text,
+    Whole,
+    Word,
+)
+
+MAX_TASKS = 10_000
+MAX_KEYS = 60
+
+Format = Any
+
+_DIRECTION = re.compile(r"(.*):\s*(asc|desc)\s*", re.IGNORECASE | re.DOTALL)
+
+
+class OrderOptions(Options):
+    """Order"""
+
+    key: Strings = Strings(
+        "Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.", default=()
+    )
+    unique_by: Strings = Strings("Keep the first row for each value of these leading keys.", default=())
+    dtypes: Dtypes = Dtypes(
+        "Types by column: `number`, `text`, `datetime`, a `strptime` pattern, or a NumPy or pandas dtype.",
+        default=dict,
+        flag="--dtype COL=TYPE",
+    )
+    invalid: Word[Literal["error", "last"]] = Word(
+        "For a value that is not of its column's type: `error`, or `last` to sort it last.",
+        default="error",
+        choices=("error", "last"),
+    )
+    null_values: Strings = Strings("Further spellings of a missing value.", default=())
+
+    def check(self) -> None:
+        super().check()
+        if len(self.key) > MAX_KEYS:
+            raise UsageError(f"A sort takes at most {MAX_KEYS} keys.")
+        for dtype in self.dtypes.values():
+            parse_dtype(dtype)
+        leading = {name.strip().casefold() for name, _ in self.order[: len(self.unique_by)]}
+        unique = {_with_direction(name)[0].strip().casefold() for name in self.unique_by}
+        if unique != leading or len(unique) < len(self.unique_by):
+            raise UsageError(
+                f"unique_by must name the leading keys, as in key=['id', 'updated:desc'], unique_by='id'. "
+                f"It is {list(self.unique_by)}, and key is {list(self.key)}."
+            )
+
+    @property
+    def order(self) -> list[tuple[str, bool]]:
+        """Each key's column, and whether it descends."""
+        return [_with_direction(key) for key in self.key]
+
+
+class ReadingOptions(Options):
+    """Input, inferred unless given"""
+
+    format: Word[str | None] = Word("`csv` (any delimiter), `jsonl`, `parquet`, `lines` or `terasort`.")
+    delimiter: Text[str | None] = Text("What separates fields. A backslash and `t` stand for a tab.")
+    header: Switch[bool | None] = Switch("Whether the table has a header.")
+    escape: Text[str | None] = Text("The character that escapes a quote.")
+    decimal: Word[Literal[".", ","] | None] = Word("The decimal mark.", choices=(".", ","), flag="MARK")
+    encoding: Text[str | None] = Text("The input's encoding. UTF-16 needs it.")
+
+    def check(self) -> None:
+        super().check()
+        if self.delimiter == r"\t":
+            self.delimiter = "\t"
+        if self.delimiter is not None and not re.fullmatch(rb'[^"\r\n]{1,7}', self.delimiter.encode()):
+            raise UsageError(
+                f"delimiter cannot be {self.delimiter!r}: give 1 to 7 bytes, with no quote or line end."
+            )
+        if self.escape and (not re.fullmatch(r"[!-~]", self.escape) or self.escape in (self.delimiter or "")):
+            raise UsageError(
+                f"escape cannot be {self.escape!r}: give one ASCII character, such as a backslash."
+            )
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise UsageError(f'There is no encoding {self.encoding!r}. Try "utf-16" or "cp1252".') from None
+
+    @property
+    def foreign_encoding(self) -> str | None:
+        """The input's encoding, unless that is UTF-8 or was not given."""
+        name = codecs.lookup(self.encoding or "utf-8").name
+        return None if name in ("utf-8", "utf-8-sig", "ascii") else name
+
+
+class WritingOptions(Options):
+    """Output"""
+
+    output_format: Word[str | None] = Word("Default: what the output's extension says, or else the input's.")
+    compression: Word[str | None] = Word("The output's codec. Default: what its extension says.")
+    part_size: Megabytes[float | None] = Megabytes(
+        "MB in each file of an output folder. Default: a file for each reducer.", most=MB, flag="MB"
+    )
+    row_group_size: Whole[int | None] = Whole("Rows in a Parquet row group.")
+    on_empty: Word[Literal["skip"] | None] = Word(
+        "`skip` writes nothing, and skips the task, when there are no files or no rows.", choices=("skip",)
+    )
+
+
+class ShuffleOptions(Options):
+    """Shuffle"""
+
+    num_mappers: Whole[int | None] = Whole(
+        "Map tasks. Default: the model's p.", most=MAX_TASKS, flag="--mappers"
+    )
+    num_reducers: Whole[int | None] = Whole(
+        "Reduce tasks. Default: the model's p.", most=MAX_TASKS, flag="--reducers"
+    )
+    granularity: Megabytes[float] = Megabytes("MB of input read at a time.", default=64, most=MB, flag="MB")
+    speculative_map: Switch[bool] = Switch("Back up slow mappers.", default=True)
+    speculative_reduce: Switch[bool] = Switch("Back up slow reducers.", default=True)
+    asynchronous: Switch[bool] = Switch("Start reducers before the last mapper ends.", default=True)
+    reduce_start: Number[float] = Number(
+        "The share of mappers that finish before reducers start.", default=0.15, least=0, most=1
+    )
+    segment_ranges: OneOrMore[Path | float | Iterable[Any], Any] = OneOrMore(
+        "Boundary keys, as a list or a file. A key equal to one goes to the later segment. Default: sampled.",
+        flag="BOUNDARY",
+    )
+
+
+class ModelOptions(Options):
+    """Model"""
+
+    max_workers: Whole[int | None] = Whole(
+        "The most workers at once, and the highest p. Default: the back end's limit."
+    )
+    profile_path: OnePath[str | None] = OnePath("Where profiles are kept, if not in the default place.")
+    prices: Pairs[Mapping[str, float | str] | Any, Any] = Pairs(
+        "Dollars for any of `gb_second`, `thousand_reads` and `thousand_writes`. Default: list prices.",
+        flag="--price NAME=DOLLARS",
+    )
+
+
+class WorkerOptions(Options):
+    """Workers"""
+
+    worker_memory: Whole[int] = Whole("MB for each worker.", default=DEFAULT_WORKER_MEMORY, flag="MB")
+    environment: Option[Environment, Environment] = Option(
+        "Credentials, the back end, and how to follow or stop the job.", default=Environment
+    )
+
+
+class WorkerCountOptions(WorkerOptions):
+    """Workers"""
+
+    num_workers: Whole[int | None] = Whole("How many workers. Default: by the size.", flag="--workers")
+
+
+class ScratchOptions(Options):
+    """Scratch"""
+
+    scratch_path: OnePath[str | None] = OnePath(
+        "For temporary files. Default: a `_` folder beside the output."
+    )
+
+
+class ResumingOptions(Options):
+    """Scratch"""
+
+    job_id: Label = Label(
+        "A job with the same id, input and options resumes. In Airflow, each task instance has its own."
+    )
+
+
+def _with_direction(key: str) -> tuple[str, bool]:
+    match = _DIRECTION.fullmatch(key)
+    return (match[1], match[2].lower() == "desc") if match else (key, False)
