@@ -44,7 +44,7 @@ def primulas_p(size, shuffle_only=True):
 
 def projection(size, p=None, memory=2048):
     """Our sort to a folder of parts, with built-in figures where Primula has none, and no call timeout."""
-    limits = Limits("cloud", True, CONCURRENCY, math.inf, 1, memory * MB)
+    limits = Limits("cloud", True, CONCURRENCY, math.inf, 1, memory * MB, memory, memory)
     figures = StoreFigures(replace(PRIMULA.read, latency=0.03), replace(PRIMULA.write, latency=0.05))
     store = Place(figures, True, BucketStore.concurrency)
     workers = built_in_workers(limits, remote_store=True)

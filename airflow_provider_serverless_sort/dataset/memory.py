@@ -6,13 +6,12 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from ..engine.execution import Context
+from ..engine.memory import MemoryBudget
 
 T = TypeVar("T")
 
 _BLOCK_ITEMS, _BLOCK_BYTES = 2048, 2**19
 _SAMPLED_MEMBERS = 8
-#: One task may read a shuffle, combine what it has read, and feed the next shuffle.
-_SHARE = 1 / 4
 
 
 def blocks(items: Iterable[T]) -> Iterator[list[T]]:
@@ -40,7 +39,7 @@ def rough_size(value: Any, depth: int = 5) -> int:
 
 def allowance(context: Context) -> int:
     """The bytes that one step of a task may hold."""
-    return int(context.memory * _SHARE)
+    return MemoryBudget(context.memory).dataset_step
 
 
 class Gauge:

@@ -12,6 +12,7 @@ from typing import Any
 from ..engine.environment import Environment
 from ..engine.errors import DamagedScratch, SortError, UsageError
 from ..engine.execution import Context, Job, Phase
+from ..engine.memory import DEFAULT_WORKER_MEMORY
 from ..engine.sinks import Sink
 from ..engine.storage import PlannedOutput
 from .graph import Branch, Consumer, Origin, Partitions, files_of
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 _MOST_REPAIRS = 2
 #: Python's default of 700 new objects has the collector walk a growing partition over and over.
 _COLLECT_AFTER = 1_000_000
-_WORKER_MEMORY = 2048
 
 
 class FunctionFailed(SortError):
@@ -124,7 +124,8 @@ def running(branches: Sequence[Branch], options: Options, sink: Sink | None = No
         beside=output_path,
         modules=[__name__, *sink.modules] if sink else [__name__],
         scratch_path=options.scratch_path,
-        worker_memory=options.worker_memory or _WORKER_MEMORY,
+        # No budget binds users' functions, so the default does not shrink to fit more workers.
+        worker_memory=options.worker_memory or DEFAULT_WORKER_MEMORY,
         paths=[path for files in files_of(branches) for path in files.paths],
     )
     run = Run(job, branches, options.max_workers, output_path or "")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from ..engine.errors import EmptyInput
 from ..engine.execution import Context
+from ..engine.memory import MemoryBudget
 from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
 from ..engine.storage.compression import decompressed, split_extension
 from ..engine.storage.manifest import read_manifest
@@ -25,8 +26,6 @@ MB = 2**20
 
 #: Opening a file costs about as much as working through this many bytes.
 _FILE_COST = 16 * 1024
-#: A partition's items take several times the memory of their bytes.
-_MEMORY_FOR_A_BYTE = 16
 #: On one machine tasks are cheap, and a few for each worker even out their ends.
 _LOCAL_WAVES = 4
 _LEAST_LOCAL_SPLIT, _LEAST_REMOTE_SPLIT = MB // 4, 32 * MB
@@ -98,7 +97,7 @@ class Files:
         size = sum(entry.size + _FILE_COST for entry in entries)
         least = _LEAST_REMOTE_SPLIT if limits.remote else _LEAST_LOCAL_SPLIT
         usual = max(
-            min(_usual_count(run), size // least), math.ceil(size * _MEMORY_FOR_A_BYTE / limits.memory)
+            min(_usual_count(run), size // least), math.ceil(size / MemoryBudget(limits.memory).dataset_split)
         )
         splits = cut(entries, self.partitions or min(usual, MAX_PARTITIONS), self.splittable) or [[]]
         return Partitions(

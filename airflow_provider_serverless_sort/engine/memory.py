@@ -1,4 +1,14 @@
-"""How a worker's memory is shared out, so that the process as a whole stays under `worker_memory`."""
+"""Every share of `worker_memory`. The shares that a task holds at once sum to at most the whole.
+
+Task                  Its shares, beside RUNTIME_BYTES
+map or reduce         shuffle + transfer + longest_record
+the same, on Parquet  ARROW_BYTES + arrow_shuffle + transfer + longest_record
+inspect or sample     16 copies of sample
+join upload parts     2 copies of join
+profile               probe
+Dataset               3 of dataset_step
+annotate              annotation, beside ANNOTATION_RUNTIME_BYTES instead
+"""
 
 import ctypes
 import math
@@ -6,13 +16,23 @@ import platform
 from dataclasses import dataclass
 
 MB = 2**20
-#: In MB, where `worker_memory` is not given. Local workers get less if they would not all fit.
+#: In MB, where `worker_memory` is not given. Local workers get less if they would not all fit,
 DEFAULT_WORKER_MEMORY = 2048
+#: but no less than this, which every kind of job can run in. Beyond that, there are fewer workers.
+LEAST_DEFAULT_WORKER_MEMORY = 512
+
 #: The interpreter with NumPy, the compiled kernels, Lithops and a store's SDK, before it holds any data.
 RUNTIME_BYTES = 104 * MB
-# Shares of the rest. The shuffle gets what they leave.
-_TRANSFER, _RECORD = 0.17, 0.25
-#: Even the smallest worker must hold one part of a multipart upload.
+#: What PyArrow's code and its allocator's reserve add to that.
+ARROW_BYTES = 64 * MB
+#: The interpreter with all of those and the annotation's libraries.
+ANNOTATION_RUNTIME_BYTES = 256 * MB
+
+_TRANSFER_SHARE = 0.17
+_RECORD_SHARE = 0.25
+#: Sampled text is copied about this often: for each dialect that is tried, or on its way to boundaries.
+_SAMPLE_COPIES = 16
+#: Even the smallest worker must hold one upload part.
 _UPLOAD_PART = 8 * MB
 #: Offsets within a window have 32 bits.
 _LARGEST_WINDOW = 2048 * MB
@@ -28,7 +48,7 @@ class MemoryBudget:
 
     @property
     def data(self) -> int:
-        """What is left for the three shares below."""
+        """What the interpreter and its libraries leave for data."""
         return max(self.total - RUNTIME_BYTES, self.total // 8)
 
     @property
@@ -37,18 +57,58 @@ class MemoryBudget:
         return min(self.data - self.transfer - self.longest_record, _LARGEST_WINDOW)
 
     @property
+    def arrow_shuffle(self) -> int:
+        """The same in a worker that has loaded PyArrow. Negative if there is no room for that library."""
+        return self.shuffle - ARROW_BYTES
+
+    @property
     def transfer(self) -> int:
         """Input that is read ahead, or output that is being uploaded."""
-        return max(int(self.data * _TRANSFER), min(_UPLOAD_PART, self.data // 3))
+        return max(int(self.data * _TRANSFER_SHARE), min(_UPLOAD_PART, self.data // 3))
+
+    def chunk(self, granularity: int) -> int:
+        """How much input a mapper fetches at a time. `transfer` holds two chunks and a little more."""
+        return min(granularity, self.transfer * 2 // 5)
+
+    @property
+    def upload_part(self) -> int:
+        """The largest upload part that is chosen only to save requests. It is held within `transfer`."""
+        return self.total // 32
 
     @property
     def longest_record(self) -> int:
         """Records that are being parsed or encoded, with their keys. A longer one is refused."""
-        return int(self.data * _RECORD)
+        return int(self.data * _RECORD_SHARE)
 
-    def chunk(self, granularity: int) -> int:
-        """How much input a mapper fetches at a time. It holds two chunks and a little more."""
-        return min(granularity, self.transfer * 2 // 5)
+    @property
+    def sample(self) -> int:
+        """Text that is read to infer a file's layout, or to choose boundaries."""
+        return self.data // _SAMPLE_COPIES
+
+    @property
+    def join(self) -> int:
+        """Upload parts that are being put together. A download holds its bytes twice for a moment."""
+        return self.data // 3
+
+    @property
+    def probe(self) -> int:
+        """The buffer that the profiler writes and reads."""
+        return min(self.total // 8, self.data)
+
+    @property
+    def dataset_step(self) -> int:
+        """One step of a Dataset task, which may read a shuffle, combine that, and feed the next shuffle."""
+        return min(self.total // 4, self.data // 3)
+
+    @property
+    def dataset_split(self) -> int:
+        """A Dataset partition's input. As Python objects, its items take several times as much."""
+        return self.total // 16
+
+    @property
+    def annotation(self) -> int:
+        """The peaks and ion images of an annotation task."""
+        return self.total - ANNOTATION_RUNTIME_BYTES
 
 
 def return_freed_memory(budget: MemoryBudget) -> None:
@@ -67,9 +127,14 @@ def memory_for_data(size: float) -> int:
 
 def memory_for_transfer(size: int) -> int:
     """The `worker_memory`, in MB, whose `transfer` is at least `size` bytes."""
-    return memory_for_data(size / _TRANSFER)
+    return memory_for_data(size / _TRANSFER_SHARE)
 
 
 def memory_for_record(size: int) -> int:
     """The `worker_memory`, in MB, whose `longest_record` is at least `size` bytes."""
-    return memory_for_data(size / _RECORD)
+    return memory_for_data(size / _RECORD_SHARE)
+
+
+def memory_for_sample(size: int) -> int:
+    """The `worker_memory`, in MB, whose `sample` is at least `size` bytes."""
+    return memory_for_data(size * _SAMPLE_COPIES)

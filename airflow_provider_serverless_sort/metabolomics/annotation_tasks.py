@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.execution import Context
+from ..engine.memory import ANNOTATION_RUNTIME_BYTES, MemoryBudget
 from ..engine.sinks import ScratchWriter, Written
 from .formulas import Adduct, Composition
 from .grid import Grid
@@ -14,8 +15,8 @@ from .scores import score_ions
 from .segments import Block, SortedPeaks
 
 _IONS_AT_A_TIME = 16_384
-#: Bytes that a worker's interpreter and libraries take, and that scoring one dense ion takes for each cell.
-_LIBRARIES, _CELL_BYTES = 256 << 20, 400
+#: Bytes that scoring one dense ion takes for each cell.
+_CELL_BYTES = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +50,11 @@ class MzRange:
 
 def least_memory(grid: Grid) -> int:
     """The bytes that a worker needs for images of this size."""
-    return _LIBRARIES + grid.cells * _CELL_BYTES
+    return ANNOTATION_RUNTIME_BYTES + grid.cells * _CELL_BYTES
 
 
 def _open(context: Context, ions: MzRange, grid: Grid) -> SortedPeaks:
-    return SortedPeaks(ions.blocks, grid, context.input_store, context.memory - _LIBRARIES)
+    return SortedPeaks(ions.blocks, grid, context.input_store, MemoryBudget(context.memory).annotation)
 
 
 def patterns_task(context: Context, instrument: Instrument, item: Compounds) -> bytes:

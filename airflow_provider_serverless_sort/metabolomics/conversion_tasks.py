@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..engine.batch import Ints
 from ..engine.errors import DataError
 from ..engine.execution import Context
+from ..engine.memory import MemoryBudget
 from ..engine.sinks import Sink, Written
 from ..engine.storage import Entry, Store, read_chunks
 from ..engine.tagged import Tagged
@@ -50,7 +51,9 @@ def convert_task(context: Context, source: Source, item: Spectra) -> Written:
         source.sink.value.open(context, item.part_number) as part,
         pq.ParquetWriter(part, schema, compression="none", use_dictionary=["x", "y"]) as writer,
     ):
-        for batch in batches(spectra[:, 2] + 64, min(_VALUES, context.memory // _VALUE_BYTES)):
+        for batch in batches(
+            spectra[:, 2] + 64, min(_VALUES, MemoryBudget(context.memory).data // _VALUE_BYTES)
+        ):
             context.progress(batch.start / len(spectra))
             peaks = _peaks(store, source, spectra[batch], schema)
             if len(peaks):

@@ -105,7 +105,7 @@ def describe(result: SortResult) -> RunReport:
         worker_seconds=record.worker_seconds,
         requests=record.requests,
         cost=forecast.prices.cost(
-            record.worker_seconds, result.worker_memory, record.requests - writes, writes
+            record.worker_seconds, record.billed_memory, record.requests - writes, writes
         ),
         optimal_p=forecast.optimal_p,
         curve=[(p, round(seconds, 3)) for p, seconds in forecast.curve],

@@ -8,7 +8,7 @@ import msgspec
 
 from ..environment import Environment
 from ..errors import UsageError
-from ..memory import DEFAULT_WORKER_MEMORY, MB
+from ..memory import DEFAULT_WORKER_MEMORY, LEAST_DEFAULT_WORKER_MEMORY, MB
 from .machine import usable_cores, usable_memory
 
 LOCALHOST = "localhost"
@@ -37,14 +37,20 @@ class Limits(NamedTuple):
     call_seconds: float
     #: That this machine, or its container, may use.
     cores: int
-    #: Bytes for each worker: `worker_memory`, or less if the back end has no more.
+    #: Bytes that a task may use: `worker_memory`, or less if the back end has no more.
     memory: int
+    #: MB that the back end reserves and bills for each call, which it may have rounded up.
+    billed_memory: int
+    #: MB under which profiles are filed: `memory`, before a default is shrunk to fit more local workers.
+    nominal_memory: int
 
 
 class Backend(NamedTuple):
     limits: Limits
     #: For Lithops. It holds secrets.
     config: dict[str, Any]
+    #: Why a worker has less than `worker_memory`, if it has.
+    memory_note: str = ""
 
     def __repr__(self) -> str:
         return f"Backend({self.limits})"
@@ -55,7 +61,6 @@ def backend_limits(environment: Environment, worker_memory: int | None = None) -
 
 
 def find_backend(environment: Environment, worker_memory: int | None) -> Backend:
-    worker_memory = worker_memory or DEFAULT_WORKER_MEMORY
     config = environment.lithops_config or _users_config()
     general = _section(config, "lithops")
     mode = general.get("mode") or ("serverless" if config and LOCALHOST not in config else LOCALHOST)
@@ -64,7 +69,7 @@ def find_backend(environment: Environment, worker_memory: int | None) -> Backend
     )
     if name == LOCALHOST or environment.in_process:
         return _local(_section(config, LOCALHOST), worker_memory)
-    return _remote(config, str(name), worker_memory)
+    return _remote(config, str(name), worker_memory or DEFAULT_WORKER_MEMORY)
 
 
 def _users_config() -> dict[str, Any]:
@@ -100,10 +105,14 @@ def _count(settings: dict[str, Any], key: str, default: int) -> int:
     return default if value is None else int(value)
 
 
-def _local(settings: dict[str, Any], worker_memory: int) -> Backend:
-    cores, room = usable_cores(), int(usable_memory() * _WORKERS_SHARE)
-    memory = min(worker_memory * MB, room)
-    concurrency = _count(settings, "worker_processes", min(cores, room // memory))
+def _local(settings: dict[str, Any], worker_memory: int | None) -> Backend:
+    """One worker for each core, if all fit in memory. The default `worker_memory` shrinks so that they do."""
+    cores = usable_cores()
+    room = int(usable_memory() * _WORKERS_SHARE) // MB
+    asked = worker_memory or DEFAULT_WORKER_MEMORY
+    least = min(worker_memory or LEAST_DEFAULT_WORKER_MEMORY, room)
+    concurrency = _count(settings, "worker_processes", min(cores, room // least))
+    memory = min(asked, max(least, room // concurrency))
     config = {
         "lithops": {
             "backend": LOCALHOST,
@@ -116,7 +125,18 @@ def _local(settings: dict[str, Any], worker_memory: int) -> Backend:
         # executor's launches one after another, but each of ours has its own executor.
         LOCALHOST: {"version": 1, "runtime": sys.executable, "worker_processes": concurrency},
     }
-    return Backend(Limits(LOCALHOST, False, concurrency, _LOCAL_CALL_SECONDS, cores, memory), config)
+    limits = Limits(
+        name=LOCALHOST,
+        remote=False,
+        concurrency=concurrency,
+        call_seconds=_LOCAL_CALL_SECONDS,
+        cores=cores,
+        memory=memory * MB,
+        billed_memory=memory,
+        nominal_memory=min(asked, room),
+    )
+    note = f"This machine or container has room for at most {room:,} MB. For more, use a larger one."
+    return Backend(limits, config, note if room < asked else "")
 
 
 def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
@@ -144,10 +164,21 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         # A call's memory is for one worker.
         settings["worker_processes"] = general["chunksize"] = 1
     general.update(backend=name, data_cleaner=False, execution_timeout=seconds)
+    usable = min(memory, worker_memory)
     limits = Limits(
-        name, True, concurrency, seconds - _LITHOPS_MARGIN, usable_cores(), min(memory, worker_memory) * MB
+        name=name,
+        remote=True,
+        concurrency=concurrency,
+        call_seconds=seconds - _LITHOPS_MARGIN,
+        cores=usable_cores(),
+        memory=usable * MB,
+        billed_memory=memory,
+        nominal_memory=usable,
     )
-    return Backend(limits, {**config, "lithops": general, name: settings})
+    note = f"A call has at most {memory:,} MB, set by {name} itself or by the Lithops connection or config."
+    return Backend(
+        limits, {**config, "lithops": general, name: settings}, note if usable < worker_memory else ""
+    )
 
 
 def image_remedy(backend: str) -> str:

@@ -9,17 +9,13 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from ..errors import Cancelled, DamagedScratch, NotFound, StorageError
+from ..errors import Cancelled, DamagedScratch, NotFound
 from ..storage import Store, basename, join
 from ..storage.checksums import read_verified, verified, with_checksum
-from .messages import FORMAT, Board, Parcel, Status, Stowed
+from .messages import Board, Parcel, Status, Stowed
 
 BOARD_SUFFIX = ".board"
 _RETIRED = "retired"
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 class Channel:
@@ -39,18 +35,13 @@ class Channel:
         self.write(self.board_path, msgspec.msgpack.encode(board))
 
     def read_board(self) -> Board | None:
-        """None once the job has ended and cleaned up."""
+        """Returns None once the job has cleaned up. Raises DamagedScratch if it cannot be decoded."""
         try:
-            data = self.read(self.board_path)
-            if msgspec.msgpack.decode(data, type=_Versioned).format == FORMAT:
-                return msgspec.msgpack.decode(data, type=Board)
+            return msgspec.msgpack.decode(self.read(self.board_path), type=Board)
         except NotFound:
             return None
         except msgspec.DecodeError:
-            pass
-        raise StorageError(
-            f"{self.board_path} is damaged, or from another version. Delete it and its folder."
-        )
+            raise DamagedScratch(self.board_path) from None
 
     def retire(self) -> None:
         """Tells this job's coordinator, if it still lives, that a newer try has taken over."""

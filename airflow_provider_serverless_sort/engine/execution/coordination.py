@@ -46,6 +46,7 @@ class Coordination:
         self.next_tick = 0.0
         #: Serial numbers of the attempts that ran in this process.
         self.inline_attempts: list[int] = []
+        self._limits = limits
         self._journal = journal
         self._clock = clock
         self._origin = clock()
@@ -113,6 +114,7 @@ class Coordination:
             began=ledger.began,
             seconds=now,
             backend=backend,
+            billed_memory=self._limits.billed_memory,
             attempts=tuple(attempts[serial] for serial in sorted(attempts)),
             workers=tuple(workers),
             speculated=ledger.speculated,

@@ -9,9 +9,6 @@ from ..errors import DamagedScratch, JobFailed, SortError
 from ..storage import Access
 from .pace import Pace
 
-#: Of the board, which is the first thing read from any job's scratch, and of all that it leads to.
-FORMAT = 2
-
 
 class Stowed(Struct, frozen=True, array_like=True):
     path: str
@@ -70,7 +67,6 @@ class Board(Struct, frozen=True):
     #: A worker that is not in here ends.
     orders: dict[int, Order | None] = {}
     notices: dict[int, Notice] = {}
-    format: int = FORMAT
 
 
 class Failure(Struct, frozen=True):

@@ -49,6 +49,8 @@ class RunRecord:
     seconds: float
     #: Lithops' name for it, or "inline".
     backend: str
+    #: MB that the back end bills for each worker.
+    billed_memory: int
     attempts: tuple[AttemptRecord, ...]
     workers: tuple[WorkerRecord, ...]
     #: Backups launched.

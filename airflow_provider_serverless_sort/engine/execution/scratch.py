@@ -132,10 +132,17 @@ class Scratch:
         if any(began > long_ago for _, began in tries):
             return
         try:
-            boards = [Channel(self.channel.store, folder).read_board() for folder, _ in tries]
-            if all(board is None or board.renewed + board.pace.lease < long_ago for board in boards):
+            if all(self._lease_end(folder) < long_ago for folder, _ in tries):
                 for folder, _ in tries:
                     log.info("Removing %s, which was abandoned over a day ago.", folder)
                     purge(folder, self._access)
         except SortError as error:
             log.warning("Could not remove the scratch of an abandoned job: %s", error)
+
+    def _lease_end(self, folder: str) -> float:
+        """Unix time. 0 if the board is gone, damaged or of another version: then the try's age decides."""
+        try:
+            board = Channel(self.channel.store, folder).read_board()
+        except DamagedScratch:
+            return 0.0
+        return board.renewed + board.pace.lease if board else 0.0

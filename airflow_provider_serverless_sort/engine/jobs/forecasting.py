@@ -147,7 +147,7 @@ def forecast_for(
         workers=mappers or best,
         inline=not chosen.calls,
         seconds=chosen.seconds,
-        cost=prices.cost(billed, setting.limits.memory // MB, reads, writes),
+        cost=prices.cost(billed, setting.limits.billed_memory, reads, writes),
         requests=reads + writes,
         control_requests=control,
         request_rate=setting.scratch.figures.request_rate,
@@ -191,7 +191,7 @@ def _worthwhile(setting: Setting) -> Budget | None:
 
 
 def _profile_first(
-    scratch_path: str, environment: Environment, worker_memory: int, budget: Budget, shelf: Shelf
+    scratch_path: str, environment: Environment, worker_memory: int | None, budget: Budget, shelf: Shelf
 ) -> Profile | None:
     from .profile.survey import survey
 

@@ -39,7 +39,7 @@ class ProfileKey:
     def of(cls, path: str, access: Access, limits: Limits) -> "ProfileKey":
         # Machines that share a bucket share its profiles, but those of another size measure their own.
         backend = limits.name if limits.remote else f"{limits.name}, {limits.cores} cores"
-        return cls(open_store(path, access).identity, backend, limits.memory // MB)
+        return cls(open_store(path, access).identity, backend, limits.nominal_memory)
 
     @property
     def file_name(self) -> str:

@@ -98,8 +98,7 @@ def _copy(job: Job, shared: SharedFile, parts: list[_UploadPart]) -> list[_Check
 
 def join_task(context: Context, shared: SharedFile, parts: list[_UploadPart]) -> list[_Checksums]:
     store = context.output_store(shared.upload.path)
-    # A download holds its bytes twice for a moment.
-    at_once = max(1, MemoryBudget(context.memory).data // 3 // shared.part_size)
+    at_once = max(1, MemoryBudget(context.memory).join // shared.part_size)
     checksums = []
     for first in range(0, len(parts), at_once):
         context.progress(first / len(parts))

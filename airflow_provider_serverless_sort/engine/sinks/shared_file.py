@@ -41,7 +41,9 @@ def upload_part_size(size: int, limits: Limits | None = None) -> int:
     """
     preferred = 0
     if limits:
-        preferred = min(_LARGE_UPLOAD_PART, size // (32 * limits.concurrency), limits.memory // 32)
+        preferred = min(
+            _LARGE_UPLOAD_PART, size // (32 * limits.concurrency), MemoryBudget(limits.memory).upload_part
+        )
     return max(MIN_UPLOAD_PART, preferred, -(-size // MAX_PARTS))
 
 

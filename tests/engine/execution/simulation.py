@@ -80,7 +80,7 @@ class Simulation:
         world = self.world
         self.random = random.Random(world.seed)
         self.channel = MemoryChannel()
-        limits = Limits("simulated", True, world.limit, world.call_seconds, 1, 0)
+        limits = Limits("simulated", True, world.limit, world.call_seconds, 1, 0, 0, 0)
         self.coordination = Coordination(self.channel, limits, lambda _: None, lambda: self.now)
         self.coordination.ledger.began = 0.0
         self.coordination.roster.request_rate = world.request_rate

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from airflow_provider_serverless_sort.engine import Environment
-from airflow_provider_serverless_sort.engine.errors import UsageError
+from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.execution import Job, backend_limits, backends
 
 MB = 2**20
@@ -28,12 +28,23 @@ def unconfigured(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("unconfigured")
 @pytest.mark.parametrize(
-    ("cores", "memory", "workers", "each"), [(8, 64000, 8, 2048), (8, 8000, 3, 2048), (2, 1000, 1, 800)]
+    ("cores", "memory", "asked", "workers", "each"),
+    [
+        (8, 64000, None, 8, 2048),
+        (4, 4096, None, 4, 819),
+        (4, 4096, 2048, 1, 2048),
+        (4, 4096, 256, 4, 256),
+        (8, 8000, 2048, 3, 2048),
+        (16, 4096, None, 6, 546),
+        (2, 1000, None, 1, 800),
+        (2, 500, None, 1, 400),
+        (2, 1000, 4096, 1, 800),
+    ],
 )
-def test_local_workers_fit_the_cores_and_the_memory(monkeypatch, cores, memory, workers, each):
+def test_local_workers_fit_the_cores_and_the_memory(monkeypatch, cores, memory, asked, workers, each):
     monkeypatch.setattr(backends, "usable_cores", lambda: cores)
     monkeypatch.setattr(backends, "usable_memory", lambda: memory * MB)
-    limits = backend_limits(Environment())
+    limits = backend_limits(Environment(), asked)
     assert (limits.name, limits.concurrency, limits.memory) == ("localhost", workers, each * MB)
     assert (
         backend_limits(Environment(lithops_config={"localhost": {"worker_processes": 24}})).concurrency == 24
@@ -86,7 +97,23 @@ def test_lithops_accepts_our_defaults(name, asked, memory, cpu, timeout, concurr
     found = [settings.get(key) for key in ("runtime_memory", "runtime_cpu", "runtime_timeout", "max_workers")]
     assert found == [memory, cpu, timeout, concurrency]
     assert backend.limits[:4] == (name, True, concurrency, timeout - 5)
-    assert backend.limits.memory == min(asked, memory) * MB
+    assert (backend.limits.memory, backend.limits.billed_memory) == (min(asked, memory) * MB, memory)
+
+
+@pytest.mark.usefixtures("unconfigured")
+def test_a_shrunken_default_keeps_the_profile_of_the_whole_one(monkeypatch):
+    monkeypatch.setattr(backends, "usable_cores", lambda: 4)
+    monkeypatch.setattr(backends, "usable_memory", lambda: 4096 * MB)
+    assert backend_limits(Environment()).nominal_memory == 2048
+
+
+@pytest.mark.usefixtures("unconfigured")
+@pytest.mark.parametrize(("memory", "message"), [(8000, r"4096\.$"), (2000, "room for at most 1,600 MB")])
+def test_advice_to_raise_worker_memory_says_when_there_is_no_room(tmp_path, monkeypatch, memory, message):
+    monkeypatch.setattr(backends, "usable_memory", lambda: memory * MB)
+    job = Job(Environment(), beside=str(tmp_path / "out"), modules=[])
+    with pytest.raises(DataError, match=message), job:
+        raise DataError("Use worker_memory=4096.")
 
 
 def test_the_users_settings_win():

@@ -82,7 +82,8 @@ def test_a_new_try_retires_one_that_is_still_running(tmp_path):
     assert (new.record.reused, os.listdir(tmp_path)) == (3, ["markers"])
 
 
-def test_a_later_run_sweeps_only_jobs_whose_lease_ran_out_a_day_ago(minio, monkeypatch):
+@pytest.mark.parametrize("checksum", [True, False], ids=["readable", "without a checksum"])
+def test_a_later_run_sweeps_only_jobs_whose_lease_ran_out_a_day_ago(minio, monkeypatch, caplog, checksum):
     bucket = minio.new_bucket()
     minio.client.put_object(Bucket=bucket, Key="_serverless-sort/notes.txt", Body=b"not ours")
     now = time.time()
@@ -94,6 +95,8 @@ def test_a_later_run_sweeps_only_jobs_whose_lease_ran_out_a_day_ago(minio, monke
             job = Job(environment, beside=f"s3://{bucket}/out", modules=[scripted], job_id=job_id).__enter__()
         job.run(MAPS)
         UploadLog(job.store, job.folder).start(job.store, f"s3://{bucket}/{job.run_id}", exclusive=False)
+        if not checksum:
+            job.store.write(job.folder + ".board", job.store.read(job.folder + ".board")[:-8])
         return job
 
     abandon(25, "old")
@@ -102,3 +105,4 @@ def test_a_later_run_sweeps_only_jobs_whose_lease_ran_out_a_day_ago(minio, monke
     folders = {key.split("/")[1].removesuffix(".board") for key in minio.keys(bucket)}
     assert folders == {"notes.txt", *(Path(job.folder).name for job in spared)}
     assert sorted(minio.open_uploads(bucket)) == sorted(job.run_id for job in spared)
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]

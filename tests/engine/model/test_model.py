@@ -26,7 +26,7 @@ ROOMY = Channel(bandwidth=50 * MB, total_bandwidth=1e12, request_rate=1e5, laten
 
 def cloud(size, channel=ROOMY, slots=300, call_seconds=900, memory=2048):
     store = Place(StoreFigures(channel, channel), remote=True, lanes=16)
-    limits = Limits("cloud", True, slots, call_seconds, 2, memory * MB)
+    limits = Limits("cloud", True, slots, call_seconds, 2, memory * MB, memory, memory)
     return Setting(Workload(int(size), parts=True), store, store, WORKERS, limits, slots, 64 * MB)
 
 
@@ -156,3 +156,11 @@ def test_wrong_prices_are_refused(prices):
 def test_packed_files_count_as_their_likely_contents():
     entries = [Entry(f"/data/{name}", 100, "") for name in ("a.csv", "b.CSV.GZ", "c.parquet")]
     assert Workload.of(entries) == Workload(900, files=3)
+
+
+def test_cost_follows_the_memory_that_is_billed():
+    setting = cloud(1e10, memory=3000)
+    rounded_up = replace(setting, limits=setting.limits._replace(billed_memory=4096))
+    prices = Prices(thousand_reads=0, thousand_writes=0)
+    asked, billed = (forecast_for(each, prices, "test").cost for each in (setting, rounded_up))
+    assert billed / asked == pytest.approx(4096 / 3000)

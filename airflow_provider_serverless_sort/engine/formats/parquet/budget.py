@@ -8,8 +8,6 @@ from ...batch import Spans
 from ...errors import DataError, UsageError
 from ...memory import MB, MemoryBudget
 
-#: PyArrow's code and its allocator's reserve. They come out of the shuffle's share.
-ARROW_BYTES = 64 * MB
 _SMALLEST_SHUFFLE = 16 * MB
 #: How many copies of a row exist at once while it is decoded, encoded, compressed and written.
 _ROW_COPIES = 8
@@ -37,7 +35,7 @@ class ParquetBudget:
 
     @property
     def shuffle(self) -> int:
-        return self._general.shuffle - ARROW_BYTES
+        return self._general.arrow_shuffle
 
     @property
     def reader(self) -> int:

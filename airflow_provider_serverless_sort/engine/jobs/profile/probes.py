@@ -12,7 +12,7 @@ import numpy as np
 from ...batch import Spans
 from ...errors import NotFound
 from ...execution import Context
-from ...model.store_speeds import MB
+from ...memory import MB, MemoryBudget
 from ...shuffle.window import stable_order
 from ...storage import join
 
@@ -83,7 +83,7 @@ def probe_task(context: Context, round: Round, number: int) -> Trace:
     )
     stable_order(keys.cut(0, 2))
     arrived = time.time()
-    largest = min(_LARGEST_TRANSFER, context.memory // 8, round.bytes)
+    largest = min(_LARGEST_TRANSFER, MemoryBudget(context.memory).probe, round.bytes)
     buffer = np.resize(keys.data, largest).data
     alone = round.workers == 1
     begin = time.time() if alone else _meet(context, round, number)

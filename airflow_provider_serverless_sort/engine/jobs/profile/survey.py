@@ -22,7 +22,11 @@ _REMOTE_WINDOW, _LOCAL_WINDOW = 1.5, 0.15
 
 
 def survey(
-    folder: str, environment: Environment, worker_memory: int, budget: Budget, job_id: str | None = None
+    folder: str,
+    environment: Environment,
+    worker_memory: int | None,
+    budget: Budget,
+    job_id: str | None = None,
 ) -> Profile:
     """Everything is written in a job's scratch inside `folder`, and goes with it."""
     counts = [1] if environment.in_process else budget.levels
