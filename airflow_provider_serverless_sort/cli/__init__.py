@@ -1,7 +1,7 @@
 """The `serverless-sort` command.
 
 Each command is the module of its name in this package, and only the one that runs is imported. It has
-`add_arguments(parser)` and `run(options, environment) -> Outcome`, where `options` is a dict of the
+`add_arguments(parser)` and `run(given, environment) -> Outcome`, where `given` is a dict of the
 arguments that the user gave: those left out are absent, so that the engine's defaults apply.
 """
 
@@ -30,10 +30,12 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0, 1 for a failed job or check, or 2 for wrong usage."""
     words = list(sys.argv[1:] if argv is None else argv)
-    options = vars(_parser(words[0] if words else None).parse_args(words))
-    name, as_json, verbose = options.pop("command"), options.pop("json"), options.pop("verbose")
+    given = vars(_parser(words[0] if words else None).parse_args(words))
+    name = given.pop("command")
+    as_json = given.pop("json")
+    level = logging.INFO if given.pop("verbose") else logging.WARNING
     logging.basicConfig(format="%(message)s")
-    logging.getLogger(__name__.partition(".")[0]).setLevel(logging.INFO if verbose else logging.WARNING)
+    logging.getLogger(__name__.partition(".")[0]).setLevel(level)
     # The engine stops its workers and cleans up as the exception passes through it.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -44,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with ProgressBar() as bar:
             environment = Environment(on_progress=bar.show if sys.stderr.isatty() else None)
-            outcome = import_module(f"{__name__}.{name}").run(options, environment)
+            outcome = import_module(f"{__name__}.{name}").run(given, environment)
     except SortError as error:
         from .spelling import with_flags
 
@@ -66,8 +68,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
         if name == chosen:
-            command.add_argument("--json", action="store_true", default=False, help="print one JSON object")
-            command.add_argument("--verbose", action="store_true", default=False, help="log each step")
+            command.add_argument("--json", action="store_true", default=False, help="Print one JSON object.")
+            command.add_argument("--verbose", action="store_true", default=False, help="Log each step.")
             import_module(f"{__name__}.{name}").add_arguments(command)
     return parser
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from .. import engine
 from ..engine.environment import Environment
+from ..engine.options import PlanOptions
 from ..report.units import counted, size
-from .arguments import add_input, add_sort_options
+from .arguments import add_options
 from .outcome import Outcome
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_input(parser)
-    add_sort_options(parser)
+    add_options(parser, PlanOptions.definitions.values())
 
 
-def run(options: dict[str, Any], environment: Environment) -> Outcome:
-    plan = engine.plan(**options, environment=environment)
+def run(given: dict[str, Any], environment: Environment) -> Outcome:
+    plan = engine.plan(**given, environment=environment)
     lines = [
         f"{counted(plan.files, 'file')}: about {size(plan.bytes)} and {counted(plan.rows, 'row')}.",
         *(f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in plan.inferred.items()),

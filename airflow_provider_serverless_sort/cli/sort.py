@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import AccessDenied, EmptyInput, NotFound, UsageError
+from ..engine.options import SortOptions
 from ..engine.storage import PlannedOutput, find_inputs, normalise, open_store
 from ..report.headline import headline
-from .arguments import add_input, add_sort_options
+from .arguments import add_options
 from .outcome import Outcome
 
 if TYPE_CHECKING:
@@ -17,22 +18,22 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_input(parser)
-    parser.add_argument("output_path", metavar="OUTPUT", help="a file, or with a final / a folder of parts")
-    parser.add_argument("--report", metavar="FILE", help="write an HTML page about the run")
-    add_sort_options(parser)
+    add_options(parser, SortOptions.definitions.values())
+    parser.add_argument("--report", metavar="FILE", help="Write an HTML page about the sort.")
 
 
-def run(options: dict[str, Any], environment: Environment) -> Outcome:
-    if isinstance(options["input_path"], list):
-        _refuse_forgotten_output(normalise(options["output_path"]), environment)
-    report_path = normalise(options.pop("report")) if "report" in options else None
+def run(given: dict[str, Any], environment: Environment) -> Outcome:
+    report = given.pop("report", None)
+    options = SortOptions(**given, environment=environment)
+    if isinstance(options.input_path, list):
+        _refuse_forgotten_output(normalise(options.output_path), environment)
+    report_path = None if report is None else normalise(report)
     if report_path:
-        _check_report_path(report_path, options, environment)
+        _check_report_path(report_path, options)
     try:
-        result = engine.sort(**options, environment=environment)
+        result = engine.sort(**given, environment=environment)
     except EmptyInput as error:
-        if options.get("on_empty") != "skip":
+        if options.on_empty != "skip":
             raise
         return Outcome({"skipped": True}, f"Skipped. {error}")
     lines = [headline(result), *result.key_readings]
@@ -56,9 +57,10 @@ def _refuse_forgotten_output(path: str, environment: Environment) -> None:
     )
 
 
-def _check_report_path(path: str, options: dict[str, Any], environment: Environment) -> None:
-    inputs = options["input_path"] if isinstance(options["input_path"], list) else [options["input_path"]]
-    if path in map(normalise, [*inputs, options["output_path"]]):
+def _check_report_path(path: str, options: SortOptions) -> None:
+    environment = options.environment
+    inputs = [options.input_path] if isinstance(options.input_path, str | os.PathLike) else options.input_path
+    if path in map(normalise, [*inputs, options.output_path]):
         raise UsageError(f"The report would replace {path}. Give --report a file of its own.")
     if path.endswith("/") or os.path.isdir(path):
         raise UsageError(f"{path} is a folder. Give --report a file, such as report.html.")
@@ -68,9 +70,7 @@ def _check_report_path(path: str, options: dict[str, Any], environment: Environm
         earlier = store.stat(path)
     except (NotFound, AccessDenied):
         return
-    output = PlannedOutput(
-        normalise(options["output_path"]), environment.output_access, bool(options.get("unique_by"))
-    )
+    output = PlannedOutput(normalise(options.output_path), environment.output_access, bool(options.unique_by))
     for entry in find_inputs(inputs, environment.input_access, output):
         if (entry.size, entry.version) == (earlier.size, earlier.version):
             raise UsageError(

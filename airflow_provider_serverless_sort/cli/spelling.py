@@ -1,9 +1,11 @@
-"""The engine's messages suggest Python arguments. At a shell, the remedy is a flag."""
+"""Rewrites the Python arguments in an error message, such as `invalid="last"`, as flags."""
 
 import re
 import shlex
 
-_TEXT = "compression|decimal|delimiter|encoding|escape|format|invalid|on_empty|output_format"
+from ..engine.options import JobOptions, kinds
+
+_TEXT = "|".join(name for name, option in JobOptions.definitions.items() if isinstance(option, kinds.Text))
 _SETTING = re.compile(rf'(?<![\w"/])({_TEXT})="([^"]*)"')
 _DTYPE = re.compile(r'dtypes=\{"([^"]*)": "([^"]*)"\}')
 

@@ -6,26 +6,26 @@ from typing import Any
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import CheckFailed
+from ..engine.options import ValidateOptions
+from ..engine.options.groups import OrderOptions, ReadingOptions, WorkerOptions
 from ..report.units import counted
-from .arguments import OneOrMore, add_memory, add_reading
+from .arguments import add_options
 from .outcome import Outcome
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="the sorted file or folder")
-    parser.add_argument(
-        "--against", nargs="+", action=OneOrMore, metavar="INPUT", help="also check for the same records"
-    )
-    add_memory(parser)
-    add_reading(parser)
+    groups = (ValidateOptions, OrderOptions, ReadingOptions, WorkerOptions)
+    add_options(parser, [option for option in ValidateOptions.definitions.values() if option.group in groups])
 
 
-def run(options: dict[str, Any], environment: Environment) -> Outcome:
+def run(given: dict[str, Any], environment: Environment) -> Outcome:
+    failure = None
     try:
-        result, failure = engine.validate(**options, environment=environment), None
+        result = engine.validate(**given, environment=environment)
     except CheckFailed as error:
-        result, failure = error.result, str(error)
+        result = error.result
+        failure = str(error)
     findings = [counted(result.rows, "row"), "in order" if result.sorted else "out of order"]
-    if "against" in options and not failure:
+    if "against" in given and not failure:
         findings.append("matching the input")
     return Outcome(result.summary(), f"{', '.join(findings)}. Checksum {result.checksum}.", failure)

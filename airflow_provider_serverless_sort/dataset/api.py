@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -18,11 +18,12 @@ from typing import Any, NoReturn
 from ..engine.environment import Environment
 from ..engine.errors import EmptyInput, UsageError
 from ..engine.execution import Context
+from ..engine.options import Path, Paths, whole_number
 from ..engine.sinks import choose_sink
 from ..engine.storage import normalise
 from ..engine.storage.paths import as_folder
 from . import actions, combining, saving
-from .arguments import Path, check_callable, input_paths, partition_count, sliceable, whole_number
+from .arguments import check_callable, input_paths, partition_count, sliceable
 from .graph import Branch, Origin, Step, files_of, followed_by
 from .hashing import stable_hash
 from .running import Options, running
@@ -55,7 +56,7 @@ class Dataset:
     @classmethod
     def load_file(
         cls,
-        path: Path | Sequence[Path],
+        path: Paths,
         chunk_size: int = MB,
         partitions: int | None = None,
         *,
@@ -70,7 +71,7 @@ class Dataset:
     @classmethod
     def load_text_file(
         cls,
-        path: Path | Sequence[Path],
+        path: Paths,
         partitions: int | None = None,
         *,
         encoding: str = "utf-8",
@@ -85,7 +86,7 @@ class Dataset:
     @classmethod
     def load_files_from_dir(
         cls,
-        path: Path | Sequence[Path],
+        path: Paths,
         partitions: int | None = None,
         *,
         encoding: str | None = "utf-8",
@@ -99,7 +100,7 @@ class Dataset:
     @classmethod
     def load_pickle_files(
         cls,
-        path: Path | Sequence[Path],
+        path: Paths,
         partitions: int | None = None,
         *,
         environment: Environment | None = None,

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from ..engine.errors import EmptyInput
 from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
+from ..engine.options import MAX_TASKS
 from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
 from ..engine.storage.compression import decompressed, split_extension
 from ..engine.storage.manifest import read_manifest
-from .arguments import MAX_PARTITIONS
 from .graph import Partitions, note_read
 from .spools import unpickled
 
@@ -99,7 +99,7 @@ class Files:
         usual = max(
             min(_usual_count(run), size // least), math.ceil(size / MemoryBudget(limits.memory).dataset_split)
         )
-        splits = cut(entries, self.partitions or min(usual, MAX_PARTITIONS), self.splittable) or [[]]
+        splits = cut(entries, self.partitions or min(usual, MAX_TASKS), self.splittable) or [[]]
         return Partitions(
             lambda context, split: chain.from_iterable(_read_ranges(read, context, split)), splits
         )

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.environment import Environment
 from ..engine.errors import UsageError
 from ..engine.execution import Job, Phase
+from ..engine.options import accepts
 from ..engine.sinks import RawOutput, Written, choose_sink
 from ..engine.storage import join, normalise, open_store
 from ..engine.storage.paths import as_folder
@@ -20,10 +20,11 @@ from .formula_list import FormulaList, read_formula_list
 from .grid import Grid
 from .ions import Ions, list_ions
 from .isotopes import Patterns
-from .options import PPM, RESOLVING_POWER, Path, Search, settle_search
+from .options import AnnotateOptions
 from .peak_table import Acquisition
 from .ragged import Floats
 from .results import Findings, annotation_table, annotations_csv, rejected_csv
+from .search import Search, choose_search
 from .segments import Block, find_blocks, touched_blocks, window_peaks
 from .stopwatch import Stopwatch
 from .workers import Workers, cut, transfer_seconds
@@ -67,32 +68,18 @@ class AnnotateResult:
         return asdict(self)
 
 
-def annotate(
-    peaks_path: Path,
-    formulas_path: Path,
-    output_path: Path,
-    *,
-    polarity: str | None = None,
-    adducts: str | Sequence[str] | None = None,
-    ppm: float | str = PPM,
-    resolving_power: float | str = RESOLVING_POWER,
-    encoding: str = "utf-8",
-    num_workers: int | str | None = None,
-    worker_memory: int | str = 2048,
-    scratch_path: Path | None = None,
-    environment: Environment | None = None,
-) -> AnnotateResult:
+@accepts(AnnotateOptions)
+def annotate(options: AnnotateOptions) -> AnnotateResult:
     """Search peaks that are sorted by m/z for each formula's ions, and write the results to a folder."""
     watch = Stopwatch()
-    workers = Workers.of(num_workers, worker_memory, scratch_path, environment)
+    workers = Workers.of(options)
     access = workers.environment.input_access
-    acquisition, blocks = find_blocks(normalise(peaks_path), access)
-    search = settle_search(acquisition.polarity, polarity, adducts, ppm, resolving_power)
+    acquisition, blocks = find_blocks(normalise(options.peaks_path), access)
+    search = choose_search(acquisition.polarity, options)
     check_memory(acquisition.grid, workers)
-    formulas = read_formula_list(normalise(formulas_path), access, encoding)
-    return search_peaks(
-        acquisition, blocks, formulas, search, results_folder(output_path, formulas), workers, watch
-    )
+    formulas = read_formula_list(normalise(options.formulas_path), access, options.encoding)
+    folder = results_folder(options.output_path, formulas)
+    return search_peaks(acquisition, blocks, formulas, search, folder, workers, watch)
 
 
 def check_memory(grid: Grid, workers: Workers) -> None:
@@ -101,7 +88,7 @@ def check_memory(grid: Grid, workers: Workers) -> None:
         raise UsageError(f"Images of {grid.width:,} by {grid.height:,} pixels need worker_memory={needed}.")
 
 
-def results_folder(output_path: Path, formulas: FormulaList) -> str:
+def results_folder(output_path: str, formulas: FormulaList) -> str:
     folder = as_folder(normalise(output_path))
     if formulas.path in (join(folder, name) for name in FILES):
         raise UsageError(f"The results would replace the formula list {formulas.path}. Use another folder.")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.environment import Environment
 from ..engine.errors import DataError
 from ..engine.execution import Phase
+from ..engine.options import accepts
 from ..engine.sinks import RawOutput, choose_sink
 from ..engine.storage import basename, normalise
 from ..engine.storage.paths import as_folder
@@ -17,7 +17,7 @@ from ..engine.tagged import Tagged
 from . import conversion_tasks
 from .conversion_tasks import Source, Spectra, checksum_task, convert_task
 from .imzml import ImzML, read_imzml
-from .options import Path, as_flag
+from .options import PeaksOptions
 from .peak_table import Acquisition
 from .workers import Workers, cut, transfer_seconds
 
@@ -44,24 +44,13 @@ class PeaksResult:
         return {name: value for name, value in asdict(self).items() if name != "inputs"}
 
 
-def imzml_to_peaks(
-    imzml_path: Path,
-    output_path: Path,
-    *,
-    ibd_path: Path | None = None,
-    verify_checksum: bool | str = True,
-    num_workers: int | str | None = None,
-    worker_memory: int | str = 2048,
-    scratch_path: Path | None = None,
-    environment: Environment | None = None,
-) -> PeaksResult:
+@accepts(PeaksOptions)
+def imzml_to_peaks(options: PeaksOptions) -> PeaksResult:
     """Write the peaks of a centroided data set to a folder of Parquet parts, all or nothing."""
     began = time.monotonic()
-    workers = Workers.of(num_workers, worker_memory, scratch_path, environment)
-    verify = as_flag("verify_checksum", verify_checksum)
-    index = read_imzml(imzml_path, workers.environment.input_access, ibd_path)
-    folder = as_folder(normalise(output_path))
-    rows, size = convert(index, folder, verify, workers)
+    index = read_imzml(options.imzml_path, options.environment.input_access, options.ibd_path)
+    folder = as_folder(normalise(options.output_path))
+    rows, size = convert(index, folder, options.verify_checksum, Workers.of(options))
     return PeaksResult(
         folder,
         rows=rows,

@@ -12,9 +12,9 @@ from pyimzml.ImzMLParser import ImzMLParser
 
 from ..engine.batch import Ints
 from ..engine.errors import DataError, NotFound
+from ..engine.options import Path
 from ..engine.storage import Access, Entry, Store, basename, normalise, open_store, parent
 from .grid import Grid
-from .options import Path
 
 MAX_CELLS = 1 << 24
 #: The name of a user parameter that marks generated data.

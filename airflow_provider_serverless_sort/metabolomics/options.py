@@ -1,89 +1,60 @@
-"""What to search for and how. Values may arrive as strings, from a template or the command line."""
+"""The arguments of the metabolomics functions. Importing them needs none of the optional libraries."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from os import PathLike
-from typing import Annotated, Any
-
-import msgspec
-
-from ..engine.errors import UsageError
-from .formulas import Adduct, parse_adduct
-from .ions import DEFAULT_ADDUCTS
-
-Path = str | PathLike[str]
-
-PPM = 3.0
-RESOLVING_POWER = 140_000
-MAX_ADDUCTS = 20
+from ..engine.options import MAX_TASKS, Options, required, whole_number
+from ..engine.options.groups import ScratchOptions, WorkerCountOptions
+from ..engine.options.kinds import Number, OnePath, Strings, Switch, Text, Whole, Word
 
 
-@dataclass(frozen=True, slots=True)
-class Search:
-    polarity: str
-    adducts: tuple[Adduct, ...]
-    ppm: float
-    resolving_power: float
-
-    @property
-    def charge(self) -> int:
-        return 1 if self.polarity == "positive" else -1
-
-    def ion_name(self, formula: str, adduct: Adduct) -> str:
-        """Such as `[C6H12O6+Na]+`."""
-        return f"[{formula}{adduct.name.removeprefix('M')}]{'+' if self.charge > 0 else '-'}"
+class StepOptions(WorkerCountOptions, ScratchOptions):
+    def check(self) -> None:
+        super().check()
+        whole_number("worker_memory", self.worker_memory, least=512, most=1 << 20)
+        whole_number("num_workers", self.num_workers or 1, most=MAX_TASKS)
 
 
-def settle_search(
-    declared_polarity: str | None,
-    polarity: str | None,
-    adducts: str | Sequence[str] | None,
-    ppm: float | str,
-    resolving_power: float | str,
-) -> Search:
-    """The user's options, checked against what the data set declares. An empty string is not given."""
-    chosen = str(polarity or declared_polarity or "").strip().lower()
-    if not chosen:
-        raise UsageError('The data set declares no polarity. Give polarity="positive" or "negative".')
-    if chosen not in DEFAULT_ADDUCTS:
-        raise UsageError(f'polarity is "positive" or "negative", not "{polarity}".')
-    if declared_polarity not in (None, chosen):
-        raise UsageError(f'The data set declares {declared_polarity} mode, but polarity is "{chosen}".')
-    return Search(
-        chosen,
-        _adducts(adducts, chosen),
-        as_number("ppm", ppm, 0.01, 100),
-        as_number("resolving_power", resolving_power, 1_000, 10_000_000),
+class ImzMLOptions(Options):
+    heading = "data set"
+    imzml_path: OnePath[str] = required(
+        OnePath("The `.imzML` file of a centroided data set.", metavar="IMZML"), kw_only=False
+    )
+    ibd_path: OnePath[str | None] = OnePath("The `.ibd` file. Default: the one beside the imzML.")
+    verify_checksum: Switch[bool] = Switch(
+        "Check an `.ibd` of up to 8 GiB against its declared checksum.", default=True
     )
 
 
-def _adducts(given: str | Sequence[str] | None, polarity: str) -> tuple[Adduct, ...]:
-    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
-    # A space separates adducts, unless it is inside brackets or stands on both sides of a sign.
-    names = re.split(r"[,;]|\s(?![^\[]*\])", re.sub(r"\s+([+-])\s+", r"\1", text))
-    distinct: dict[object, Adduct] = {}
-    for name in [name for name in names if name] or DEFAULT_ADDUCTS[polarity]:
-        if name.endswith("]-" if polarity == "positive" else "]+"):
-            raise UsageError(f"The adduct {name} cannot be seen in {polarity} mode.")
-        adduct = parse_adduct(name)
-        distinct.setdefault((adduct.gains, adduct.losses), adduct)
-    if len(distinct) > MAX_ADDUCTS:
-        raise UsageError(f"At most {MAX_ADDUCTS} adducts can be searched at once, not {len(distinct)}.")
-    return tuple(distinct.values())
+class SearchOptions(Options):
+    heading = "search"
+    formulas_path: OnePath[str] = required(
+        OnePath("One formula a line, or a table with a `formula` column.", metavar="FORMULAS"), kw_only=False
+    )
+    output_path: OnePath[str] = required(
+        OnePath("The folder for annotations, images and the report.", metavar="OUTPUT_DIR"), kw_only=False
+    )
+    polarity: Word[str | None] = Word(
+        "`positive` or `negative`. Default: what the data set declares.", choices=("positive", "negative")
+    )
+    adducts: Strings = Strings(
+        "Such as `+H, +NH4`; at a shell, write `--adducts=-H`. Default: `+H +Na +K`, or `-H +Cl`.", default=()
+    )
+    ppm: Number[float] = Number("How far a peak may be from its m/z.", default=3.0, least=0.01, most=100)
+    resolving_power: Number[float] = Number(
+        "The instrument's, at m/z 200.", default=140_000, least=1_000, most=10_000_000, metavar="R"
+    )
+    encoding: Text[str] = Text("The formula list's encoding.", default="utf-8")
 
 
-def as_number(name: str, value: object, low: float, high: float, kind: type = float) -> Any:
-    try:
-        return msgspec.convert(
-            str(value).strip(), Annotated[kind, msgspec.Meta(ge=low, le=high)], strict=False
-        )
-    except msgspec.ValidationError:
-        raise UsageError(f"{name} must be a number from {low} to {high}, not {value!r}.") from None
+class PeaksOptions(StepOptions, ImzMLOptions):
+    output_path: OnePath[str] = required(OnePath("The folder for the table's parts."), kw_only=False)
 
 
-def as_flag(name: str, value: object) -> bool:
-    try:
-        return msgspec.convert(value, bool, strict=False)
-    except msgspec.ValidationError:
-        raise UsageError(f"{name} must be true or false, not {value!r}.") from None
+class _SortedPeaksOptions(Options):
+    peaks_path: OnePath[str] = required(OnePath("The peaks table, sorted by `mz`."), kw_only=False)
+
+
+class AnnotateOptions(StepOptions, SearchOptions, _SortedPeaksOptions):
+    pass
+
+
+class ChainOptions(StepOptions, SearchOptions, ImzMLOptions):
+    segments: Whole[int | None] = Whole("The sort's reducers. Default: the model's p.", most=MAX_TASKS)

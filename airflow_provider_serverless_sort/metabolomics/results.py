@@ -12,9 +12,9 @@ from .fdr import FDR_LEVELS, false_discovery_rates
 from .formula_list import FormulaList
 from .ions import Ions
 from .isotopes import CENTROIDS, Patterns
-from .options import Search
 from .peak_table import Acquisition
 from .ragged import Floats, ranges
+from .search import Search
 from .segments import windows
 
 COLUMNS = ("formula", "adduct", "mz", "spectral", "spatial", "chaos", "msm", "fdr", "ion", "overlaps")

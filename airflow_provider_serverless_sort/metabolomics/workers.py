@@ -14,7 +14,7 @@ from ..engine.environment import Environment
 from ..engine.execution import Job, backend_limits
 from ..engine.sinks import choose_sink
 from ..engine.storage import is_remote, normalise
-from .options import Path, as_number
+from .options import StepOptions
 from .ragged import Floats
 
 #: Seconds of work that repay starting a worker, here and on a remote back end.
@@ -33,19 +33,9 @@ class Workers:
     environment: Environment
 
     @classmethod
-    def of(
-        cls,
-        num_workers: int | str | None,
-        worker_memory: int | str,
-        scratch_path: Path | None,
-        environment: Environment | None,
-    ) -> Self:
-        return cls(
-            None if num_workers in (None, "") else as_number("num_workers", num_workers, 1, 10_000, int),
-            as_number("worker_memory", worker_memory, 512, 1 << 20, int),
-            normalise(scratch_path) if scratch_path else None,
-            environment or Environment(),
-        )
+    def of(cls, options: StepOptions) -> Self:
+        scratch_path = normalise(options.scratch_path) if options.scratch_path else None
+        return cls(options.num_workers, options.worker_memory, scratch_path, options.environment)
 
     def count_for(self, seconds: float) -> int:
         """The workers that were asked for, or else as many as this much work repays."""

@@ -24,17 +24,6 @@ Paths: TypeAlias = Path | Sequence[Path]
 #: A column's name or position, or several of them.
 Key: TypeAlias = str | int | Sequence[str | int]
 
-_COUNTS = ("rows", "num_mappers", "num_reducers", "num_workers", "max_workers", "worker_memory")
-
-
-def _unrendered(name: str, value: Any) -> Any:
-    """A template makes text of a count, and of a param that was left empty. The engine checks the rest."""
-    if name not in _COUNTS or not isinstance(value, str):
-        return value
-    if name != "rows" and value in ("", "None"):
-        return None
-    return int(value) if value.isdecimal() else value
-
 
 def keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
     """The names of a constructor's keyword-only arguments."""
@@ -77,7 +66,7 @@ class EngineOperator(BaseOperator):
         raise NotImplementedError
 
     def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
-        """Call the engine with the arguments that were given, and return the values for XCom."""
+        """Call the engine with the rendered arguments, and return the values for XCom."""
         raise NotImplementedError
 
     def execute(self, context: Context) -> dict[str, Any]:
@@ -102,12 +91,16 @@ class EngineOperator(BaseOperator):
         return operator_lineage(self.transfer)
 
     def _arguments(self, environment: Environment) -> dict[str, Any]:
+        """The rendered arguments. The task and its connection give defaults for two of them."""
+        from ..engine.options import JobOptions
+
+        arguments = {name: getattr(self, name) for name in self.engine_fields}
+        if "job_id" in arguments and arguments["job_id"] is None:
+            arguments["job_id"] = task_job_id()
         config = environment.lithops_config
-        backend = config.get(config["lithops"]["backend"], {}) if config else {}
-        defaults = {"job_id": task_job_id(), "worker_memory": backend.get("runtime_memory")}
-        given = {name: _unrendered(name, getattr(self, name)) for name in self.engine_fields}
-        arguments = {name: defaults.get(name) if value is None else value for name, value in given.items()}
-        return {name: value for name, value in arguments.items() if value is not None}
+        if config and JobOptions.worker_memory.is_unset(arguments.get("worker_memory")):
+            arguments["worker_memory"] = config.get(config["lithops"]["backend"], {}).get("runtime_memory")
+        return arguments
 
 
 class OnePathOperator(EngineOperator):

@@ -18,13 +18,13 @@ class ImzMLToPeaksOperator(InputOutputOperator):
 
     Pushes `output_path`, `rows`, `bytes`, `pixels`, `polarity` and `seconds`. Every argument is templated.
 
-    :param imzml_path: the `.imzML` file, continuous or processed.
-    :param output_path: the folder for the table's parts.
-    :param ibd_path: the `.ibd` file; by default, the one beside the imzML.
-    :param verify_checksum: check the `.ibd` against the checksum that the imzML declares; on.
-    :param num_workers: by default, it follows the size.
-    :param worker_memory: MB for each worker; 2048.
-    :param scratch_path: by default, a hidden folder beside the output.
+    :param imzml_path: The `.imzML` file of a centroided data set.
+    :param output_path: The folder for the table's parts.
+    :param ibd_path: The `.ibd` file. Default: the one beside the imzML.
+    :param verify_checksum: Check an `.ibd` of up to 8 GiB against its declared checksum. Default: on.
+    :param num_workers: How many workers. Default: by the size.
+    :param worker_memory: MB for each worker. Default: 2048.
+    :param scratch_path: For temporary files. Default: a `_` folder beside the output.
     """
 
     def __init__(
@@ -57,17 +57,17 @@ class AnnotateOperator(InputOutputOperator):
     `report_path`, `polarity`, `formulas`, `rejected_formulas`, `ions`, `rows`, `seconds` and
     `stage_seconds`. Every argument is templated.
 
-    :param peaks_path: the peaks table, sorted by `mz`.
-    :param formulas_path: one formula a line, or a table with a `formula` column.
-    :param output_path: the folder for the results.
-    :param polarity: `positive` or `negative`; needed when the data set declares neither.
-    :param adducts: by default +H, +Na and +K in positive mode, and -H and +Cl in negative.
-    :param ppm: how far a peak may be from its theoretical m/z; 3.
-    :param resolving_power: the instrument's, at m/z 200; 140,000.
-    :param encoding: the formula list's; UTF-8.
-    :param num_workers: by default, it follows the size.
-    :param worker_memory: MB for each worker; 2048.
-    :param scratch_path: by default, a hidden folder among the results.
+    :param peaks_path: The peaks table, sorted by `mz`.
+    :param formulas_path: One formula a line, or a table with a `formula` column.
+    :param output_path: The folder for annotations, images and the report.
+    :param polarity: `positive` or `negative`. Default: what the data set declares.
+    :param adducts: Such as `+H, +NH4`; at a shell, write `--adducts=-H`. Default: `+H +Na +K`, or `-H +Cl`.
+    :param ppm: How far a peak may be from its m/z. Default: 3.0.
+    :param resolving_power: The instrument's, at m/z 200. Default: 140000.
+    :param encoding: The formula list's encoding. Default: utf-8.
+    :param num_workers: How many workers. Default: by the size.
+    :param worker_memory: MB for each worker. Default: 2048.
+    :param scratch_path: For temporary files. Default: a `_` folder beside the output.
     """
 
     def __init__(

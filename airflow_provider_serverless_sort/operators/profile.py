@@ -18,15 +18,16 @@ class ProfileCOSOperator(OnePathOperator):
     Pushes `profile`, and with `input_path` also `optimal_p`, which a sort takes as `num_mappers` and
     `num_reducers`. Every argument is templated.
 
-    :param path: a folder or prefix in the store. What is written there is removed again.
-    :param input_path: the input to choose p for.
-    :param worker_memory: MB for each worker; 2048.
-    :param max_workers: the most workers to use, and the highest p.
-    :param seconds: roughly how long to measure; 20.
-    :param max_bytes: the most bytes to write while measuring.
-    :param max_age: in days. A saved profile younger than this is used without measuring.
-    :param profile_path: where profiles are kept, if not in the default place.
-    :param prices: any of `gb_second`, `thousand_reads` and `thousand_writes`, in dollars.
+    :param path: A folder or prefix in the store. What is written there is removed.
+    :param input_path: Also choose p for this input.
+    :param worker_memory: MB for each worker. Default: 2048.
+    :param max_workers: The most workers at once, and the highest p. Default: the back end's limit.
+    :param seconds: Roughly how long to measure. Default: 20.
+    :param max_bytes: The most bytes to write while measuring.
+    :param max_age: Days for which a saved profile is used without measuring. Default: always measure.
+    :param profile_path: Where profiles are kept, if not in the default place.
+    :param prices: Dollars for any of `gb_second`, `thousand_reads` and `thousand_writes`. Default: list
+        prices.
     """
 
     def __init__(

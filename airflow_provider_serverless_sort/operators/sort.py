@@ -19,48 +19,53 @@ if TYPE_CHECKING:
 
 
 class ServerlessSortOperator(InputOutputOperator):
-    """Sort a file, folder, glob or list of them on serverless workers. Every argument is templated.
+    r"""Sort a file, folder, glob or list of them on serverless workers. Every argument is templated.
 
     Pushes `output_path`, `parts`, `rows`, `invalid_rows`, `bytes`, `seconds`, `optimal_p`, `mappers`,
     `reducers`, `speculated` and `retried`.
 
-    :param input_path: a local path, `s3://bucket/key` or `cos://region/bucket/key`.
-    :param output_path: one file, or with a final `/` a folder of parts.
-    :param key: a column's name or 0-based position, or a list of them. `"ts:desc"` reverses one.
-    :param format: `csv`, `jsonl`, `parquet`, `lines` or `terasort`; inferred.
-    :param delimiter: what separates fields; inferred.
-    :param header: whether the table has a header; inferred.
-    :param escape: the character that escapes a quote; inferred.
-    :param decimal: the decimal mark; inferred.
-    :param encoding: the input's encoding, needed for UTF-16.
-    :param null_values: further spellings of a missing value.
-    :param dtypes: types by column: `number`, `text`, `datetime`, a `strptime` pattern or a NumPy dtype.
-    :param invalid: for a value that is not of its column's type, `error` (the default) or `last`.
-    :param unique_by: keep only the first row for each value of these leading keys.
-    :param output_format: by default what the output's extension says, or else the input's.
-    :param compression: of the output; by default what its extension says.
-    :param part_size: MB in each file of an output folder.
-    :param row_group_size: rows in each Parquet row group.
-    :param on_empty: `skip` skips the task when there are no input files or no rows.
-    :param num_mappers: by default, the model's p.
-    :param num_reducers: by default, the model's p.
-    :param max_workers: the highest p, and the most workers at once.
-    :param worker_memory: MB for each worker; 2048.
-    :param granularity: MB of input read at a time; 64.
-    :param speculative_map: back up slow mappers; on.
-    :param speculative_reduce: back up slow reducers; on.
-    :param asynchronous: start reducers before the last mapper ends; on.
-    :param reduce_start: the share of mappers that finish before reducers start; 0.15.
-    :param segment_ranges: boundary keys, as a list or a file, in place of sampling.
-    :param scratch_path: where the shuffle goes; by default a hidden folder beside the output.
-    :param profile_path: where profiles are kept, if not in the default place.
-    :param prices: any of `gb_second`, `thousand_reads` and `thousand_writes`, in dollars.
-    :param job_id: runs with the same id resume each other; by default, one for each task instance.
+    :param input_path: A file, folder, glob or list of them: local, `s3://bucket/key` or
+        `cos://region/bucket/key`.
+    :param output_path: One file, or with a final `/` a folder of parts.
+    :param key: Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.
+    :param format: `csv` (any delimiter), `jsonl`, `parquet`, `lines` or `terasort`.
+    :param delimiter: What separates fields. `\t` is a tab.
+    :param header: Whether the table has a header.
+    :param escape: The character that escapes a quote.
+    :param decimal: The decimal mark.
+    :param encoding: The input's encoding. UTF-16 needs it.
+    :param null_values: Further spellings of a missing value.
+    :param dtypes: Types by column: `number`, `text`, `datetime`, a `strptime` pattern, or a NumPy or pandas
+        dtype.
+    :param invalid: For a value that is not of its column's type: `error`, or `last` to sort it last. Default:
+        error.
+    :param unique_by: Keep the first row for each value of these leading keys.
+    :param output_format: The output's format. Default: by its extension, or the input's.
+    :param compression: The output's codec. Default: by its extension.
+    :param part_size: MB in each file of an output folder. Default: a file for each reducer.
+    :param row_group_size: Rows in a Parquet row group.
+    :param on_empty: `skip` writes nothing, and skips the task, when there are no files or no rows.
+    :param num_mappers: Map tasks. Default: the model's p.
+    :param num_reducers: Reduce tasks. Default: the model's p.
+    :param max_workers: The most workers at once, and the highest p. Default: the back end's limit.
+    :param worker_memory: MB for each worker. Default: 2048.
+    :param granularity: MB of input read at a time. Default: 64.
+    :param speculative_map: Back up slow mappers. Default: on.
+    :param speculative_reduce: Back up slow reducers. Default: on.
+    :param asynchronous: Start reducers before the last mapper ends. Default: on.
+    :param reduce_start: The share of mappers that finish before reducers start. Default: 0.15.
+    :param segment_ranges: Boundary keys, as a list or a file. A key equal to one goes to the later segment.
+        Default: sampled.
+    :param scratch_path: For temporary files. Default: a `_` folder beside the output.
+    :param profile_path: Where profiles are kept, if not in the default place.
+    :param prices: Dollars for any of `gb_second`, `thousand_reads` and `thousand_writes`. Default: list
+        prices.
+    :param job_id: A job with the same id, input and options resumes. In Airflow, each task instance has its
+        own.
     """
 
     #: The report's tab is shown on tasks with this name, which subclasses inherit.
     custom_operator_name = "ServerlessSortOperator"
-    on_empty: str | None
 
     def __init__(
         self,
@@ -108,7 +113,9 @@ class ServerlessSortOperator(InputOutputOperator):
         try:
             result = engine.sort(**arguments, environment=environment)
         except EmptyInput as error:
-            if self.on_empty == "skip":
+            from ..engine.options import SortOptions
+
+            if SortOptions.on_empty.parse("on_empty", arguments["on_empty"]) == "skip":
                 raise AirflowSkipException(str(error)) from None
             raise
         self.log.info("%s", headline(result))

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 class TeraGenOperator(OnePathOperator):
     """Write TeraGen's 100-byte records, in parallel, as one file. Every argument is templated.
 
-    :param output_path: the file to write.
-    :param rows: how many records.
-    :param layout: `text` (the default), `gensort` or `hadoop`.
-    :param num_workers: how many workers write; by default, it follows the size.
-    :param worker_memory: MB for each worker; 2048.
+    :param output_path: One file, or with a final `/` a part for each task.
+    :param rows: How many 100-byte records.
+    :param layout: `text` (tab-separated), `gensort` (as `gensort -a` writes) or `hadoop`. Default: text.
+    :param num_workers: How many workers. Default: by the size.
+    :param worker_memory: MB for each worker. Default: 2048.
     """
 
     def __init__(

@@ -18,10 +18,10 @@ class ValidateSortOperator(InputOutputOperator):
     Pushes `rows`, `checksum` and `sorted`. Every argument is templated, and those from `format` to
     `unique_by` mean what they do in `ServerlessSortOperator`.
 
-    :param path: the sorted file or folder.
-    :param key: what it was sorted by.
-    :param against: the sort's input.
-    :param worker_memory: MB for each worker; 2048.
+    :param path: The sorted file or folder.
+    :param key: Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.
+    :param against: The sort's input, to check that the result holds the same records.
+    :param worker_memory: MB for each worker. Default: 2048.
     """
 
     def __init__(

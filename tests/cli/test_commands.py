@@ -1,13 +1,11 @@
 import json
+import re
 import subprocess
 import sys
-from argparse import ArgumentParser
 
 import pytest
 
 from airflow_provider_serverless_sort import cli
-from airflow_provider_serverless_sort.cli.arguments import add_sort_options
-from airflow_provider_serverless_sort.engine.options import JobOptions
 
 TABLE = "id\tname\n3\tc\n10\tj\n1\ta\n"
 SORTED = "id\tname\n1\ta\n3\tc\n10\tj\n"
@@ -134,7 +132,27 @@ def test_a_small_sort_imports_no_heavy_library():
     assert not loaded & {"airflow", "boto3", "lithops", "matplotlib", "numba", "pandas", "tqdm"}
 
 
-def test_every_option_of_the_engine_has_a_flag():
-    parser = ArgumentParser()
-    add_sort_options(parser)
-    assert vars(parser.parse_args([])).keys() == JobOptions.definitions.keys() - {"environment"}
+ORDER_AND_READING = (
+    "--key --unique-by --dtype --invalid --null-values --format --delimiter --header --no-header --escape "
+    "--decimal --encoding"
+)
+SORTING = (
+    f"{ORDER_AND_READING} --output-format --compression --part-size --row-group-size --on-empty --mappers "
+    "--reducers --granularity --no-speculative-map --no-speculative-reduce --no-asynchronous --reduce-start "
+    "--segment-ranges --scratch-path --job-id --max-workers --profile-path --price"
+)
+RELEASED_FLAGS = {
+    "sort": f"{SORTING} --report",
+    "plan": SORTING,
+    "validate": f"{ORDER_AND_READING} --against",
+    "profile": "--input-path --seconds --max-bytes --max-age --max-workers --profile-path --price",
+    "teragen": "--rows --layout --workers",
+    "annotate": "--polarity --adducts --ppm --resolving-power --encoding --ibd-path --no-verify-checksum "
+    "--segments --workers --scratch-path",
+}
+
+
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_every_released_flag_is_spelled_as_before(name):
+    shown = re.findall(r"--[a-z-]+", command(f"{name} --help").stdout)
+    assert {*RELEASED_FLAGS[name].split(), "--worker-memory", "--json", "--verbose"} <= {*shown}

@@ -132,13 +132,13 @@ def test_lines_are_not_pairs(shuffle, here):
     ("mistake", "message"),
     [
         (lambda _: Dataset.load("words.txt"), "use load_text_file"),
-        (lambda _: Dataset.load([1], 0), "partitions must be a whole number of at least 1"),
+        (lambda _: Dataset.load([1], 0), "partitions cannot be 0: give a whole number of at least 1"),
         (lambda numbers: numbers.distinct(10**9), "at most 10,000"),
-        (lambda _: Dataset.load_file("a", 1.5), "chunk_size must be"),
+        (lambda _: Dataset.load_file("a", 1.5), "chunk_size cannot be 1.5"),
         (lambda _: Dataset.load_text_file("a", encoding="klingon"), "unknown encoding"),
         (lambda numbers: numbers.map("upper"), "Expected a function"),
-        (lambda numbers: numbers.reduce(add, arity=1), "arity must be"),
-        (lambda numbers: numbers.take(-1), "count must be"),
+        (lambda numbers: numbers.reduce(add, arity=1), "arity cannot be 1"),
+        (lambda numbers: numbers.take(-1), "count cannot be -1"),
         (lambda numbers: numbers.union([1]), "Use Dataset.load"),
         (lambda numbers: numbers.map(lambda n: numbers.count()).collect(), "cannot use a Dataset"),
         (lambda numbers: numbers.map(lambda n, lock=threading.Lock(): n).collect(), "cannot be sent.*lock"),  # noqa: B008

@@ -2,7 +2,8 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.errors import UsageError
 from airflow_provider_serverless_sort.metabolomics.formulas import FormulaError, parse_adduct, parse_formula
-from airflow_provider_serverless_sort.metabolomics.options import settle_search
+from airflow_provider_serverless_sort.metabolomics.options import SearchOptions
+from airflow_provider_serverless_sort.metabolomics.search import choose_search
 
 
 @pytest.mark.parametrize(
@@ -58,15 +59,22 @@ def test_adducts(text, name, gains, losses):
     assert (adduct.name, dict(adduct.gains), dict(adduct.losses)) == (name, gains, losses)
 
 
+def search_for(declared, polarity, adducts, ppm, resolving_power):
+    options = SearchOptions(
+        "f.csv", "out/", polarity=polarity, adducts=adducts, ppm=ppm, resolving_power=resolving_power
+    )
+    return choose_search(declared, options)
+
+
 @pytest.mark.parametrize("given", ["+H,+K", "+H +K", "+H; +K; M+H", ["+H", "+K"], "[M + H]+ [M+K]+"])
 def test_lists_of_adducts(given):
-    search = settle_search(None, " Positive", given, "3", "2.8e5")
+    search = search_for(None, " Positive", given, "3", "2.8e5")
     assert [adduct.name for adduct in search.adducts] == ["+H", "+K"]
     assert (search.polarity, search.ppm, search.resolving_power) == ("positive", 3, 280_000)
 
 
 def test_the_declared_polarity_chooses_the_adducts():
-    assert [adduct.name for adduct in settle_search("negative", "", "", 3, 1e5).adducts] == ["-H", "+Cl"]
+    assert [adduct.name for adduct in search_for("negative", "", "", 3, 1e5).adducts] == ["-H", "+Cl"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +82,7 @@ def test_the_declared_polarity_chooses_the_adducts():
     [
         ((None, None, None, 3, 1e5), "declares no polarity"),
         (("negative", "positive", None, 3, 1e5), "declares negative"),
-        ((None, "both", None, 3, 1e5), '"positive" or "negative"'),
+        ((None, "both", None, 3, 1e5), "'positive' or 'negative'"),
         ((None, "positive", "[M-H]-", 3, 1e5), "cannot be seen"),
         ((None, "positive", "[M+2H]2+", 3, 1e5), "singly charged"),
         ((None, "positive", "[2M+H]+", 3, 1e5), "singly charged"),
@@ -85,4 +93,4 @@ def test_the_declared_polarity_chooses_the_adducts():
 )
 def test_wrong_options(arguments, message):
     with pytest.raises(UsageError, match=message):
-        settle_search(*arguments)
+        search_for(*arguments)

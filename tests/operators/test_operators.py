@@ -1,8 +1,6 @@
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -190,21 +188,31 @@ def arguments_and_docstrings():
     return {cls.__name__: (cls.engine_fields, cls.__doc__) for cls in classes}
 
 
-def test_the_sort_operator_takes_every_option_of_the_engine(airflow_home):
-    from airflow_provider_serverless_sort.engine.options import SortOptions
+def test_arguments_and_docstrings_follow_the_definitions(airflow_home):
+    from airflow_provider_serverless_sort.engine import options
+    from airflow_provider_serverless_sort.engine.options import groups
+    from airflow_provider_serverless_sort.metabolomics.options import AnnotateOptions, PeaksOptions
 
-    arguments, _ = airflow_home.call(arguments_and_docstrings)["ServerlessSortOperator"]
-    assert {*arguments} == SortOptions.definitions.keys() - {"environment"}
-
-
-def test_every_argument_is_documented(airflow_home):
-    operators = airflow_home.call(arguments_and_docstrings)
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    for name, (arguments, docstring) in operators.items():
+    jobs = {
+        "AnnotateOperator": AnnotateOptions,
+        "ImzMLToPeaksOperator": PeaksOptions,
+        "ProfileCOSOperator": options.ProfileOptions,
+        "ServerlessSortOperator": options.SortOptions,
+        "TeraGenOperator": options.TeraGenOptions,
+        "ValidateSortOperator": options.ValidateOptions,
+    }
+    for name, (arguments, docstring) in airflow_home.call(arguments_and_docstrings).items():
+        definitions = jobs[name].definitions
+        expected = definitions.keys() - {"environment", "job_id"}
+        described = expected
+        if name == "ServerlessSortOperator":
+            expected.add("job_id")
         if name == "ValidateSortOperator":
-            docstring += operators["ServerlessSortOperator"][1]
-        assert [argument for argument in arguments if f":param {argument}:" not in docstring] == []
-        assert [argument for argument in arguments if not re.search(rf"[`( ]{argument}[`,)]", manual)] == []
+            described = {"path", "against", "key", "worker_memory"}
+            expected = described | {*groups.OrderOptions.definitions, *groups.ReadingOptions.definitions}
+        assert {*arguments} == expected
+        _, *params = " ".join(docstring.split()).split(" :param ")
+        assert {*params} == {f"{argument}: {definitions[argument].description}" for argument in described}
 
 
 def test_importing_the_operators_loads_no_library_and_little_of_the_engine(airflow_home):

@@ -12,6 +12,7 @@ import msgspec
 
 from ..errors import AccessDenied, NotFound, StorageError
 from ..execution import Limits
+from ..options import ProfileOptions
 from ..storage import Access, is_remote, join, normalise, open_store
 from ..storage.paths import locate
 from .store_speeds import MB, StoreFigures, WorkerFigures
@@ -53,7 +54,7 @@ class Budget:
 
     workers: int = 256
     #: For the probes. Waiting for workers to start comes on top.
-    seconds: float = 20.0
+    seconds: float = ProfileOptions.seconds.default
     #: To write. No more than this is read.
     bytes: int = 16 * 1024 * MB
 

@@ -5,8 +5,10 @@ the whole argument list of each job. The command line's flags are made from thes
 """
 
 from ..memory import MB as MB
+from .base import Option as Option
 from .base import Options as Options
 from .base import accepts as accepts
+from .base import required as required
 from .groups import MAX_TASKS as MAX_TASKS
 from .groups import Format as Format
 from .jobs import JobOptions as JobOptions
@@ -17,3 +19,4 @@ from .jobs import TeraGenOptions as TeraGenOptions
 from .jobs import ValidateOptions as ValidateOptions
 from .kinds import Path as Path
 from .kinds import Paths as Paths
+from .kinds import whole_number as whole_number

@@ -28,8 +28,10 @@ class Option(Generic[Given, Value]):
     _: KW_ONLY
     #: A class, such as `dict`, makes a new value for each job.
     default: Any = None
-    #: The command line's spelling, as "--flag METAVAR" or either half, if it is not the name with dashes.
+    #: On the command line. The default is the name with dashes.
     flag: str = ""
+    #: What stands for the value in the command's help.
+    metavar: str = ""
     required: bool = field(default=False, init=False)
     kw_only: bool = field(default=True, init=False)
 
@@ -66,6 +68,7 @@ class Option(Generic[Given, Value]):
     def __set_name__(self, group: "type[Options]", name: str) -> None:
         self.group = group
         self.name = name
+        self.flag = self.flag or f"--{name.replace('_', '-')}"
 
     def __set__(self, options: "Options", value: Given | None) -> None:
         vars(options)[self.name] = self.parse(self.name, value)
@@ -89,12 +92,15 @@ def required(option: _Option, *, kw_only: bool) -> _Option:
 class Options:
     """Converted and checked options. A subclass defines some, and inherits whole groups of others."""
 
+    #: In the command's help, above the options that this class defines.
+    heading: ClassVar[str]
     definitions: ClassVar[dict[str, Option[Any, Any]]] = {}
     __signature__: ClassVar[Signature]
 
     def __init_subclass__(cls) -> None:
-        options = [option for base in cls.__bases__ for option in vars(base)["definitions"].values()]
-        options += [member for member in vars(cls).values() if isinstance(member, Option)]
+        # The order is a dataclass's, which type checkers assume: the last base comes first.
+        members = [member for group in reversed(cls.__mro__) for member in vars(group).values()]
+        options = [member for member in members if isinstance(member, Option)]
         options.sort(key=lambda option: option.kw_only)
         cls.definitions = {option.name: option for option in options}
         cls.__signature__ = Signature([_parameter(option) for option in cls.definitions.values()])

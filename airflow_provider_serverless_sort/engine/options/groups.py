@@ -1,4 +1,4 @@
-"""The options that several jobs share. A group's docstring is its heading in the command's help."""
+"""The options that several jobs share."""
 
 import codecs
 import re
@@ -35,16 +35,18 @@ _DIRECTION = re.compile(r"(.*):\s*(asc|desc)\s*", re.IGNORECASE | re.DOTALL)
 
 
 class OrderOptions(Options):
-    """Order"""
-
+    heading = "order"
     key: Strings = Strings(
         "Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.", default=()
     )
-    unique_by: Strings = Strings("Keep the first row for each value of these leading keys.", default=())
+    unique_by: Strings = Strings(
+        "Keep the first row for each value of these leading keys.", default=(), metavar="KEY"
+    )
     dtypes: Dtypes = Dtypes(
         "Types by column: `number`, `text`, `datetime`, a `strptime` pattern, or a NumPy or pandas dtype.",
         default=dict,
-        flag="--dtype COL=TYPE",
+        flag="--dtype",
+        metavar="COL=TYPE",
     )
     invalid: Word[Literal["error", "last"]] = Word(
         "For a value that is not of its column's type: `error`, or `last` to sort it last.",
@@ -74,13 +76,12 @@ class OrderOptions(Options):
 
 
 class ReadingOptions(Options):
-    """Input, inferred unless given"""
-
+    heading = "input, inferred unless given"
     format: Word[str | None] = Word("`csv` (any delimiter), `jsonl`, `parquet`, `lines` or `terasort`.")
-    delimiter: Text[str | None] = Text("What separates fields. A backslash and `t` stand for a tab.")
+    delimiter: Text[str | None] = Text(r"What separates fields. `\t` is a tab.")
     header: Switch[bool | None] = Switch("Whether the table has a header.")
     escape: Text[str | None] = Text("The character that escapes a quote.")
-    decimal: Word[Literal[".", ","] | None] = Word("The decimal mark.", choices=(".", ","), flag="MARK")
+    decimal: Word[Literal[".", ","] | None] = Word("The decimal mark.", choices=(".", ","), metavar="MARK")
     encoding: Text[str | None] = Text("The input's encoding. UTF-16 needs it.")
 
     def check(self) -> None:
@@ -108,80 +109,81 @@ class ReadingOptions(Options):
 
 
 class WritingOptions(Options):
-    """Output"""
-
-    output_format: Word[str | None] = Word("Default: what the output's extension says, or else the input's.")
-    compression: Word[str | None] = Word("The output's codec. Default: what its extension says.")
+    heading = "output"
+    output_format: Word[str | None] = Word("The output's format. Default: by its extension, or the input's.")
+    compression: Word[str | None] = Word("The output's codec. Default: by its extension.")
     part_size: Megabytes[float | None] = Megabytes(
-        "MB in each file of an output folder. Default: a file for each reducer.", most=MB, flag="MB"
+        "MB in each file of an output folder. Default: a file for each reducer.", most=MB, metavar="MB"
     )
     row_group_size: Whole[int | None] = Whole("Rows in a Parquet row group.")
     on_empty: Word[Literal["skip"] | None] = Word(
-        "`skip` writes nothing, and skips the task, when there are no files or no rows.", choices=("skip",)
+        "`skip` writes nothing, and skips the task, when there are no files or no rows.",
+        choices=("skip",),
+        metavar="skip",
     )
 
 
 class ShuffleOptions(Options):
-    """Shuffle"""
-
+    heading = "shuffle"
     num_mappers: Whole[int | None] = Whole(
         "Map tasks. Default: the model's p.", most=MAX_TASKS, flag="--mappers"
     )
     num_reducers: Whole[int | None] = Whole(
         "Reduce tasks. Default: the model's p.", most=MAX_TASKS, flag="--reducers"
     )
-    granularity: Megabytes[float] = Megabytes("MB of input read at a time.", default=64, most=MB, flag="MB")
+    granularity: Megabytes[float] = Megabytes(
+        "MB of input read at a time.", default=64, most=MB, metavar="MB"
+    )
     speculative_map: Switch[bool] = Switch("Back up slow mappers.", default=True)
     speculative_reduce: Switch[bool] = Switch("Back up slow reducers.", default=True)
     asynchronous: Switch[bool] = Switch("Start reducers before the last mapper ends.", default=True)
     reduce_start: Number[float] = Number(
-        "The share of mappers that finish before reducers start.", default=0.15, least=0, most=1
+        "The share of mappers that finish before reducers start.",
+        default=0.15,
+        least=0,
+        most=1,
+        metavar="SHARE",
     )
     segment_ranges: OneOrMore[Path | float | Iterable[Any], Any] = OneOrMore(
         "Boundary keys, as a list or a file. A key equal to one goes to the later segment. Default: sampled.",
-        flag="BOUNDARY",
+        metavar="BOUNDARY",
     )
 
 
 class ModelOptions(Options):
-    """Model"""
-
+    heading = "model"
     max_workers: Whole[int | None] = Whole(
         "The most workers at once, and the highest p. Default: the back end's limit."
     )
     profile_path: OnePath[str | None] = OnePath("Where profiles are kept, if not in the default place.")
     prices: Pairs[Mapping[str, float | str] | Any, Any] = Pairs(
         "Dollars for any of `gb_second`, `thousand_reads` and `thousand_writes`. Default: list prices.",
-        flag="--price NAME=DOLLARS",
+        flag="--price",
+        metavar="NAME=DOLLARS",
     )
 
 
 class WorkerOptions(Options):
-    """Workers"""
-
-    worker_memory: Whole[int] = Whole("MB for each worker.", default=DEFAULT_WORKER_MEMORY, flag="MB")
+    heading = "workers"
+    worker_memory: Whole[int] = Whole("MB for each worker.", default=DEFAULT_WORKER_MEMORY, metavar="MB")
     environment: Option[Environment, Environment] = Option(
         "Credentials, the back end, and how to follow or stop the job.", default=Environment
     )
 
 
 class WorkerCountOptions(WorkerOptions):
-    """Workers"""
-
     num_workers: Whole[int | None] = Whole("How many workers. Default: by the size.", flag="--workers")
 
 
 class ScratchOptions(Options):
-    """Scratch"""
-
+    heading = "workers"
     scratch_path: OnePath[str | None] = OnePath(
         "For temporary files. Default: a `_` folder beside the output."
     )
 
 
 class ResumingOptions(Options):
-    """Scratch"""
-
+    heading = "workers"
     job_id: Label = Label(
         "A job with the same id, input and options resumes. In Airflow, each task instance has its own."
     )

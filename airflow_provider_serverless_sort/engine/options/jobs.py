@@ -13,32 +13,33 @@ from .groups import (
     WorkerOptions,
     WritingOptions,
 )
-from .kinds import Number, OneOrMore, OnePath, Paths, Whole, Word
+from .kinds import Number, OneOrMore, OnePath, Paths, Whole, Word, whole_number
 
 
 class JobOptions(
-    OrderOptions,
-    ReadingOptions,
-    WritingOptions,
-    ShuffleOptions,
-    ScratchOptions,
-    ResumingOptions,
-    ModelOptions,
     WorkerOptions,
+    ResumingOptions,
+    ScratchOptions,
+    ModelOptions,
+    ShuffleOptions,
+    WritingOptions,
+    ReadingOptions,
+    OrderOptions,
 ):
     """What sort, plan and validate share, so that one set of options serves all three."""
 
     def check(self) -> None:
         super().check()
-        Whole("", least=128).parse("worker_memory", self.worker_memory)
-        Whole("", most=MAX_TASKS).parse("max_workers", self.max_workers)
+        whole_number("worker_memory", self.worker_memory, least=128)
+        whole_number("max_workers", self.max_workers or 1, most=MAX_TASKS)
 
 
 class PlanOptions(JobOptions):
+    heading = "paths"
     input_path: OneOrMore[Paths, Paths] = required(
         OneOrMore(
             "A file, folder, glob or list of them: local, `s3://bucket/key` or `cos://region/bucket/key`.",
-            flag="INPUT",
+            metavar="INPUT",
         ),
         kw_only=False,
     )
@@ -46,32 +47,37 @@ class PlanOptions(JobOptions):
 
 class SortOptions(PlanOptions):
     output_path: OnePath[str] = required(
-        OnePath("One file, or with a final `/` a folder of parts.", flag="OUTPUT"), kw_only=False
+        OnePath("One file, or with a final `/` a folder of parts.", metavar="OUTPUT"), kw_only=False
     )
 
 
 class ValidateOptions(JobOptions):
+    heading = "paths"
     path: OneOrMore[Paths, Paths] = required(OneOrMore("The sorted file or folder."), kw_only=False)
     against: OneOrMore[Paths, Paths | None] = OneOrMore(
-        "The sort's input, to check that the result holds the same records.", flag="INPUT"
+        "The sort's input, to check that the result holds the same records.", metavar="INPUT"
     )
 
 
-class ProfileOptions(ModelOptions, ResumingOptions, WorkerOptions):
+class ProfileOptions(WorkerOptions, ResumingOptions, ModelOptions):
+    heading = "measuring"
     path: OnePath[str] = required(
         OnePath("A folder or prefix in the store. What is written there is removed."), kw_only=False
     )
-    input_path: OneOrMore[Paths, Paths | None] = OneOrMore("Also choose p for this input.", flag="INPUT")
+    input_path: OneOrMore[Paths, Paths | None] = OneOrMore("Also choose p for this input.", metavar="INPUT")
     seconds: Number[float] = Number("Roughly how long to measure.", default=20, most=3600)
     max_bytes: Whole[int | None] = Whole("The most bytes to write while measuring.")
     max_age: Number[float | None] = Number(
-        "Days for which a saved profile is used without measuring. Default: always measure.", least=0
+        "Days for which a saved profile is used without measuring. Default: always measure.",
+        least=0,
+        metavar="DAYS",
     )
 
 
 class TeraGenOptions(WorkerCountOptions, ResumingOptions):
+    heading = "output"
     output_path: OnePath[str] = required(
-        OnePath("One file, or with a final `/` a part for each task.", flag="OUTPUT"), kw_only=False
+        OnePath("One file, or with a final `/` a part for each task.", metavar="OUTPUT"), kw_only=False
     )
     rows: Whole[int] = required(Whole("How many 100-byte records.", least=0, most=10**12), kw_only=True)
     layout: Word[str] = Word(

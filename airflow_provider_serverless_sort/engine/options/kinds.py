@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from .base import Given, Option, Value
+from .base import Given, Option, Value, required
 
 Path: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Path | Sequence[Path]
 
 
 class Scalar(Option[Given, Value]):
-    """A number or a switch."""
+    """A number or a switch, for which no text can be meant literally."""
 
     def is_unset(self, value: object) -> bool:
         """A template renders a param that was left empty as "" or "None"."""
@@ -33,6 +33,7 @@ class Switch(Scalar[bool | str, Value]):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Whole(Scalar[int | str, Value]):
+    metavar: str = "N"
     least: int = 1
     most: float = math.inf
 
@@ -66,7 +67,7 @@ class Megabytes(Number[Value]):
     """A number of MB, or a size with its unit, such as "1.5GB"."""
 
     def convert(self, value: Any) -> float:
-        if size := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmg])i?b?", str(value).strip().lower()):
+        if size := re.fullmatch(r"(\d*\.?\d+)\s*([kmg])i?b?", str(value).strip().lower()):
             value = float(size[1]) * {"k": 1 / 1024, "m": 1, "g": 1024}[size[2]]
         return super().convert(value)
 
@@ -83,6 +84,9 @@ class Word(Text[Value]):
     """A name in any case. Without `choices`, the code that uses it checks it."""
 
     choices: tuple[str, ...] = ()
+
+    def is_unset(self, value: object) -> bool:
+        return value is None or value == ""
 
     def convert(self, value: Any) -> str:
         word = super().convert(value).strip().lower()
@@ -132,6 +136,11 @@ class OneOrMore(Option[Given, Value]):
 
     def convert(self, value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def whole_number(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    """Converts a value that is not part of an `Options` class. Raises UsageError if it is out of range."""
+    return required(Whole[int](name, least=least, most=most), kw_only=True).parse(name, value)
 
 
 def _number(value: Any, kind: type[float]) -> float:

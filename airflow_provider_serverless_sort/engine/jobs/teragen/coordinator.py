@@ -1,21 +1,20 @@
 """Sharing TeraGen's rows among workers, and committing what they write."""
 
 import logging
-import os
 import time
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from ...environment import Environment
 from ...errors import UsageError
 from ...execution import Job, Limits, Phase, RunRecord, backend_limits
+from ...options import TeraGenOptions, accepts
 from ...sinks import RawOutput, choose_sink
 from ...storage import is_remote, normalise
 from ...storage.store import MB
 from ...tagged import Tagged
 from . import tasks
-from .layouts import LAYOUTS, RECORD_BYTES
+from .layouts import RECORD_BYTES
 from .tasks import Rows
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,6 @@ _WORKER_BYTES_TO_STORE = 128 * MB
 _WORKER_BYTES_TO_DISK = 1024 * MB
 #: At 30 MB/s, a task of this size ends well inside a cloud function's time limit.
 _MAX_TASK_BYTES = 4096 * MB
-_MAX_ROWS = 10**12
 _OTHER_FORMATS = (".gz", ".zst", ".bz2", ".xz", ".parquet")
 
 
@@ -46,40 +44,32 @@ class TeraGenResult:
         return {name: getattr(self, name) for name in names} | attempts
 
 
-def teragen(
-    output_path: str | os.PathLike[str],
-    *,
-    rows: int,
-    layout: str = "text",
-    num_workers: int | None = None,
-    worker_memory: int = 2048,
-    job_id: str | None = None,
-    environment: Environment | None = None,
-) -> TeraGenResult:
-    """Write `rows` records of 100 bytes. The bytes are the same for any number of workers.
-
-    `layout` is `text` (tab-separated), `gensort` (as `gensort -a` writes) or `hadoop`. An `output_path`
-    that ends in `/` gets a part for each task.
-    """
+@accepts(TeraGenOptions)
+def teragen(options: TeraGenOptions) -> TeraGenResult:
+    """Write `rows` records of 100 bytes. The bytes are the same for any number of workers."""
     began = time.monotonic()
-    path, environment = normalise(output_path), environment or Environment()
-    _check_options(path, rows, layout, num_workers, worker_memory)
-    size, limits = rows * RECORD_BYTES, backend_limits(environment, worker_memory)
-    workers = num_workers or _useful_workers(size, path, limits)
+    path = normalise(options.output_path)
+    if path.lower().endswith(_OTHER_FORMATS):
+        raise UsageError(f"TeraGen writes plain records, which {path} would misname. Use .txt or .dat.")
+    rows = options.rows
+    layout = options.layout
+    size = rows * RECORD_BYTES
+    limits = backend_limits(options.environment, options.worker_memory)
+    workers = options.num_workers or _useful_workers(size, path, limits)
     count = max(1, min(workers, rows), -(-size // _MAX_TASK_BYTES))
     cuts = [rows * task // count for task in range(count + 1)]
     shares = [Rows(number, layout, *ends) for number, ends in enumerate(pairwise(cuts))]
     sink = choose_sink(path)
     output = RawOutput("txt" if layout == "text" else "dat", exact_top=0)
     with Job(
-        environment,
+        options.environment,
         beside=path,
         modules=[tasks, *sink.modules],
-        job_id=job_id,
-        worker_memory=worker_memory,
+        job_id=options.job_id,
+        worker_memory=options.worker_memory,
         inline=workers == 1 and not limits.remote,
     ) as job:
-        job.set_limits(workers=num_workers)
+        job.set_limits(workers=options.num_workers)
         sink.check(job)
         sink = sink.prepare(job, output, [share.size for share in shares])
         written = job.run(Phase("generate", tasks.write_rows, Tagged.of(sink), shares, speculative=True))
@@ -87,22 +77,6 @@ def teragen(
     seconds = round(time.monotonic() - began, 3)
     log.info("Wrote %s rows to %s in %.1f s", f"{rows:,}", path, seconds)
     return TeraGenResult(path, parts, rows, size, seconds, layout, workers, job.record)
-
-
-def _check_options(path: str, rows: int, layout: str, num_workers: int | None, worker_memory: int) -> None:
-    for name, value, least in (
-        ("rows", rows, 0),
-        ("num_workers", 1 if num_workers is None else num_workers, 1),
-        ("worker_memory", worker_memory, 1),
-    ):
-        if type(value) is not int or value < least:
-            raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    if rows > _MAX_ROWS:
-        raise UsageError(f"TeraGen writes at most {_MAX_ROWS:,} rows (100 TB).")
-    if layout not in LAYOUTS:
-        raise UsageError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}.")
-    if path.lower().endswith(_OTHER_FORMATS):
-        raise UsageError(f"TeraGen writes plain records, which {path} would misname. Use .txt or .dat.")
 
 
 def _useful_workers(size: int, path: str, limits: Limits) -> int:
