@@ -32,7 +32,7 @@ from .form_kernels import (
 from .number_kernels import digit_mask, write_limbs
 
 _SPACE, _PLUS, _COMMA, _DASH, _DOT, _SLASH, _ZERO, _COLON, _OPEN, _CLOSE = b" +,-./0:[]"
-_T, _Z = b"TZ"
+_T, _Z, _A, _P = b"TZap"
 #: Where an ISO timestamp has digits, the first place lowest; and the marks in its date's and its time's word.
 _ISO_DIGITS = sum(1 << at for at, char in enumerate("0000-00-00T00:00:00.000000000000") if char == "0")
 _DATE_MARKS, _DASHES = (int.from_bytes(b"\0\0\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _DASH))
@@ -111,12 +111,10 @@ def _named_day(parts: Parts, month: int) -> tuple[int, int]:
     if month == _FOREIGN_MONTH:
         likely = parts.count_ == 2 and 1 <= parts.a <= 31 and 1600 <= parts.b <= 2400
         return UNCLEAR * likely, 0
+    if parts.count_ == 1 and parts.a_size == 4:
+        return _only(MONTH_NAME, _day(parts.a, month, 1))
     if parts.count_ == 1:
-        return (
-            _only(MONTH_NAME, _day(parts.a, month, 1))
-            if parts.a_size == 4
-            else (UNCLEAR * (parts.a_size < 3), 0)
-        )
+        return UNCLEAR * (parts.a_size < 3), 0
     if parts.count_ == 2 and parts.a_size == 4:
         return _only(MONTH_NAME, _day(parts.a, month, parts.b))
     if parts.count_ == 2 and parts.b_size in (2, 4):
@@ -158,7 +156,9 @@ def _numeric_day(parts: Parts, separator: int, reading: int) -> tuple[int, int]:
         DAY_FIRST * (day_first >= 0) | MONTH_FIRST * (month_first >= 0) | SHORT_YEAR_FIRST * (year_first >= 0)
     )
     form |= MARKED if form and separator == _DASH else 0
-    return form, day_first if reading == DAY_FIRST else month_first if reading == MONTH_FIRST else year_first
+    if reading == DAY_FIRST:
+        return form, day_first
+    return form, month_first if reading == MONTH_FIRST else year_first
 
 
 @inlined
@@ -202,7 +202,9 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
                 if at + 1 < end and (data[at] == _DOT or data[at] == _COMMA) and is_digit(data[at + 1]):
                     first = last = at = at + 1
                     while at < end and is_digit(data[at]):
-                        at, last = at + 1, last if data[at] == _ZERO else at + 1
+                        at += 1
+                        if data[at - 1] != _ZERO:
+                            last = at
                 if seconds < 0 or (clock_parts == 1 and first):
                     return nothing
                 timed = timed or (clock_parts > 1 and gap in (0, _SPACE, _COLON))
@@ -218,9 +220,9 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
         elif is_letter(byte):
             while at < end and (is_letter(data[at]) or (parts.count_ == 1 and data[at] > 127)):
                 at += 1
-            word = TIME_MARK if byte == 84 and at == start + 1 else meaning(data, start, at)
+            word = TIME_MARK if byte == _T and at == start + 1 else meaning(data, start, at)
             if at + 2 <= end and at == start + 1 and short_word(data, at, 2) | 0x2000 == _DOT_M:
-                word = AM if byte | 32 == 97 else PM if byte | 32 == 112 else 0
+                word = AM * (byte | 32 == _A) + PM * (byte | 32 == _P)
                 at += 2 + (at + 2 < end and data[at + 2] == _DOT)
             spaced, gap = gap in (_SPACE, _DOT), 0
             if word == TIME_MARK:
@@ -245,7 +247,9 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
         elif byte in (_SPACE, _DASH, _SLASH, _DOT, _COLON, _COMMA) and (
             parts.count_ or month or byte != _DASH
         ):
-            gap, at = (_SPACE if byte == _COMMA else byte) if gap != _DOT or byte != _SPACE else gap, at + 1
+            if gap != _DOT or byte != _SPACE:
+                gap = _SPACE if byte == _COMMA else byte
+            at += 1
         elif byte == _OPEN and zoned and parts.a_size == 4 and data[end - 1] == _CLOSE:
             at = end
         elif byte == 0xE2 and at + 3 <= end and data[at + 1] == 0x80 and data[at + 2] == 0xAF:

@@ -10,7 +10,7 @@ import numpy as np
 from ..batch import MISSING, PAD, Ints, Spans, padded
 from ..errors import UsageError
 from .dtypes import Dtype
-from .form_kernels import CLOCK, DATES, ISO, NULL, NUMBERS, POINT
+from .form_kernels import BOOLEAN, CLOCK, ISO, NULL, NUMBERS, POINT
 from .key_kernels import SLOTS, TEXT, Columns, classify, write_keys
 
 #: For each form, how many values have it and the position of the first.
@@ -27,8 +27,9 @@ class Key:
     column: int | str
     descending: bool = False
     dtype: Dtype | None = None
-    #: One bit of a form, or one of the readings for text; and a hash of the numbers' currency sign or unit.
+    #: How its values are parsed. See `form_kernels`.
     reading: int = TEXT
+    #: The hash of the currency sign or unit that its numbers carry, or 0.
     unit: int = 0
 
     @property
@@ -38,7 +39,11 @@ class Key:
 
 def guessed_columns(keys: Sequence[Key]) -> list[int]:
     """Which of these keys are read as numbers or dates by our guess alone, with no `dtypes` to say so."""
-    return [number for number, key in enumerate(keys) if key.reading > TEXT and not key.dtype]
+    return [
+        number
+        for number, key in enumerate(keys)
+        if key.reading > TEXT and key.reading != BOOLEAN and not key.dtype
+    ]
 
 
 class KeyWriter:
@@ -126,15 +131,23 @@ def write_values(key: Key, values: Sequence[bytes]) -> Spans:
 
 
 def bound_key(key: Key, value: object) -> bytes:
-    """The key of a user's value: a Python number or date, or text as the file or Python spells it."""
+    """Returns the key of a Python value, or of text as the file or Python spells it.
+
+    Raises UsageError if the value is not of the column's type.
+    """
     spelled = value.isoformat() if isinstance(value, date | time) else value
     text = spelled if isinstance(spelled, bytes) else str(spelled).encode(errors="surrogateescape")
-    typed = key.reading > TEXT
-    plain = (POINT,) if key.reading & NUMBERS else (ISO, CLOCK) if key.reading & DATES else ()
-    attempts = [key] if isinstance(value, str | bytes) or not typed else []
-    attempts += [replace(key, dtype=None, reading=reading, unit=0) for reading in plain if typed]
+    if key.reading <= TEXT:
+        kind, python_readings = "text", []
+    elif key.reading == BOOLEAN:
+        kind, python_readings = "true or false", [BOOLEAN]
+    elif key.reading & NUMBERS:
+        kind, python_readings = "a number", [POINT]
+    else:
+        kind, python_readings = "a date", [ISO, CLOCK]
+    attempts = [key] if isinstance(value, str | bytes) or not python_readings else []
+    attempts += [replace(key, dtype=None, reading=reading, unit=0) for reading in python_readings]
     for attempt in attempts:
         if (written := write_values(attempt, [text])[0])[0] != MISSING:
             return written
-    kind = "a number" if key.reading & NUMBERS else "a date" if typed else "text"
     raise UsageError(f'{value!r} cannot bound the key "{key.name}", whose values are each {kind}.')

@@ -1,4 +1,9 @@
-"""A value's form: one bit for each way in which it can be read. Also the words that numbers and dates use."""
+"""The vocabulary of type inference, and a table of the words that numbers, dates and booleans use.
+
+A *reading* is one way to parse text as a value, such as "number with a decimal comma". Each is one bit.
+A value's *form* is the set of readings that can parse it: "01/02/2024" has DAY_FIRST | MONTH_FIRST, and
+ordinary text has 0.
+"""
 
 import numpy as np
 
@@ -19,8 +24,21 @@ UNCLEAR = 512
 MARKED = 1024
 #: A word for a missing value, or only spaces.
 NULL = 2048
-#: A number's currency sign or unit is a hash above this many bits.
-FORM_BITS = 12
+#: True or false, in any letter case.
+BOOLEAN = 4096
+#: Above this many bits, a form holds the hash of the number's currency sign or unit.
+FORM_BITS = 13
+
+# A value's *traits* are what a conversion notes about its spelling under one reading.
+ABSENT, NEGATIVE, TRUE = 1, 2, 4
+#: A number with a decimal mark or an exponent; with an exponent; infinite; with thousands separators.
+FRACTIONAL, SCIENTIFIC, INFINITE, GROUPED = 8, 16, 32, 64
+#: Parsing would lose something that the text says, as in 00123, +34600111222, $5 or May 2024.
+LOSSY = 128
+#: The number cannot be read with the other decimal mark.
+ONE_MARK_ONLY = 256
+#: A date with a time of day; with a zone.
+TIMED, ZONED = 512, 1024
 
 SPACE = ord(" ")
 
@@ -30,7 +48,8 @@ DATES = ISO | DAY_FIRST | MONTH_FIRST | SHORT_YEAR_FIRST | MONTH_NAME | CLOCK | 
 NULL_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "-nan", "nat", "<na>")
 
 #: What a word means. Months are 1 to 12, and a zone is ZONE plus its hours ahead of UTC.
-FILLER, AM, PM, TIME_MARK, WEEK_MARK, CURRENCY, INFINITY, NULL_WORD, ZONE = 13, 14, 15, 16, 17, 18, 19, 20, 50
+FILLER, AM, PM, TIME_MARK, WEEK_MARK, CURRENCY, INFINITY, NULL_WORD, FALSE_WORD, TRUE_WORD = range(13, 23)
+ZONE = 50
 
 _MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -49,6 +68,8 @@ _WORDS = {
     "pm": PM,
     "t": TIME_MARK,
     "w": WEEK_MARK,
+    "false": FALSE_WORD,
+    "true": TRUE_WORD,
     "inf": INFINITY,
     "infinity": INFINITY,
 }
@@ -78,7 +99,7 @@ def spread(word: int, bits: int) -> int:
 
 @inlined
 def meaning(data: Bytes, start: int, end: int) -> int:
-    """What a word means, in any letter case, or 0."""
+    """Returns what a word means, in any letter case, or 0 if it is not in the table."""
     word = short_word(data, start, end - start) | _LOWER_CASE
     slot = spread(word, _SLOT_BITS)
     while _TABLE[2 * slot]:

@@ -1,4 +1,4 @@
-"""Turns fields into keys, and tallies the form of every value on the way."""
+"""Writes fields as sort keys, and counts how many values of each form a key column has."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,10 @@ from ..native.primitives import below_mask, load, store
 from ..native.span_kernels import copy, low_bits
 from .date_kernels import read_date, write_date
 from .form_kernels import (
+    BOOLEAN,
     COMMA,
     DATES,
+    FALSE_WORD,
     FORM_BITS,
     INFINITY,
     NULL,
@@ -17,13 +19,14 @@ from .form_kernels import (
     NUMBERS,
     POINT,
     SPACE,
+    TRUE_WORD,
     meaning,
     spread,
 )
 from .number_kernels import digit_mask, read_plain, read_spelled, write_number
 
-#: Readings beside the bits of a form: text that might yet prove to be numbers or dates; text for certain;
-#: and a whole line, which is never missing.
+#: Readings that are not bits of a form: text by our guess, whose values are still tallied; text because the
+#: user said so; and a whole line, which is never missing.
 TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
 
 #: A tally has a slot for each form, and as many for those with a unit: (form, count, first position).
@@ -34,6 +37,8 @@ _SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
 #: A key leaves out the spelling of a plain integer that has up to this many digits.
 PLAIN_DIGITS = 18
 _PROBES = 16
+#: Of the words for missing values and booleans.
+_LONGEST_WORD = len("false")
 _ANGLE, _BRACKET, _ZERO = b"<[0"
 
 
@@ -88,8 +93,8 @@ def _between(data: Bytes, start: int, low: int, high: int) -> int:
 
 @inlined
 def _surely_text(data: Bytes, start: int, end: int) -> bool:
-    """Spares most text the readers: it has a sign that no number or date has, or it has no digit and is no
-    word that we know."""
+    """A quick test that lets most text skip the parsers: the value has punctuation that no number or date
+    has, or it has no digit and is not a word for infinity, a missing value or a boolean."""
     inside, first = low_bits(end - start) & 0xFFFFFFFF, data[start]
     signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
     # After 16 bytes, a date may have its zone's name in brackets.
@@ -98,7 +103,16 @@ def _surely_text(data: Bytes, start: int, end: int) -> bool:
     if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
         return False
     word = meaning(data, start, end)
-    return word != NULL_WORD and word != INFINITY
+    return not INFINITY <= word <= TRUE_WORD
+
+
+@inlined
+def read_boolean(data: Bytes, start: int, end: int) -> int:
+    """Returns 1 for true or 1, 0 for false or 0, and -1 for anything else. The value must be trimmed."""
+    if end - start == 1:
+        return int(data[start] & 1) if data[start] | 1 == _ZERO | 1 else -1
+    word = meaning(data, start, end)
+    return word - FALSE_WORD if word in (FALSE_WORD, TRUE_WORD) else -1
 
 
 @helper
@@ -109,8 +123,14 @@ def _write_unusual(
         start += 1
     while end > start and data[end - 1] <= SPACE:
         end -= 1
-    if start == end or (end - start <= 4 and meaning(data, start, end) == NULL_WORD):
-        return NULL, at
+    if end - start <= _LONGEST_WORD:
+        if start == end or meaning(data, start, end) == NULL_WORD:
+            return NULL, at
+        truth = read_boolean(data, start, end)
+        # 1 and 0 count as booleans only in a column that is being read as booleans.
+        if truth >= 0 and (reading == BOOLEAN or end - start > 1):
+            target[at] = truth ^ descending
+            return (BOOLEAN if end - start > 1 else BOOLEAN | NUMBERS), at + 1
     instant = read_date(data, start, end, reading)
     if instant.form & reading:
         at = write_date(target, at, data, instant, descending)
@@ -127,8 +147,9 @@ def _write_unusual(
 def write_typed(
     target: Bytes, at: int, data: Bytes, start: int, end: int, reading: int, descending: int, digits: Bytes
 ) -> tuple[int, int]:
-    """The form of a value that is not empty, and the end of its key, which is written if `reading` fits."""
-    if not reading & (DATES | COMMA):
+    """Returns the form of a value that is not empty, and where its key ends. The key is valid only if the
+    form has `reading`."""
+    if not reading & (DATES | COMMA | BOOLEAN):
         number = read_plain(data, start, end)
         # Eight digits may be a date as well.
         if number.form and (end - start != 8 or number.form != NUMBERS or data[start + 4] > 49):
@@ -140,9 +161,11 @@ def write_typed(
 def _tally(tallies: Ints, first: int, form: int, position: int) -> None:
     slot = first + 3 * form
     if form >> FORM_BITS:
-        slot, probes = first + 3 * ((1 << FORM_BITS) + spread(form, FORM_BITS - 1)), _PROBES
+        slot = first + 3 * ((1 << FORM_BITS) + spread(form, FORM_BITS - 1))
+        probes = _PROBES
         while probes and tallies[slot + 1] and tallies[slot] != form:
-            slot, probes = slot + 3, probes - 1
+            slot += 3
+            probes -= 1
         if not probes:
             # Among thousands of different units, one more is just text.
             slot, form = first, 0
@@ -188,7 +211,9 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
     data, target, settings = fields.data, keys.data, columns.settings
     at, invalid_rows = 0, 0
     for row in range(count):
-        key, leading, invalid = at, 0, False
+        key = at
+        leading = 0
+        invalid = False
         for column in range(columns.size):
             field, reading = settings[4 * column] + row, settings[4 * column + 1]
             start, end, descending = fields.starts[field], fields.ends[field], settings[4 * column + 3]
@@ -210,8 +235,10 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
                     at = stop
                 else:
                     target[at] = MISSING
-                    at, invalid = at + 1, invalid or form != NULL
-            leading = at - key if column + 1 == columns.unique else leading
+                    at += 1
+                    invalid = invalid or form != NULL
+            if column + 1 == columns.unique:
+                leading = at - key
         if columns.spelled_count:
             at = _write_spellings(target, at, fields, row, columns)
         if columns.unique:
@@ -224,9 +251,8 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
 
 @kernel
 def classify(values: Spans, count: int, forms: Ints, spare: Bytes, digits: Bytes) -> int:
-    """Writes each value's form. `digits` needs room for the longest value."""
+    """Writes each value's form, with booleans as text. `digits` needs room for the longest value."""
     for row in range(count):
-        forms[row] = _write_unusual(
-            spare, 0, values.data, values.starts[row], values.ends[row], 0, 0, digits
-        )[0]
+        form, _ = _write_unusual(spare, 0, values.data, values.starts[row], values.ends[row], 0, 0, digits)
+        forms[row] = form & ~BOOLEAN
     return 0

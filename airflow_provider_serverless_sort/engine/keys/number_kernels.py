@@ -28,6 +28,7 @@ _SPACE, _DOLLAR, _PERCENT, _APOSTROPHE, _OPEN, _CLOSE, _PLUS, _COMMA, _MINUS, _D
     b" $%'()+,-./0"
 )
 _TYPESET_MINUS = int.from_bytes("\N{MINUS SIGN}".encode(), "little")
+_NO_BREAK_SPACE = int.from_bytes("\N{NO-BREAK SPACE}".encode(), "little")
 _NARROW_SPACE = int.from_bytes("\N{NARROW NO-BREAK SPACE}".encode(), "little")
 _CURLY_APOSTROPHE = int.from_bytes("\N{RIGHT SINGLE QUOTATION MARK}".encode(), "little")
 _ZERO_KEY, _POWER_BIAS, _SMALL_POWER, _ENDLESS = 0x80, 0x3F, 60, 1 << 62
@@ -35,7 +36,7 @@ _ZERO_KEY, _POWER_BIAS, _SMALL_POWER, _ENDLESS = 0x80, 0x3F, 60, 1 << 62
 
 class Number(NamedTuple):
     """The value 0.DIGITS times ten to `power`. The `size` digits start at `first` and end in no zero; after
-    `gap` of them stands a byte to pass over."""
+    `gap` of them stands the decimal point, which is skipped."""
 
     form: int
     negative: bool
@@ -62,11 +63,8 @@ def read_plain(data: Bytes, start: int, end: int) -> Number:
     if size > 32 or digits | points != inside or points & (points - 1) or not digits:
         return Number(0, False, 0, 0, 0, 0)
     significant = digits & ~equal_mask(data, start, _ZERO) & 0xFFFFFFFF
-    point, first, last = (
-        min(trailing_zeros(points), size),
-        trailing_zeros(significant),
-        64 - leading_zeros(significant),
-    )
+    point = min(trailing_zeros(points), size)
+    first, last = trailing_zeros(significant), 64 - leading_zeros(significant)
     maybe_thousands = (size - point == 4) & (point <= 3) & (point > 0) & (first == 0)
     form = NUMBERS if (points == 0) | maybe_thousands else POINT
     gap = point - first if point > first else 64
@@ -88,7 +86,11 @@ def _sign(data: Bytes, at: int, end: int) -> tuple[int, bool]:
 def _space_size(data: Bytes, at: int, end: int) -> int:
     """The size of the space at `at`, breaking or not, in UTF-8 or Latin-1; or 0."""
     word = short_word(data, at, min(3, max(end - at, 0)))
-    return 1 if word & 0x7F == _SPACE else 2 if word & 0xFFFF == 0xA0C2 else 3 if word == _NARROW_SPACE else 0
+    if word & 0x7F == _SPACE:
+        return 1
+    if word & 0xFFFF == _NO_BREAK_SPACE:
+        return 2
+    return 3 if word == _NARROW_SPACE else 0
 
 
 @inlined

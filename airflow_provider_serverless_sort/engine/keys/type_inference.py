@@ -1,23 +1,34 @@
-"""Decides how a key column is read, from the tally of all its values."""
+"""Chooses how a column of text is read, for sort keys and for conversions to Parquet alike.
+
+`candidate_readings` lists the readings to try, and `best_readings` picks among those that fit. Keys and
+conversions differ only in what they do with a misfit or a tie: a key stops the sort and asks (`decide`),
+and a converted column stays text. `form_kernels` defines readings, forms and traits.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from .dtypes import Dtype
 from .encoding import Key, Tally
 from .form_kernels import (
+    BOOLEAN,
     CLOCK,
     COMMA,
     DATES,
     DAY_FIRST,
     FORM_BITS,
+    FRACTIONAL,
+    GROUPED,
     ISO,
     LAP,
+    LOSSY,
     MARKED,
     MONTH_FIRST,
     MONTH_NAME,
     NULL,
     NUMBERS,
+    ONE_MARK_ONLY,
     POINT,
     SHORT_YEAR_FIRST,
     UNCLEAR,
@@ -26,6 +37,7 @@ from .key_kernels import LINE, PINNED_TEXT, TEXT
 
 #: In order of preference.
 _NAMES = {
+    BOOLEAN: "booleans",
     POINT: "numbers",
     COMMA: "numbers with a decimal comma",
     ISO: "dates with the year first",
@@ -36,15 +48,83 @@ _NAMES = {
     CLOCK: "times of day",
     LAP: "times in two parts",
 }
-_ORDERS = (DAY_FIRST, MONTH_FIRST, SHORT_YEAR_FIRST)
+_DAY_ORDERS = DAY_FIRST | MONTH_FIRST | SHORT_YEAR_FIRST
+_OTHER_MARK = {".": COMMA, ",": POINT, None: 0}
+
+
+def candidate_readings(dtype: Dtype | None, decimal: str | None) -> list[int]:
+    """Returns the readings that the user's options allow, the preferred first. Pinned text has none."""
+    if dtype is None:
+        allowed = BOOLEAN | NUMBERS | DATES
+    elif dtype.pattern:
+        # The values are rewritten in ISO 8601 before they are parsed.
+        allowed = ISO
+    elif dtype.arrow_function == "bool_":
+        allowed = BOOLEAN
+    else:
+        allowed = {"number": NUMBERS, "datetime": DATES, "text": 0}[dtype.kind]
+    return [reading for reading in _NAMES if reading & allowed & ~_OTHER_MARK[decimal]]
+
+
+def best_readings(counts: Mapping[int, int], marked: int, comma_separated: bool) -> list[int]:
+    """Returns the reading that fits the most values, or several if they give different values and tie.
+
+    `counts` has the number of values that fit each candidate. `marked` has the bit COMMA if a comma could be
+    some value's decimal mark, and SHORT_YEAR_FIRST if some date with dashes could start with its year.
+    """
+    most = max(counts.values())
+    tied = [reading for reading in _NAMES if counts.get(reading) == most]
+    # Between commas, a comma in a number separates thousands unless a value shows otherwise.
+    if tied[0] == POINT and COMMA in tied and marked & COMMA and not comma_separated:
+        return [POINT, COMMA]
+    if most and tied[0] & _DAY_ORDERS:
+        # Only among dates with dashes is a two-digit year first common enough to doubt the others.
+        plausible = DAY_FIRST | MONTH_FIRST | (marked & SHORT_YEAR_FIRST)
+        return [reading for reading in tied if reading & plausible] or tied[:1]
+    return tied[:1]
+
+
+def conversion_readings(
+    dtype: Dtype | None, decimal: str | None, key: Key | None, comma_separated: bool
+) -> list[int]:
+    """Returns the candidates by which a conversion may store a column. `key` is set if it is a sort key."""
+    excluded = LAP
+    if dtype is None:
+        excluded |= CLOCK | SHORT_YEAR_FIRST
+        if key:
+            # If the sample misjudged the key, the input is read again anyway.
+            excluded |= ~key.reading if key.reading > TEXT else ~0
+        elif comma_separated and not decimal:
+            excluded |= COMMA
+    elif dtype.arrow_function == "time64":
+        excluded |= ~CLOCK
+    else:
+        if dtype.arrow_function:
+            excluded |= CLOCK
+        if not key:
+            excluded |= SHORT_YEAR_FIRST
+    return [reading for reading in candidate_readings(dtype, decimal) if not reading & excluded]
+
+
+def is_safe_guess(reading: int, traits: int, mark_settled: bool) -> bool:
+    """Whether a conversion may use a reading for a column with no dtype, whose values have these traits.
+
+    A decimal comma or a thousands separator counts only if a value such as 1,200.50 leaves no doubt, or
+    with `mark_settled`: the user or the sort has chosen the decimal mark.
+    """
+    if traits & LOSSY:
+        return False
+    if reading == COMMA or (reading == POINT and traits & GROUPED):
+        return mark_settled or bool(traits & ONE_MARK_ONLY and traits & FRACTIONAL)
+    return True
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The best reading. If the sort must stop, also the position of a value that shows why, and the rest of a
-    sentence that starts with that value."""
+    """A key with its best reading, and why the sort must stop, if it must."""
 
     key: Key
+    #: The position of the value at fault, and the rest of a sentence that starts with that value.
     position: int = -1
     complaint: str = ""
 
@@ -59,39 +139,52 @@ def merge_tallies(tallies: Iterable[Tally]) -> Tally:
 
 
 def decide(
-    key: Key, tally: Tally, decimal: str | None, comma_separated: bool, invalid_last: bool, unique: bool
+    key: Key,
+    tally: Tally,
+    decimal: str | None,
+    comma_separated: bool,
+    invalid_last: bool,
+    unique: bool,
+    booleans: bool,
 ) -> Verdict:
-    """`unique` is for a column of `unique_by`, where invalid values would tie and so lose rows."""
+    """Chooses a key's reading from the tally of its values.
+
+    `unique` is for a column of `unique_by`, where invalid values would tie and so lose rows. `booleans` is
+    for an output that stores true and false as booleans. Elsewhere they sort as text.
+    """
+    values = {form: seen for form, seen in tally.items() if form != NULL}
+    candidates = candidate_readings(key.dtype, decimal)
+    if booleans and BOOLEAN in candidates and (key.dtype or set(values) == {BOOLEAN}):
+        return Verdict(replace(key, reading=BOOLEAN, unit=0))
     if key.reading in (PINNED_TEXT, LINE):
         return Verdict(key)
-    values = {form: seen for form, seen in tally.items() if form != NULL}
-    units: Counter[int] = Counter()
-    for form, (count, _) in values.items():
-        units[form >> FORM_BITS] += count if form >> FORM_BITS else 0
-    unit = max(sorted(units), key=units.__getitem__, default=0)
+    unit = _commonest_unit(values)
     typed = _count(values, NUMBERS | DATES, 0) + (_count(values, NUMBERS, unit) if unit else 0)
     if not key.dtype and 2 * typed <= sum(count for count, _ in values.values()):
         return Verdict(replace(key, reading=TEXT, unit=0))
 
-    allowed = {None: NUMBERS | DATES, "number": NUMBERS}.get(
-        key.dtype.kind if key.dtype else None, ISO if key.pattern else DATES
-    )
-    allowed &= ~{".": COMMA, ",": POINT, None: 0}[decimal]
-    choices = [(reading, 0) for reading in _NAMES if reading & allowed]
-    choices += [(reading, unit) for reading, _ in choices if unit and reading & NUMBERS]
-    counts = {choice: _count(values, *choice) for choice in choices}
-    reading, unit = max(counts, key=counts.__getitem__)
-    key = replace(key, reading=reading, unit=unit)
-    rivals = [
-        other
-        for other, its_unit in choices
-        if its_unit == unit and counts[other, unit] == counts[reading, unit]
-    ]
-    return (
-        _question(key, values, rivals, comma_separated)
-        or (None if invalid_last and not unique else _misfit(key, values, unique))
-        or Verdict(key)
-    )
+    def counts(unit: int) -> dict[int, int]:
+        return {reading: _count(values, reading, unit) for reading in candidates if reading != BOOLEAN}
+
+    if max(counts(unit).values()) <= max(counts(0).values()):
+        unit = 0
+    marked = sum(reading for reading in (COMMA, SHORT_YEAR_FIRST) if _first(values, reading | MARKED) >= 0)
+    best = best_readings(counts(unit), marked, comma_separated)
+    key = replace(key, reading=best[0], unit=unit)
+    if question := _question(key, values, tied=len(best) > 1):
+        return question
+    if invalid_last and not unique:
+        return Verdict(key)
+    return _misfit(key, values, unique) or Verdict(key)
+
+
+def _commonest_unit(values: Tally) -> int:
+    """Returns 0 if no number has a currency sign or unit."""
+    units: Counter[int] = Counter()
+    for form, (count, _) in values.items():
+        if unit := form >> FORM_BITS:
+            units[unit] += count
+    return max(sorted(units), key=units.__getitem__, default=0)
 
 
 def _count(values: Tally, readings: int, unit: int) -> int:
@@ -103,8 +196,8 @@ def _first(values: Tally, bits: int) -> int:
     return min((first for form, (_, first) in values.items() if form & bits == bits), default=-1)
 
 
-def _question(key: Key, values: Tally, rivals: list[int], comma_separated: bool) -> Verdict | None:
-    """What the column cannot settle by itself. `rivals` are the readings that fit the most values."""
+def _question(key: Key, values: Tally, tied: bool) -> Verdict | None:
+    """Returns what the user must settle, if anything. `tied` means that another reading fits as well."""
     if _count(values, UNCLEAR, 0) > _count(values, key.reading, key.unit):
         remedy = f"Give a strptime pattern, as in {_dtypes(key, '%b-%y')}, or use {_dtypes(key, 'text')}."
         return Verdict(
@@ -112,15 +205,11 @@ def _question(key: Key, values: Tally, rivals: list[int], comma_separated: bool)
             _first(values, UNCLEAR),
             f"seems to be a date, but has no year, no day or no English month. {remedy}",
         )
-    comma = _first(values, COMMA | MARKED)
-    if POINT in rivals and COMMA in rivals and comma >= 0 and not comma_separated:
+    if tied and key.reading & NUMBERS:
+        comma = _first(values, COMMA | MARKED)
         remedy = 'Use decimal="," if it is the decimal mark, or decimal="." if it separates thousands.'
         return Verdict(key, comma, f"has a comma, and no value shows what that means. {remedy}")
-    orders = [order for order in _ORDERS if order in rivals and _first(values, order) >= 0]
-    # Only among dates with dashes is a two-digit year first common enough to doubt the others.
-    if len(orders) > 1 and _first(values, SHORT_YEAR_FIRST | MARKED) < 0:
-        orders = [order for order in orders if order != SHORT_YEAR_FIRST]
-    if len(orders) > 1 and key.reading in orders:
+    if tied:
         remedy = f"Give a strptime pattern, as in {_dtypes(key, '%d/%m/%Y')} or {_dtypes(key, '%m/%d/%Y')}."
         return Verdict(
             key, _first(values, key.reading), f"is a date, but no value tells day from month. {remedy}"
@@ -132,11 +221,12 @@ def _misfit(key: Key, values: Tally, unique: bool) -> Verdict | None:
     misfits = {
         first: form
         for form, (_, first) in values.items()
-        if not _count({form: (1, 0)}, key.reading, key.unit)
+        if not form & key.reading or form >> FORM_BITS != key.unit
     }
     if not misfits:
         return None
-    position, kind = min(misfits), NUMBERS if key.reading & NUMBERS else DATES
+    position = min(misfits)
+    kind = NUMBERS if key.reading & NUMBERS else DATES
     if key.pattern:
         problem = f'does not match the pattern "{key.pattern}"'
     elif misfits[position] & kind:

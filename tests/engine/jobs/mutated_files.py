@@ -8,7 +8,7 @@ import random
 import pyarrow.parquet as pq
 
 from airflow_provider_serverless_sort import engine
-from airflow_provider_serverless_sort.engine.errors import JobFailed
+from airflow_provider_serverless_sort.engine.errors import CheckFailed, JobFailed
 from airflow_provider_serverless_sort.engine.storage.compression import EXTENSIONS, compress
 from tests.engine.jobs.test_properties import HERE, random_tasks
 from tests.support import arrow_tables
@@ -60,7 +60,10 @@ def _sort(rng, source, data, target, options):
         writing["output_format"] = "parquet" if target.endswith(".parquet") else None
     with _clear_errors_allowed():
         result = engine.sort(source, output, environment=HERE, **options, **writing)
-        engine.validate(result.output_path, against=source, environment=HERE, **options)
+        try:
+            engine.validate(result.output_path, against=source, environment=HERE, **options)
+        except CheckFailed as error:
+            raise AssertionError(f"validate rejects the output of sort with {options}") from error
     with _clear_errors_allowed():
         engine.validate(source, environment=HERE, **options)
 

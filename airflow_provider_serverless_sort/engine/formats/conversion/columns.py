@@ -7,27 +7,18 @@ from typing import Any
 import pyarrow as pa
 
 from ...keys.columns import find_column
-from ...keys.dtypes import Dtype, parse_dtype
-from ...keys.form_kernels import (
-    CLOCK,
-    COMMA,
-    DAY_FIRST,
-    ISO,
-    MONTH_FIRST,
-    MONTH_NAME,
-    POINT,
-    SHORT_YEAR_FIRST,
-)
+from ...keys.dtypes import parse_dtype
 from ...keys.key_kernels import TEXT
-from ..parquet.layout import BOOLEAN, TextColumn
+from ...keys.type_inference import conversion_readings
+from ..parquet.layout import TextColumn
 from ..text.scanner import Scanner, buffer_of
 from ..text.table import Table
 from .converter import Converter, Survey, decide
 
-_DATES = (ISO, DAY_FIRST, MONTH_FIRST, MONTH_NAME)
-
 
 def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, file: str) -> list[TextColumn]:
+    """Raises for a column in `dtypes` that the file lacks, and for a type that Parquet lacks."""
+    comma_separated = table.dialect.delimiter == b","
     keys = {int(key.column): key for key in table.keys}
     written = list(table.names or ()) or [key.name for key in table.keys if not table.dialect.width]
     written += [""] * (max(table.dialect.width, max(keys) + 1) - len(written))
@@ -35,35 +26,30 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
     columns = []
     for number, name in enumerate(_distinct(written)):
         key, dtype = keys.get(number), pinned.get(number)
-        exact = dtype.arrow_type() if dtype else None
-        marks = {".": [POINT], ",": [COMMA], None: [POINT, COMMA]}[decimal]
-        # Between commas, a comma in a number separates thousands, unless the user or the sort says not.
-        commas = table.dialect.delimiter == b","
-        if commas and not (key or dtype):
-            marks = marks[:1]
-        readings = _readings(dtype, exact, marks, key is not None)
-        # The sort itself sees to it that a key's values are numbers or dates, or lets `invalid` excuse them.
-        binding = bool(dtype and readings and (exact is not None or not key))
+        readings = tuple(conversion_readings(dtype, decimal, key, comma_separated))
+        exact = dtype is not None and dtype.arrow_type() is not None
+        # The sort checks a key that is pinned only to "number" or "datetime", and honours `invalid`.
+        must_fit = exact or bool(dtype and readings and not key)
         key_reading = key.reading if key and key.reading > TEXT else None
         columns.append(
-            TextColumn(name, readings, dtype, key_reading, bool(decimal or (commas and dtype)), binding)
+            TextColumn(name, readings, dtype, key_reading, must_fit, bool(decimal), comma_separated)
         )
     return columns
 
 
 def csv_table(table: Table, text: bytes) -> Any:
-    """Whole records as an Arrow table, in the types that converting just these records would give.
+    """Returns whole records as an Arrow table, in the types that converting just these records would give.
 
     Nothing is refused: long records add columns, and a column of text that is not UTF-8 is binary.
     """
     scanned = Scanner(table.dialect, room=text.count(b"\n") + text.count(b"\r") + 1).scan(
         buffer_of(text), 0, len(text), len(text)
     )
-    records, width = scanned.records, int(scanned.widths.max(initial=table.dialect.width))
+    records = scanned.records
+    width = int(scanned.widths.max(initial=table.dialect.width))
     table = replace(table, dialect=replace(table.dialect, width=width))
-    pins = {
-        str(key.column): pin for key in table.keys if (pin := key.pattern or "text" * (key.reading <= TEXT))
-    }
+    pins = {str(key.column): "text" for key in table.keys if key.reading <= TEXT}
+    pins |= {str(key.column): key.pattern for key in table.keys if key.pattern}
     columns = text_columns(table, pins, None, "")
     survey = Survey(table, columns)
     for part in survey.splitter.scans(records):
@@ -83,16 +69,6 @@ def _valid(array: Any) -> Any:
     except pa.ArrowInvalid:
         return array.cast(pa.binary())
     return array
-
-
-def _readings(dtype: Dtype | None, exact: object, marks: Sequence[int], key: bool) -> tuple[int, ...]:
-    if not dtype:
-        return (BOOLEAN, *marks, *_DATES)
-    if exact is not None and pa.types.is_time(exact):
-        return (CLOCK,)
-    dates = (*_DATES, *[SHORT_YEAR_FIRST] * key, *[CLOCK] * (exact is None))
-    text = () if exact is None else (BOOLEAN,)
-    return (ISO,) if dtype.pattern else {"number": tuple(marks), "datetime": dates, "text": text}[dtype.kind]
 
 
 def _distinct(written: Sequence[str]) -> list[str]:

@@ -2,6 +2,8 @@
 
 import bisect
 import contextlib
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,18 +14,19 @@ from ...batch import PAD, Spans
 from ...errors import DataError
 from ...keys.columns import shown
 from ...keys.encoding import iso_dates
-from ..parquet.fields import Fields, text_array
+from ...keys.form_kernels import COMMA, FRACTIONAL
+from ...keys.key_kernels import TEXT
+from ...keys.type_inference import best_readings
+from ..parquet.fields import PRESENT, Fields, text_array
 from ..parquet.layout import Evidence, Extent, TextColumn
 from ..parquet.schema import Schema
 from ..text.scan_kernels import LF
 from ..text.scanner import Scanned, Scanner, scan_buffer
 from ..text.table import Table
-from .column_types import fitting_types, rival_readings
+from .column_types import fitting_types
 
 #: A scan lists about this many fields, which stay in the processor's cache.
 _FIELDS_AT_ONCE = 2**18
-#: The reading of a column that stays text.
-AS_TEXT = 0
 NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in encoding="cp1252".'
 
 
@@ -100,7 +103,7 @@ class Survey:
             return {reading: before[reading] | one.extent() for reading, one in read.items() if one.readable}
 
         self.evidence[number] = after(len(fields))
-        if column.binding and not fitting_types(column, self.evidence[number]):
+        if column.must_fit and not fitting_types(column, self.evidence[number]):
             row = bisect.bisect(
                 range(len(fields)), False, key=lambda n: not fitting_types(column, after(n + 1))
             )
@@ -126,30 +129,39 @@ def check_utf8(records: Spans) -> None:
 def decide(
     columns: Sequence[TextColumn], surveys: Sequence[Sequence[Evidence]]
 ) -> tuple[Schema, tuple[int, ...]]:
-    """The schema and each column's reading, from every split's evidence."""
+    """Returns the schema and each column's reading, given each split's survey of each column.
+
+    Raises DataError if a column must fit its dtype, and no reading or several readings do.
+    """
     fields, readings = [], []
     for number, column in enumerate(columns):
-        evidence: Evidence = {
-            reading: Extent() for reading in column.readings if column.key_reading in (None, reading)
+        evidence = {
+            reading: functools.reduce(operator.or_, (survey[number][reading] for survey in surveys), Extent())
+            for reading in column.readings
+            if column.key_reading in (None, reading) and all(reading in survey[number] for survey in surveys)
         }
-        for found in (survey[number] for survey in surveys):
-            evidence = {
-                reading: extent | found[reading] for reading, extent in evidence.items() if reading in found
-            }
-        rivals = rival_readings(column, evidence)
-        if column.binding and len(rivals) > 1:
-            raise DataError(
-                f"No value in column {shown(column.name)} shows how it is spelled. Give decimal for numbers, "
-                'or a strptime pattern such as "%d/%m/%Y" for dates.'
-            )
-        if column.binding and not rivals:
-            raise DataError(
-                f"The values of {_misfit(column, 'are not all spelled alike, or do not all fit')}"
-            )
-        reading, kind = rivals.popitem() if len(rivals) == 1 else (AS_TEXT, pa.string())
+        reading, kind = _reading_and_type(column, evidence)
         fields.append(pa.field(column.name, kind))
         readings.append(reading)
     return Schema.of_arrow(pa.schema(fields)), tuple(readings)
+
+
+def _reading_and_type(column: TextColumn, evidence: Evidence) -> tuple[int, Any]:
+    if types := fitting_types(column, evidence):
+        # Each of these readings fits every value, so it matters only whether there are any.
+        counts = {reading: int(bool(evidence[reading].traits & PRESENT)) for reading in types}
+        marked = COMMA if COMMA in types and evidence[COMMA].traits & FRACTIONAL else 0
+        reading, *others = best_readings(counts, marked, column.comma_separated)
+        if not others:
+            return reading, types[reading]
+    if not column.must_fit:
+        return TEXT, pa.string()
+    if types:
+        raise DataError(
+            f"No value in column {shown(column.name)} shows how it is spelled. Give decimal for numbers, "
+            'or a strptime pattern such as "%d/%m/%Y" for dates.'
+        )
+    raise DataError(f"The values of {_misfit(column, 'are not all spelled alike, or do not all fit')}")
 
 
 class Converter:
@@ -172,7 +184,7 @@ class Converter:
 
 def _typed_array(fields: Spans, first: int, column: TextColumn, reading: int, kind: Any, bare: Any) -> Any:
     """The values of one column, from row `first` on. Only records that the survey never saw can misfit."""
-    if reading == AS_TEXT:
+    if reading == TEXT:
         return text_array(fields)
     parsed = Fields(_prepared(column, fields), reading)
     if parsed.readable:

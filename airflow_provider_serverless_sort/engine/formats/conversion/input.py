@@ -50,6 +50,10 @@ class CsvForParquet(TextInput, frozen=True):
         check_columns(converting)
         return converting
 
+    @property
+    def stores_booleans(self) -> bool:
+        return True
+
     def read(self, context: Context, split: Split) -> Reader:
         from .surveying import ConvertingReader, SurveyingReader
 

@@ -22,7 +22,7 @@ from ..text.scanner import Scanned
 from ..text.split_reader import TextEvidence
 from ..text.table import Keyer
 from .columns import text_columns
-from .converter import AS_TEXT, NOT_UTF8, Survey, Unconvertible, check_utf8, decide
+from .converter import NOT_UTF8, Survey, Unconvertible, check_utf8, decide
 from .input import Conversion, CsvForParquet
 
 log = logging.getLogger(__name__)
@@ -86,19 +86,20 @@ def conversion_for(source: CsvForParquet, reports: Sequence[SplitReport]) -> Con
         columns, [msgspec.msgpack.decode(report.evidence, type=SurveyEvidence).columns for report in reports]
     )
     log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in schema.logical))
-    keys, order, agreed = [], [], True
+    keys = []
     for key in source.table.keys:
         column = int(key.column)
-        as_text = key.reading > TEXT and readings[column] == AS_TEXT
-        keys.append(
-            KeyColumn(
-                column, key.descending, text=replace(key, name=columns[column].name) if as_text else None
-            )
-        )
-        # Readers order a column by its stored type. A narrow float may also tie values that the sort did not.
-        agreed = agreed and readings[column] == max(key.reading, AS_TEXT)
-        order += keys[-1:] * agreed
-        agreed = agreed and schema.logical.types[column] not in (pa.float16(), pa.float32())
+        as_text = key.reading > TEXT and readings[column] == TEXT
+        text = replace(key, name=columns[column].name) if as_text else None
+        keys.append(KeyColumn(column, key.descending, text=text))
+    # Readers order a column by its stored type. A narrow float may also tie values that the sort did not.
+    order = []
+    for stored in keys:
+        if stored.text:
+            break
+        order.append(stored)
+        if schema.logical.types[stored.column] in (pa.float16(), pa.float32()):
+            break
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer
     return Conversion(source.table, tuple(columns), readings, footer, tuple(order), keys[0])
 

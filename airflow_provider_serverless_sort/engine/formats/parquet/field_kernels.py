@@ -1,4 +1,4 @@
-"""Reads a column of text fields as numbers, dates or booleans, with the lexers that keys are read with.
+"""Reads a column of text fields as numbers, dates or booleans, with the same parsers as keys.
 
 Each kernel returns the index of the first field that it cannot read, or `count`.
 """
@@ -8,17 +8,29 @@ from typing import NamedTuple
 from ...batch import Bytes, Ints, Spans
 from ...keys.date_kernels import EPOCH_DAY, read_date
 from ...keys.form_kernels import (
+    ABSENT,
     FORM_BITS,
+    FRACTIONAL,
+    GROUPED,
+    INFINITE,
+    LOSSY,
     MONTH_NAME,
+    NEGATIVE,
     NULL_WORD,
     NUMBERS,
+    ONE_MARK_ONLY,
     POINT,
+    SCIENTIFIC,
     SPACE,
+    TIMED,
+    TRUE,
     ZONE,
+    ZONED,
     is_digit,
     is_letter,
     meaning,
 )
+from ...keys.key_kernels import read_boolean
 from ...keys.number_kernels import Number, digit_mask, eight_digits, read_plain, read_spelled
 from ...native import helper, inlined, kernel
 from ...native.primitives import (
@@ -32,20 +44,8 @@ from ...native.primitives import (
 )
 from ...native.span_kernels import low_bits, short_word
 
-#: A field's traits. Above FORM_BITS they hold the hash of its unit.
-ABSENT, NEGATIVE, TRUE = 1, 2, 4
-#: A number with a decimal mark or an exponent; with an exponent; infinite; with thousands separators.
-FRACTIONAL, SCIENTIFIC, INFINITE, GROUPED = 8, 16, 32, 64
-#: The text says more than the value does, as in 00123, +34600111222, $5 or May 2024.
-CODED = 128
-#: The other decimal mark could not read it.
-TELLING = 256
-#: A date with a time of day; with a zone.
-TIMED, ZONED = 512, 1024
-
 _PLUS, _COMMA, _MINUS, _DOT, _ZERO, _COLON, _T, _E = b"+,-.0:Te"
-_LOWER_CASE = 0x2020202020
-_TRUE, _FALSE, _INF = (int.from_bytes(word, "little") for word in (b"true ", b"false", b"inf"))
+_INF = int.from_bytes(b"inf", "little")
 _ENDLESS = 1 << 61
 _EACH_BYTE = 0x0101010101010101
 _HIGH_BITS = ~(0x7F * _EACH_BYTE)
@@ -57,6 +57,7 @@ class Parsed(NamedTuple):
     """A number is `values` (wrapped to 64 bits) times ten to `scales`, with `digits` significant digits.
 
     A date is `values` seconds since 1970 and `scales` nanoseconds, with `digits` in the second's fraction.
+    Above FORM_BITS, `traits` has the hash of a number's unit.
     """
 
     traits: Ints
@@ -84,7 +85,7 @@ def _blank(parsed: Parsed, row: int) -> None:
 
 @helper
 def _spelling_traits(data: Bytes, start: int, end: int, mark: int) -> int:
-    traits = CODED * (data[start] == _PLUS)
+    traits = LOSSY * (data[start] == _PLUS)
     for at in range(start + (data[start] == _MINUS), end):
         if data[at] == mark:
             traits |= FRACTIONAL
@@ -127,7 +128,7 @@ def _spell(target: Bytes, at: int, source: Bytes, number: Number) -> int:
 
 @inlined
 def _read_short(data: Bytes, start: int, end: int, reading: int, parsed: Parsed, row: int) -> bool:
-    """Reads up to eight digits and a point within one word, unless there is anything to remark on them."""
+    """Reads up to eight digits and a point within one word, or returns False if they need the full parser."""
     negative = data[start] == _MINUS
     size = end - start - negative
     if size < 1 or size > 8:
@@ -146,7 +147,9 @@ def _read_short(data: Bytes, start: int, end: int, reading: int, parsed: Parsed,
         return False
     zeros = leading_zeros(word) >> 3 & 7
     maybe_thousands = (decimals == 3) & (whole <= 3) & (data[start + negative] != _ZERO)
-    parsed.traits[row] = NEGATIVE * negative | (FRACTIONAL | TELLING * (not maybe_thousands)) * (others != 0)
+    parsed.traits[row] = NEGATIVE * negative | (FRACTIONAL | ONE_MARK_ONLY * (not maybe_thousands)) * (
+        others != 0
+    )
     parsed.values[row] = eight_digits(word << 8 * zeros)
     parsed.scales[row] = choose(word != 0, zeros - decimals, 0)
     parsed.digits[row] = 8 - zeros - (trailing_zeros(word) >> 3)
@@ -175,13 +178,13 @@ def read_numbers(
                     return row
                 traits = _spelling_traits(data, start, end, _DOT if reading == POINT else _COMMA)
                 unit = number.form >> FORM_BITS << FORM_BITS
-                traits |= unit | CODED * (unit != 0)
+                traits |= unit | LOSSY * (unit != 0)
         if start == end:
             _blank(parsed, row)
         else:
             first = start + (data[start] == _MINUS)
-            traits |= CODED * ((data[first] == _ZERO) & (first + 1 < end) & is_digit(data[first + 1]))
-            traits |= NEGATIVE * number.negative | TELLING * (number.form & NUMBERS != NUMBERS)
+            traits |= LOSSY * ((data[first] == _ZERO) & (first + 1 < end) & is_digit(data[first + 1]))
+            traits |= NEGATIVE * number.negative | ONE_MARK_ONLY * (number.form & NUMBERS != NUMBERS)
             size = number.size
             if number.power > _ENDLESS:
                 traits, size = traits & ~GROUPED | INFINITE | FRACTIONAL, 0
@@ -203,7 +206,7 @@ def _date_traits(data: Bytes, start: int, end: int, reading: int) -> int:
         count_bits(date & ~(date << 1)) - (marks != 0 and data[clock] == _COLON) + (reading == MONTH_NAME)
     )
     has_year = date & date >> 1 & date >> 2 & date >> 3 != 0
-    traits = TIMED * (marks != 0) | CODED * (not has_year or (numbers < 3 and date != 0xFF))
+    traits = TIMED * (marks != 0) | LOSSY * (not has_year or (numbers < 3 and date != 0xFF))
     signs = below_mask(data, start, _DOT) | ~below_mask(data, start, _COLON + 1)
     at = start + trailing_zeros(signs & ~low_bits(clock + 1 - start))
     while at < end:
@@ -237,16 +240,14 @@ def read_dates(fields: Spans, count: int, reading: int, parsed: Parsed) -> int:
 
 @kernel
 def read_booleans(fields: Spans, count: int, parsed: Parsed) -> int:
-    """Reads true and false in any letter case. 1 and 0 are read too, and count as CODED."""
+    """Reads true and false in any letter case. 1 and 0 are read too, and count as LOSSY."""
     data = fields.data
     for row in range(count):
         start, end = _trimmed(data, fields.starts[row], fields.ends[row])
-        word, size = short_word(data, start, end - start), end - start
         _blank(parsed, row)
-        if size == 1 and word | 1 == _ZERO | 1:
-            parsed.traits[row] = CODED | TRUE * (word & 1)
-        elif word | _LOWER_CASE == (_TRUE if size == 4 else _FALSE):
-            parsed.traits[row] = TRUE * (size == 4)
-        elif size:
-            return row
+        if start < end:
+            truth = read_boolean(data, start, end)
+            if truth < 0:
+                return row
+            parsed.traits[row] = TRUE * truth | LOSSY * (end - start == 1)
     return count

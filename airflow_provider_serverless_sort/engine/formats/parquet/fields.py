@@ -7,21 +7,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...batch import Spans, padded
-from ...keys.form_kernels import FORM_BITS, NUMBERS, POINT
-from .arrays import assemble, binary_of, spans_of, values_of
-from .field_kernels import (
+from ...keys.form_kernels import (
     ABSENT,
+    BOOLEAN,
+    FORM_BITS,
     INFINITE,
     NEGATIVE,
+    NUMBERS,
+    POINT,
     SCIENTIFIC,
-    SPELLING_BYTES,
     TRUE,
-    Parsed,
-    read_booleans,
-    read_dates,
-    read_numbers,
 )
-from .layout import BOOLEAN, Extent
+from .arrays import assemble, binary_of, spans_of, values_of
+from .field_kernels import SPELLING_BYTES, Parsed, read_booleans, read_dates, read_numbers
+from .layout import Extent
 
 #: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
 #: than midnight; an instant that nanoseconds cannot count; and one outside the first day.

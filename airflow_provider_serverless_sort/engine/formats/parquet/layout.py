@@ -47,24 +47,20 @@ class TextColumn:
     """A column of a CSV file on its way to Parquet."""
 
     name: str
-    #: The ways in which its values may be read, the likeliest first: bits of a form, or BOOLEAN.
+    #: The readings that mappers try on its values. With none, it stays text.
     readings: tuple[int, ...]
-    #: What the user pinned it to.
-    dtype: Dtype | None = None
-    #: For a key of numbers or dates, the reading that it was sorted by.
-    key_reading: int | None = None
-    #: Whether the first of the decimal marks holds where the values leave a choice.
-    mark_given: bool = False
+    dtype: Dtype | None
+    #: For a key that is not text, the reading that it is sorted by. It is stored by that one, or as text.
+    key_reading: int | None
     #: Whether it is an error if the values do not fit `dtype`. Otherwise they stay text.
-    binding: bool = False
+    must_fit: bool
+    #: Whether the user gave `decimal`, and whether the file's delimiter is a comma.
+    decimal_given: bool
+    comma_separated: bool
 
     @property
     def pattern(self) -> str | None:
         return self.dtype.pattern if self.dtype else None
-
-
-#: A reading beside those of numbers and dates.
-BOOLEAN = -1
 
 
 @dataclass(frozen=True)

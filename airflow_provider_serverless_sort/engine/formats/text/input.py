@@ -46,6 +46,11 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
     as_output: bool = False
 
     @property
+    def stores_booleans(self) -> bool:
+        """Whether the output stores true and false as booleans, so that a key of them must sort as such."""
+        return False
+
+    @property
     def size(self) -> int:
         return self.sources[-1].end - self.sources[0].base if self.sources else 0
 
@@ -134,7 +139,15 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
     def _verdicts(self, tallies: Sequence[Tally], options: SortOptions) -> list[Verdict]:
         commas = self.table.dialect.delimiter == b","
         return [
-            decide(key, tally, options.decimal, commas, options.invalid == "last", number < self.table.unique)
+            decide(
+                key,
+                tally,
+                options.decimal,
+                commas,
+                options.invalid == "last",
+                number < self.table.unique,
+                self.stores_booleans,
+            )
             for number, (key, tally) in enumerate(zip(self.table.keys, tallies, strict=True))
         ]
 

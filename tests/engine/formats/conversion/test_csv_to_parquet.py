@@ -260,3 +260,34 @@ def test_validate_converts_a_split_again_that_began_inside_quotes(number, lookal
         tmp_path / "out.parquet", against=tmp_path / "in.csv", environment=HERE, unique_by="k", **options
     )
     assert checked.rows == 2
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "expected"),
+    [
+        (["true", "NA", "false", "TRUE"], {"key": "v"}, [False, True, True, None]),
+        (["true", "NA", " False", "TRUE"], {"key": "v:desc"}, [True, True, False, None]),
+        (["true", "NA", "false", "TRUE", ""], {"key": "v", "unique_by": "v"}, [False, True, None]),
+        (["1", "false", "NA", "0"], {"key": "v", "dtypes": {"v": bool}}, [False, False, True, None]),
+        (["1", "0", "true"], {"key": "v", "unique_by": "v", "dtypes": {"v": bool}}, [False, True]),
+        (["TRUE", "false"], {"key": "v", "segment_ranges": [True]}, [False, True]),
+        (["true", "FALSE", "1"], {"key": "v"}, ["1", "FALSE", "true"]),
+    ],
+)  # fmt: skip
+def test_a_key_that_is_stored_as_booleans_is_sorted_as_booleans(values, options, expected, tmp_path):
+    assert converted(tmp_path, values, **options).to_pylist() == expected
+    assert pq.read_metadata(min((tmp_path / "out").glob("part-*"))).row_group(0).sorting_columns
+    assert engine.validate(tmp_path / "out", against=tmp_path / "in.csv", environment=HERE, **options).sorted
+
+
+def test_a_word_that_the_sample_misses_makes_a_key_of_booleans_text(tmp_path):
+    values = ["TRUE", "false"] * 100_000
+    values[123_457] = "1"
+    assert converted(tmp_path, values, key="v").to_pylist() == sorted(values)
+
+
+@pytest.mark.parametrize("dtypes", [None, {"v": "bool"}])
+def test_booleans_in_a_text_output_are_sorted_as_text(dtypes, tmp_path):
+    (tmp_path / "in.csv").write_text("v\ntrue\nNA\nfalse\nTRUE\n")
+    sort_here(tmp_path / "in.csv", tmp_path / "out.csv", key="v", dtypes=dtypes)
+    assert (tmp_path / "out.csv").read_text() == "v\nNA\nTRUE\nfalse\ntrue\n"
