@@ -15,10 +15,10 @@ from ..engine.batch import Batch, Spans
 from ..engine.errors import DataError
 from ..engine.execution import Context
 from ..engine.shuffle.boundaries import Boundaries
-from ..engine.shuffle.runs import IndexBatch, MapOutput, RunWriter, write_index
-from ..engine.shuffle.segment import Segment
+from ..engine.shuffle.driver import ReduceTask, ShuffleDriver, open_segment
+from ..engine.shuffle.exchange import DirectExchange, Exchange
+from ..engine.shuffle.runs import MapOutput
 from ..engine.sinks import ScratchFile
-from ..engine.storage import join
 from .arguments import check_callable
 from .graph import Branch, Partitions, note_read
 from .memory import allowance, blocks
@@ -133,40 +133,48 @@ def _quantiles(samples: list[tuple[Any, int]], count: int) -> list[Any]:
 
 
 def _exchange(run: Run, branches: Sequence[Branch], count: int, place: Placer) -> Partitions:
-    outputs = run.stage("shuffle", branches, partial(_scatter, count, place))
-    index = write_index(run.job.store, join(run.job.folder, f"index-{run.stages}"), dict(enumerate(outputs)))
-    return Partitions(partial(_gather, index), range(count))
+    memory = allowance(run.job.limits)
+    run_bytes = memory if run.job.store.remote else min(memory, _LOCAL_RUN_BYTES)
+    boundaries = Boundaries.at([_key(partition) for partition in range(1, count)])
+    exchange = DirectExchange(boundaries, run_bytes, run_bytes * 3 // 2, memory)
+    outputs = run.stage("shuffle", branches, partial(_scatter, exchange, place))
+    driver = ShuffleDriver(run.job, len(outputs))
+    for mapper, output in enumerate(outputs):
+        driver.add(mapper, output)
+    return Partitions(partial(_gather, exchange), driver.reduce_tasks(range(count)))
 
 
 def _key(partition: int) -> bytes:
     return partition.to_bytes(4, "big")
 
 
-def _scatter(count: int, place: Placer, context: Context, _number: int, pairs: Iterator[Any]) -> MapOutput:
-    run_bytes = allowance(context) if context.store.remote else min(allowance(context), _LOCAL_RUN_BYTES)
-    boundaries = Boundaries.at([_key(partition) for partition in range(1, count)])
-    writer = RunWriter(context.store, context.folder, boundaries, run_bytes, run_bytes * 3 // 2)
+def _scatter(
+    exchange: Exchange, place: Placer, context: Context, _number: int, pairs: Iterator[Any]
+) -> MapOutput:
+    return exchange.write(context, _pickled_by_partition(pairs, exchange.segments, place))
+
+
+def _pickled_by_partition(pairs: Iterator[Any], count: int, place: Placer) -> Iterator[Batch]:
+    """Yields batches in which each record is a pickled list of pairs, keyed by their partition."""
     waiting: list[list[Any]] = [[] for _ in range(count)]
 
-    def flush() -> None:
+    def take_waiting() -> Batch:
         filled = [partition for partition, block in enumerate(waiting) if block]
         records = Spans.of([dumps(waiting[partition]) for partition in filled])
-        writer.add(Batch(Spans.of([_key(partition) for partition in filled]), records, 0))
         for partition in filled:
             waiting[partition].clear()
+        return Batch(Spans.of([_key(partition) for partition in filled]), records, 0)
 
     for number, block in enumerate(blocks(pairs), 1):
         _check_pair(block[0])
         for pair, partition in zip(block, place(block), strict=True):
             waiting[partition % count].append(pair)
         if number % (count // _PARTITIONS_A_BLOCK + 1) == 0:
-            flush()
-    flush()
-    return writer.finish()
+            yield take_waiting()
+    yield take_waiting()
 
 
-def _gather(index: IndexBatch, context: Context, partition: int) -> Iterator[Any]:
-    segment = Segment(context.store, context.folder, partition, partition + 1, allowance(context))
-    segment.add(index)
+def _gather(exchange: Exchange, context: Context, task: ReduceTask) -> Iterator[Any]:
+    segment, _ = open_segment(context, exchange, task)
     records = segment.records(partial(note_read, context), sort=False)
     return chain.from_iterable(pickle.loads(spans[row]) for spans in records for row in range(len(spans)))

@@ -68,9 +68,7 @@ class Spans:
 class Batch:
     """Consecutive records of the input. Its buffers may be reused for the next batch.
 
-    Keys order as their bytes do, and no key is a prefix of another. For `unique_by`, a key ends in four
-    more bytes (little-endian) that give the length of its leading columns. If the type of one of those was
-    guessed, their spellings come just before, between two zero bytes. Record i is at input position
+    Keys order as their bytes do, and no key is a prefix of another. Record i is at input position
     `base + records.starts[i]`, or `base + i` if `numbered`. Positions rise through the input, and break ties
     between equal keys.
     """

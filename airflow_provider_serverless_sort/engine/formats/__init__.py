@@ -1,1 +1,1 @@
-"""File formats."""
+"""File formats. `protocols` says what the jobs ask of one, and `registry` chooses it."""

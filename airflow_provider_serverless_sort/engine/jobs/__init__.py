@@ -1,1 +1,1 @@
-"""The sort: inspect, plan, sample, map, reduce, commit. `coordinator` reads as that list does."""
+"""What users call: sort, plan, validate, read_range, profile and teragen. Start reading at `sort`."""

@@ -1,4 +1,4 @@
-"""The checks that validation makes on each batch."""
+"""The checksum that `validate` takes of each batch."""
 
 import zlib
 
@@ -7,7 +7,6 @@ import numpy as np
 from ..batch import Spans
 from ..native import kernel
 from ..native.primitives import load
-from ..native.span_kernels import compare
 
 _ALL = 0xFFFFFFFF
 #: For each count of zero bytes that follow it, from 0 to 7, what each byte adds to a CRC-32.
@@ -31,20 +30,3 @@ def crc_sum(records: Spans, count: int) -> int:
             crc, at = _CRC[(crc ^ records.data[at]) & 255] ^ crc >> 8, at + 1
         total += crc ^ _ALL
     return total
-
-
-@kernel
-def first_disorder(keys: Spans, count: int, unique: bool) -> int:
-    """The first row whose key is before the last row's, or with `unique` is in its group; else -1."""
-    data = keys.data
-    for row in range(1, count):
-        before, here = keys.starts[row - 1], keys.starts[row]
-        before_size, size = keys.ends[row - 1] - before, keys.ends[row] - here
-        if unique:
-            before_size, size = (
-                load(data, before + before_size - 4) & _ALL,
-                load(data, here + size - 4) & _ALL,
-            )
-        if compare(data, before, before_size, data, here, size) + unique > 0:
-            return row
-    return -1

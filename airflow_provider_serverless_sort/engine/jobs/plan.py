@@ -3,14 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..environment import Environment
 from ..execution import Job
-from ..formats.parquet import modules_for
-from ..formats.text.inspection import preview
-from ..options import SortOptions
+from ..model.demand import Workload
+from ..options import PlanOptions, accepts
 from ..shuffle.geometry import sample_reads
 from .forecasting import Forecast
-from .preparation import TASK_MODULES, Paths, find_files, predict
+from .preparation import find_files, make_plan
 
 
 @dataclass(frozen=True)
@@ -34,23 +32,21 @@ class SortPlan:
         return own | self.forecast.summary()
 
 
-def plan(input_path: Paths, *, environment: Environment | None = None, **given: Any) -> SortPlan:
-    """Inspect and sample an input, and predict its sort. Takes the options of `sort`, and writes nothing to
-    the input's store. Without `scratch_path`, the shuffle is taken to go beside the input."""
-    options, environment = SortOptions(input_path, "", **given), environment or Environment()
-    files = find_files(input_path, options, environment, dry_run=True)
+@accepts(PlanOptions)
+def plan(options: PlanOptions) -> SortPlan:
+    """Inspects and samples an input, and predicts its sort. It writes nothing to the input's store.
+
+    Without `scratch_path`, the shuffle is taken to go beside the input.
+    """
+    found = find_files(options.input_path, options, output_path="")
+    files = found.files
     if not options.scratch_path:
-        environment = replace(environment, output_access=environment.input_access)
-    here = replace(environment, in_process=True, lithops_config={"lithops": {"backend": "localhost"}})
-    modules = [*TASK_MODULES, *modules_for(files.format)]
-    with Job(here, beside=None, modules=modules, worker_memory=options.worker_memory) as job:
-        source, scale = preview(job, files, options)
+        options.environment = replace(options.environment, output_access=options.environment.input_access)
+    here = replace(options.environment, in_process=True, lithops_config={"lithops": {"backend": "localhost"}})
+    with Job(here, beside=None, modules=found.format.modules, worker_memory=options.worker_memory) as job:
+        source, scale = found.format.preview(job, files, options)
         source, _ = source.sample(job, sample_reads(1, 1, remote=True), options)
     size, rows = round(source.size * scale), round(source.estimated_rows * scale)
-    encoded = (options.output_format or files.format) == "parquet" or options.compression not in (
-        None,
-        "none",
-    )
-    beside = files.entries[0].path
-    prediction = predict(files, size, rows, beside, options, environment, may_profile=False, encoded=encoded)
-    return SortPlan(len(files.entries), size, rows, source.inferred(), source.key_readings(), prediction)
+    is_encoded = not found.format.keeps_bytes or options.compression not in (None, "none")
+    forecast = make_plan(files, Workload(size, rows, encoded=is_encoded), files.entries[0].path, options)
+    return SortPlan(len(files.entries), size, rows, source.describe(), source.describe_keys(), forecast)

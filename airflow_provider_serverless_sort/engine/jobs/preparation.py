@@ -1,80 +1,117 @@
-"""What sort, plan and validate all begin with: find the files, choose p, and open a job."""
+"""What sort, plan and validate all begin with: find the files, open a job, inspect, and choose p."""
 
-import os
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from ..environment import Environment
-from ..errors import EmptyInput
+from ..errors import EmptyInput, UsageError
 from ..execution import Job
-from ..formats.target import choose_target
-from ..formats.text.inspection import Files, identify
+from ..formats.protocols import Files, Format, Input, Role
+from ..formats.registry import format_for_output, input_format
+from ..keys.columns import loose, shown
+from ..memory import MB
 from ..model.demand import Workload
-from ..options import SortOptions
+from ..options import JobOptions, Paths
 from ..storage import PlannedOutput, normalise, search_inputs
+from ..storage.compression import decompressed
+from ..storage.paths import as_folder
+from . import tasks
 from .forecasting import Forecast, forecast
-from .partition_columns import check_partition_columns
 
-Path = str | os.PathLike[str]
-Paths = Path | Sequence[Path]
+_HEAD_BYTES = 4096
+#: An input of this size surely repays starting workers, about one for each `_BYTES_A_WORKER`.
+_LARGE_INPUT, _BYTES_A_WORKER = 192 * MB, 64 * MB
 
-_ENGINE = __name__.rsplit(".", 2)[0]
-#: Workers import these as they start.
-TASK_MODULES = (
-    "llvmlite.binding",
-    *(
-        f"{_ENGINE}.{name}"
-        for name in ("jobs.tasks", "formats.text.expansion", "formats.text.input", "sinks.file")
-    ),
-)
+
+@dataclass(frozen=True)
+class Found:
+    """Files, with the format or conversion that reads them."""
+
+    files: Files
+    format: Format
 
 
 def find_files(
-    path: Paths,
-    options: SortOptions,
-    environment: Environment,
-    output_path: str = "",
-    as_output: bool = False,
-    dry_run: bool = False,
-) -> Files:
-    """Finds the files and their format. Refuses a sort to `output_path` that would lose or double data.
-
-    `as_output` reads with the output's credentials. `dry_run` checks a sort whose output has no name yet.
-    """
-    access = environment.output_access if as_output else environment.input_access
+    path: Paths, options: JobOptions, role: Role = Role.INPUT, output_path: str | None = None
+) -> Found:
+    """Lists the files and chooses their format. Refuses a sort to `output_path` that would lose or double
+    data, or that no conversion can do. An empty `output_path` is an output that has no name yet."""
+    environment = options.environment
     output = (
         PlannedOutput(output_path, environment.output_access, bool(options.unique_by))
         if output_path
         else None
     )
-    found = search_inputs(path, access, output)
-    if not found.entries:
+    inputs = search_inputs(path, role.access(environment), output)
+    if not inputs.entries:
         raise EmptyInput(f"There are no files in {path}.")
-    files = identify(found.entries, options, environment, as_output)
-    if found.partition_columns:
-        output_format = None
-        if output_path:
-            output_format = choose_target(output_path, files, options).format
-        elif dry_run:
-            output_format = options.output_format or files.format
-        check_partition_columns(found.partition_columns, files, options, access, output_format)
-    return files
+    store_of = role.stores(environment)
+    first = next((entry for entry in inputs.entries if entry.size), inputs.entries[0])
+    with store_of(first.path).open(first) as file, decompressed(file, first.path) as stream:
+        files = Files(inputs.entries, role, stream.read(_HEAD_BYTES))
+    chosen = input_format(first.path, files.head, options)
+    if output_path is not None:
+        chosen = format_for_output(chosen, output_path, options)
+
+    # No format reads the columns that `name=value` folders stand for, so none may be needed or get lost.
+    keys = {loose(name) for name, _ in options.order}
+    for name, entry in inputs.partition_columns.items():
+        is_key = loose(name) in keys
+        is_needed = is_key or (output_path is not None and not chosen.keeps_bytes)
+        if is_needed and not chosen.has_column(store_of(entry.path), entry, name, files, options):
+            problem = "cannot be a key" if is_key else "would be missing from the output"
+            raise UsageError(
+                f"The partition column {shown(name)} is only in folder names, as in {entry.path}, so it "
+                f"{problem}. Sort each partition's folder by itself, or write the column into the files."
+            )
+    return Found(files, chosen)
 
 
-def predict(
-    files: Files,
-    size: int,
-    rows: int | None,
-    beside: str,
-    options: SortOptions,
-    environment: Environment,
-    may_profile: bool = True,
-    encoded: bool = False,
+def open_job(
+    inputs: Sequence[Found], beside: str | None, options: JobOptions, modules: Sequence[str] = ()
+) -> Job:
+    """Returns a job that runs its tasks in the calling process until it is told to use workers."""
+    format_modules = [module for found in inputs for module in found.format.modules]
+    job = Job(
+        options.environment,
+        beside=beside,
+        scratch_path=options.scratch_path,
+        job_id=options.job_id,
+        worker_memory=options.worker_memory,
+        modules=["llvmlite.binding", tasks.__name__, *format_modules, *modules],
+        inline=True,
+        paths=[entry.path for found in inputs for entry in found.files.entries],
+    )
+    job.set_limits(workers=options.max_workers)
+    return job
+
+
+def inspect(job: Job, found: Found, options: JobOptions) -> Input:
+    """Finds the input's columns, keys and true size. Compressed text is expanded into scratch for that."""
+    workers = _workers_before_planning(job, found, options)
+    job.use_workers(workers)
+    return found.format.inspect(job, found.files, options, max(workers, 1))
+
+
+def _workers_before_planning(job: Job, found: Found, options: JobOptions) -> int:
+    """How many workers are sure to be needed, going by the files' stored sizes. They start while the input
+    is inspected, and share any expanding. Workers in a cloud cost money, so they start only for that."""
+    size = found.format.estimated_size(found.files)
+    if job.limits.remote and not found.format.expands(found.files, options):
+        return 0
+    wanted = options.num_mappers or (size // _BYTES_A_WORKER if size >= _LARGE_INPUT else 0)
+    count = min(wanted, options.max_workers or wanted, job.limits.concurrency)
+    return count if count > 1 or (job.limits.remote and size >= _LARGE_INPUT) else 0
+
+
+def make_plan(
+    files: Files, workload: Workload, beside: str, options: JobOptions, may_profile: bool = False
 ) -> Forecast:
+    """Asks the model for the number of workers. The shuffle goes to `scratch_path`, or else `beside`."""
     return forecast(
-        Workload(size, rows, len(files.entries), parts=beside.endswith("/"), encoded=encoded),
+        replace(workload, files=len(files.entries)),
         files.entries[0].path,
-        f"{normalise(options.scratch_path).rstrip('/')}/" if options.scratch_path else beside,
-        environment,
+        as_folder(normalise(options.scratch_path)) if options.scratch_path else beside,
+        options.environment,
         worker_memory=options.worker_memory,
         granularity=options.granularity,
         max_workers=options.max_workers,
@@ -86,23 +123,6 @@ def predict(
     )
 
 
-def open_job(
-    paths: Sequence[str],
-    beside: str | None,
-    prediction: Forecast,
-    options: SortOptions,
-    environment: Environment,
-    modules: Sequence[str] = (),
-) -> Job:
-    job = Job(
-        environment,
-        beside=beside,
-        scratch_path=options.scratch_path,
-        job_id=options.job_id,
-        worker_memory=options.worker_memory,
-        modules=[*TASK_MODULES, *modules],
-        inline=prediction.inline,
-        paths=paths,
-    )
-    job.set_limits(workers=options.max_workers, request_rate=prediction.request_rate)
-    return job
+def start_workers(job: Job, plan: Forecast, options: JobOptions) -> None:
+    job.set_limits(workers=options.max_workers, request_rate=plan.request_rate)
+    job.use_workers(0 if plan.inline else plan.workers)

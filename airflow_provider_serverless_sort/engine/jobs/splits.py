@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from ..errors import DataError
 from ..execution import Job, PhaseRun
-from ..formats.protocols import Input, Misread, Split, SplitReport
+from ..formats.protocols import BadInput, Input, Split, SplitReport
 
 
 class Reported(Protocol):
@@ -18,35 +18,35 @@ R = TypeVar("R", bound=Reported)
 
 
 def confirmed(job: Job, run: PhaseRun[Split, R], splits: Sequence[Split]) -> Iterator[tuple[int, R]]:
-    """Results as they come, each of which may yet be replaced by a later one for the same split.
+    """Yields (split, result) as tasks finish. A later result for the same split replaces an earlier one.
 
-    A split stands once it began where the one before it ended; otherwise it is read again from there. Only
-    then does its fault count, so the one that is raised is the first in the input.
+    A split is confirmed once it began where the one before it ended. Otherwise it is read again from there.
+    Only a confirmed split's bad record raises `BadInput`, so that is always the first one in the input.
     """
     reports: dict[int, SplitReport] = {}
     standing, position = 0, splits[0].start
     for index, result in job.as_finished(run):
         reports[index] = result.report
-        if not result.report.fault:
+        if not result.report.bad_record:
             yield index, result
         while report := reports.pop(standing, None):
             end = splits[standing].end
             if report.began != position and min(report.began, position) < end:
                 job.redo(run, standing, Split(position, end, exact=True))
                 break
-            if report.fault:
-                raise Misread(report.fault)
+            if report.bad_record:
+                raise BadInput(report.bad_record)
             standing, position = standing + 1, report.ended if position < end else position
 
 
 @contextmanager
-def explained(job: Job, source: Input, runs: Sequence[PhaseRun[Any, Any]]) -> Iterator[None]:
-    """Turns a fault into an error that names its file and line, after stopping the phases in `runs`."""
+def located_errors(job: Job, source: Input, runs: Sequence[PhaseRun[Any, Any]]) -> Iterator[None]:
+    """Turns `BadInput` into a `DataError` that names the file and the line, after stopping these phases."""
     try:
         yield
-    except Misread as misread:
+    except BadInput as bad:
         for run in runs:
             job.drop(run)
-        fault = misread.fault
-        where = "" if fault.position is None else f"{source.locate(job, fault.position)}: "
-        raise DataError(where + fault.message) from None
+        record = bad.record
+        where = "" if record.position is None else f"{source.locate(job, record.position)}: "
+        raise DataError(where + record.message) from None

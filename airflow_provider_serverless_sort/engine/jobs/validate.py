@@ -1,26 +1,25 @@
 """Checks a result in parallel: its order, and that it holds its input's records."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ..batch import Batch, Spans
-from ..environment import Environment
 from ..errors import CheckFailed
 from ..execution import Context, Job, Phase, backend_limits
-from ..formats.conversion.input import CsvForParquet
-from ..formats.parquet import modules_for
-from ..formats.parquet.input import ParquetInput
-from ..formats.protocols import Split, SplitReport
-from ..formats.text.input import TextInput
-from ..formats.text.inspection import AnyInput, inspect
-from ..options import SortOptions
+from ..formats.protocols import Input, Role, Split, SplitReport
+from ..formats.registry import conversion
+from ..keys.ordering import Ordering, choose_ordering
+from ..model.demand import Workload
+from ..options import JobOptions, ValidateOptions, accepts
+from ..shuffle.driver import ReduceTask
 from ..shuffle.geometry import sample_reads
-from .checksum_kernels import crc_sum, first_disorder
-from .preparation import Paths, find_files, open_job, predict
-from .shuffling import shuffle
-from .splits import confirmed, explained
-from .tasks import ReducePlan, ReduceTask, sorted_segment
+from ..tagged import Tagged
+from .checksum_kernels import crc_sum
+from .preparation import find_files, inspect, make_plan, open_job, start_workers
+from .shuffling import map_input, reduce, sample
+from .splits import confirmed, located_errors
+from .tasks import ReducePlan, sorted_records
 
 
 @dataclass(frozen=True)
@@ -45,126 +44,151 @@ class Checked:
 
 
 @dataclass(frozen=True)
+class CheckPlan:
+    source: Tagged[Input]
+    ordering: Tagged[Ordering]
+
+
+@dataclass(frozen=True)
 class _Content:
-    source: AnyInput
+    """What reading all of an input found."""
+
+    source: Input
     rows: int
     checksum: int
+    #: The position of the first record that is out of order.
     disorder: int | None = None
     reports: Sequence[SplitReport] = ()
 
 
-def validate(
-    path: Paths, *, against: Paths | None = None, environment: Environment | None = None, **given: Any
-) -> ValidateResult:
-    """Check that `path` is in order by `key` and, given `against`, that it holds that input's records. Takes
-    the reading options of `sort`. Raises `CheckFailed`, which has the `result`, if it does not."""
-    options, environment = SortOptions(path, "", **given), environment or Environment()
-    files = find_files(path, options, environment, as_output=True)
-    originals = None if against is None else find_files(against, options, environment)
-    beside, unique = files.entries[0].path, bool(options.unique_by)
-    prediction = predict(files, files.estimated_size, None, beside, options, environment, may_profile=False)
-    paths = [entry.path for entry in files.entries + (originals.entries if originals else [])]
-    workers, expected, modules = prediction.workers, None, [__name__, *modules_for(files.format)]
+@accepts(ValidateOptions)
+def validate(options: ValidateOptions) -> ValidateResult:
+    """Checks that `path` is in order by `key` and, given `against`, that it holds that input's records.
+
+    Raises `CheckFailed`, which has the `result`, if it does not.
+    """
+    checked = find_files(options.path, options, Role.RESULT)
+    original = None if options.against is None else find_files(options.against, options)
+    is_converted = False
+    if original and (found := conversion(original.format, checked.format.name)):
+        is_converted = found is not original.format
+        original = replace(original, format=found)
+    inputs = [checked, original] if original else [checked]
+
     # With local workers and no records in scratch, checking a result needs no right to write beside it.
-    shared = unique or files.is_packed or (originals and originals.is_packed)
-    place = beside if shared or backend_limits(environment, options.worker_memory).remote else None
+    first_path = checked.files.entries[0].path
+    needs_scratch = options.unique_by or any(one.format.expands(one.files, options) for one in inputs)
+    is_remote = backend_limits(options.environment, options.worker_memory).remote
+    with open_job(inputs, first_path if needs_scratch or is_remote else None, options, [__name__]) as job:
+        source = inspect(job, checked, options)
+        plan = make_plan(checked.files, Workload(source.size, source.estimated_rows), first_path, options)
+        start_workers(job, plan, options)
+        expected = original and _expect(
+            job, inspect(job, original, options), options, plan.workers, is_converted
+        )
+        # With `unique_by`, the rows that are left may no longer show how the input's keys were typed.
+        known_keys = expected.source.inferred_keys if expected and options.unique_by else ()
+        if known_keys:
+            source = source.with_key_types(known_keys)
+        actual = _read_all(job, source, options, plan.workers, is_settled=bool(known_keys))
+        disorder = None if actual.disorder is None else actual.source.locate(job, actual.disorder)
 
-    with open_job(paths, place, prediction, options, environment, modules) as job:
-        job.use_workers(0 if job.inline else workers)
-        source = inspect(job, files, options, workers)
-        if originals:
-            original = inspect(job, originals, options, workers)
-            if isinstance(source, ParquetInput) and originals.format == "csv":
-                original = _converted(job, original, options, workers)
-            expected = (_kept if unique else _check)(job, original, options, workers)
-        # With `unique_by`, the rows that are left may no longer show how the input's keys were read.
-        known = source.read_like(expected.source) if expected and unique else None
-        found = _check(job, known or source, options, workers, settled=known is not None)
-        where = None if found.disorder is None else found.source.locate(job, found.disorder)
-
-    result = ValidateResult(found.rows, f"{found.checksum:x}", where is None)
-    if where:
-        raise CheckFailed(f"{where}: this record is out of order{' or repeats a key' * unique}.", result)
-    if expected and isinstance(source, ParquetInput) and (change := source.change_from(expected.source)):
-        raise CheckFailed(f"{path} does not have the columns of {against}: {change}.", result)
-    if expected and (found.rows, found.checksum) != (expected.rows, expected.checksum):
+    result = ValidateResult(actual.rows, f"{actual.checksum:x}", disorder is None)
+    if disorder:
+        problem = "is out of order or repeats a key" if options.unique_by else "is out of order"
+        raise CheckFailed(f"{disorder}: this record {problem}.", result)
+    if expected and expected.source.schema and (change := source.schema_change(expected.source.schema)):
+        advice = " Give the dtypes that the sort was given." if is_converted else ""
         raise CheckFailed(
-            f"{path} does not hold the records of {against}: it has {found.rows:,} rows with checksum "
-            f"{found.checksum:x}, and should have {expected.rows:,} with checksum {expected.checksum:x}.",
+            f"{options.path} does not have the columns of {options.against}: {change}.{advice}", result
+        )
+    if expected and (actual.rows, actual.checksum) != (expected.rows, expected.checksum):
+        raise CheckFailed(
+            f"{options.path} does not hold the records of {options.against}: it has {actual.rows:,} rows "
+            f"with checksum {actual.checksum:x}, and should have {expected.rows:,} with checksum "
+            f"{expected.checksum:x}.",
             result,
         )
     return result
 
 
-def _check(job: Job, source: AnyInput, options: SortOptions, workers: int, settled: bool = False) -> _Content:
-    if not settled:
+def _expect(job: Job, original: Input, options: JobOptions, workers: int, is_converted: bool) -> _Content:
+    """What a sort of `original` holds."""
+    if is_converted:
+        # Finding the columns' types takes a pass of its own.
+        surveyed = _read_all(job, original, options, workers)
+        original = surveyed.source.as_written(surveyed.reports)
+    if not options.unique_by:
+        return _read_all(job, original, options, workers)
+    # Only sorting the input finds the rows that `unique_by` keeps.
+    mapped = map_input(job, sample(job, original, options, workers, workers), options, check_segment)
+    sums = reduce(job, mapped)
+    return _Content(mapped.source, sum(rows for rows, _ in sums), sum(int(total, 16) for _, total in sums))
+
+
+def _read_all(
+    job: Job, source: Input, options: JobOptions, workers: int, is_settled: bool = False
+) -> _Content:
+    """`is_settled` says that the keys' types are known. Otherwise a misjudged type costs a second pass."""
+    if not is_settled:
         source, _ = source.sample(job, sample_reads(1, 1, job.store.remote), options)
-    splits, unique = source.splits(workers), bool(options.unique_by)
-    run = job.submit(Phase("check", check_split, CheckPlan(source, unique), splits, speculative=True))
-    with explained(job, source, [run]):
-        results = [result for _, result in sorted(dict(confirmed(job, run, splits)).items())]
-        reviewed = source if settled else source.review(job, [result.report for result in results], options)
+    splits = source.splits(workers)
+    ordering = choose_ordering(len(options.unique_by), source.inferred_keys)
+    check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering))
+    phase = job.submit(Phase("check", check_split, check_plan, splits, speculative=True))
+    with located_errors(job, source, [phase]):
+        by_split = dict(confirmed(job, phase, splits))
+        results = [by_split[split] for split in range(len(splits))]
+        reports = [result.report for result in results]
+        reviewed = source if is_settled else source.review(job, reports, options)
     if reviewed != source:
-        return _check(job, reviewed, options, workers, settled=True)
-    rows, checksum = sum(one.report.rows for one in results), sum(int(one.checksum, 16) for one in results)
-    return _Content(source, rows, checksum, _disorder(results, unique), [result.report for result in results])
+        return _read_all(job, reviewed, options, workers, is_settled=True)
+    rows = sum(report.rows for report in reports)
+    checksum = sum(int(result.checksum, 16) for result in results)
+    return _Content(source, rows, checksum, _first_disorder(results, ordering), reports)
 
 
-def _converted(job: Job, source: AnyInput, options: SortOptions, workers: int) -> CsvForParquet:
-    """A CSV input that gives the records of its conversion to Parquet. Finding their types takes a pass."""
-    assert isinstance(source, TextInput)
-    surveyed = _check(job, CsvForParquet.of(source, options), options, workers)
-    assert isinstance(surveyed.source, CsvForParquet)
-    return surveyed.source.converted(surveyed.reports)
-
-
-def _disorder(results: Sequence[Checked], unique: bool) -> int | None:
-    last = None
+def _first_disorder(results: Sequence[Checked], ordering: Ordering) -> int | None:
+    last_key = None
     for result in results:
-        if result.edges and last is not None and _out_of_order(last, result.edges[0], unique):
+        if result.edges and last_key is not None and not _may_follow(ordering, last_key, result.edges[0]):
             return result.report.began
         if result.disorder is not None:
             return result.disorder
-        last = result.edges[1] if result.edges else last
+        if result.edges:
+            last_key = result.edges[1]
     return None
 
 
-def _out_of_order(before: bytes, after: bytes, unique: bool) -> bool:
-    return first_disorder(Spans.of([before, after]), 2, unique) >= 0
-
-
-def _kept(job: Job, source: AnyInput, options: SortOptions, workers: int) -> _Content:
-    """The records that `unique_by` keeps. Only sorting the input finds them."""
-    shuffled = shuffle(job, source, options, workers, workers, check_segment)
-    sums = shuffled.reduce(job)
-    return _Content(shuffled.source, sum(rows for rows, _ in sums), sum(int(total, 16) for _, total in sums))
-
-
-@dataclass(frozen=True)
-class CheckPlan:
-    source: AnyInput
-    unique: bool
+def _may_follow(ordering: Ordering, before: bytes, after: bytes) -> bool:
+    return ordering.first_disorder(Spans.of([before, after])) < 0
 
 
 def check_split(context: Context, plan: CheckPlan, split: Split) -> Checked:
-    reader, checksum, disorder = plan.source.read(context, split), 0, None
+    reader, ordering = plan.source.value.read(context, split), plan.ordering.value
+    checksum, disorder = 0, None
     edges: tuple[bytes, bytes] | None = None
     for batch in reader:
         checksum += crc_sum(batch.records, len(batch))
         first, last = batch.keys[0], batch.keys[len(batch) - 1]
         if disorder is None:
-            broken = edges is not None and _out_of_order(edges[1], first, plan.unique)
-            disorder = _position(batch, 0 if broken else first_disorder(batch.keys, len(batch), plan.unique))
+            continues = edges is None or _may_follow(ordering, edges[1], first)
+            disorder = _position(batch, ordering.first_disorder(batch.keys) if continues else 0)
         edges = (edges[0] if edges else first, last)
     return Checked(reader.report(), f"{checksum:x}", edges, disorder)
 
 
 def _position(batch: Batch, row: int) -> int | None:
-    return None if row < 0 else batch.base + (row if batch.numbered else int(batch.records.starts[row]))
+    if row < 0:
+        return None
+    return batch.base + (row if batch.numbered else int(batch.records.starts[row]))
 
 
 def check_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[int, str]:
+    """Returns the rows of a sorted segment, and their checksum in hex."""
+    blocks, _ = sorted_records(context, plan, task)
     rows = checksum = 0
-    for block in sorted_segment(context, plan, task)[0]:
-        rows, checksum = rows + len(block), checksum + crc_sum(block, len(block))
+    for block in blocks:
+        rows += len(block)
+        checksum += crc_sum(block, len(block))
     return rows, f"{checksum:x}"

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..batch import PAD, Batch, Ints, Spans, padded
 from ..native.span_kernels import take
 from .geometry import ORDER_BYTES
 from .partition_kernels import GUIDE_CELLS, Search, boundary_words, find_windows
-from .window import leading_columns, stable_order
+from .window import stable_order
 
 #: A boundary of up to this many bytes is never shortened.
 _ALWAYS_KEPT = 256
@@ -19,7 +19,7 @@ _ALWAYS_KEPT = 256
 
 @dataclass(frozen=True)
 class Boundaries:
-    """Rising (key, input position) pairs. A record at or after boundary i is in window i + 1 or later.
+    """Ascending (key, input position) pairs. A record at or after boundary i is in window i + 1 or later.
 
     The position lets one heavy key span windows. Segment s is windows `segments[s]` up to `segments[s + 1]`.
     """
@@ -27,6 +27,8 @@ class Boundaries:
     keys: tuple[bytes, ...]
     positions: tuple[int, ...]
     segments: tuple[int, ...]
+    #: For each segment, how many windows before its own its reducer also reads. Empty if none does.
+    borrowed: tuple[int, ...] = ()
 
     @classmethod
     def at(cls, keys: Sequence[bytes]) -> "Boundaries":
@@ -126,10 +128,13 @@ class Sample:
         return int(((key_sizes + record_sizes + 2) * weights).sum())
 
     def boundaries(
-        self, segments: int | Sequence[bytes], window_bytes: int, unique: bool = False
+        self,
+        segments: int | Sequence[bytes],
+        window_bytes: int,
+        group_of: Callable[[bytes], bytes] | None = None,
     ) -> Boundaries:
         """Cuts into a number of segments of equal size, or at the given keys; and each of those into windows
-        of about `window_bytes`. With `unique`, no segment ends within a value of the leading key columns."""
+        of about `window_bytes`. With `group_of`, keys that it maps to one prefix stay in one segment."""
         key_sizes, record_sizes, positions, weights = self._merged()
         offsets = np.concatenate([[0], np.cumsum(key_sizes)])
         keys = Spans.packed(np.frombuffer(b"".join([*self._keys, bytes(PAD)]), np.uint8), offsets)
@@ -146,8 +151,8 @@ class Sample:
 
         if isinstance(segments, int):
             edges = quantiles(order, record_sizes * weights, segments)
-            if unique:
-                edges = [(leading_columns(key), 0) for key, _ in edges]
+            if group_of:
+                edges = [(group_of(key), 0) for key, _ in edges]
         else:
             edges = [(key, 0) for key in segments]
         footprints = (key_sizes + record_sizes + 2 + ORDER_BYTES) * weights

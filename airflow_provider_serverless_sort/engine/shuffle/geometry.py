@@ -26,6 +26,8 @@ class Geometry:
     run_bytes: int
     #: The memory that sorting a window should take.
     window_bytes: int
+    #: What the keys of all the boundaries may take together.
+    boundary_bytes: int
     #: Over all mappers, and over all reducers.
     runs: int
     windows: int
@@ -51,7 +53,8 @@ def geometry(size: int, mappers: int, reducers: int, memory: int, remote: bool, 
         run = min(largest, max(_LOCAL_RUN, footprint * _LOCAL_PIECE // _LOCAL_WINDOW))
         window = min(largest, max(_LOCAL_WINDOW, footprint // _LOCAL_WINDOWS))
     runs = mappers * max(1, math.ceil(size / mappers / run))
-    return Geometry(run, window, runs, reducers * max(1, math.ceil(footprint / reducers / window)))
+    windows = reducers * max(1, math.ceil(footprint / reducers / window))
+    return Geometry(run, window, memory // 16, runs, windows)
 
 
 def sample_reads(segments: int, windows: int, remote: bool) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..batch import Bytes, Ints, Spans
 from ..native import helper, inlined, kernel
-from ..native.primitives import leading_zeros, load, prefetch
+from ..native.primitives import leading_zeros, prefetch
 from ..native.span_kernels import compare, copy, order_word, shared_length
 from .entry_kernels import entry_at
 
@@ -17,7 +17,7 @@ DIGIT_BITS = 10
 PASSES = 3
 #: Up to this many entries are sorted by insertion.
 FEW = 16
-_AHEAD = 16
+PREFETCH_AHEAD = 16
 
 
 class Workspace(NamedTuple):
@@ -85,7 +85,7 @@ def _sort_by_leading_bits(data: Bytes, space: Workspace, low: int, high: int, de
     order, spare, counts = space.order, space.spare, space.counts
     least, most, falls = 0x7FFFFFFFFFFFFFFF, -1 << 63, False
     for index in range(low, high):
-        prefetch(data, order[min(index + _AHEAD, high - 1)] & OFFSET)
+        prefetch(data, order[min(index + PREFETCH_AHEAD, high - 1)] & OFFSET)
         key, key_end, _ = entry_at(data, order[index] & OFFSET)
         word = order_word(data, key + depth, key_end)
         spare[index] = word
@@ -143,48 +143,12 @@ def sort_entries(data: Bytes, count: int, space: Workspace) -> int:
     return 0
 
 
-@inlined
-def _same_spellings(data: Bytes, key_end: int, other: Bytes, other_end: int) -> bool:
-    """Compares backwards, from before the closing zero byte and the four bytes that end each key."""
-    back = 6
-    while data[key_end - back] == other[other_end - back]:
-        if data[key_end - back] == 0:
-            return True
-        back += 1
-    return False
-
-
-@kernel
-def drop_repeats(
-    data: Bytes, order: Ints, count: int, previous: Bytes, previous_size: int, spelled: bool
-) -> int:
-    """Keeps the first entry for each value of the leading key columns, and returns how many are left.
-
-    `previous` is the key that ended the window before, whose size is 0 if there was none. With `spelled`,
-    keys carry spellings. If entry i repeats the one before it in another spelling, this returns -1 - i.
-    """
-    kept, last, last_at, last_end = 0, previous, 0, previous_size
-    last_size = load(previous, previous_size - 4) & OFFSET if previous_size else -1
-    for index in range(count):
-        prefetch(data, order[min(index + _AHEAD, count - 1)] & OFFSET)
-        key, key_end, _ = entry_at(data, order[index] & OFFSET)
-        # Even a damaged entry is compared only within its key.
-        size = min(load(data, max(key_end - 4, key)) & OFFSET, key_end - key)
-        if size != last_size or shared_length(data, key, last, last_at, size) < size:
-            order[kept] = order[index]
-            kept += 1
-            last, last_at, last_end, last_size = data, key, key_end, size
-        elif spelled and not _same_spellings(data, key_end, last, last_end):
-            return -1 - index
-    return kept
-
-
 @kernel
 def gather(data: Bytes, order: Ints, first: int, last: int, target: Spans, room: int) -> int:
     """Copies records end to end until `room` bytes are full, and returns how many fitted."""
     at = 0
     for index in range(first, last):
-        ahead = order[min(index + _AHEAD, last - 1)] & OFFSET
+        ahead = order[min(index + PREFETCH_AHEAD, last - 1)] & OFFSET
         prefetch(data, ahead)
         prefetch(data, ahead + 56)
         _, record, end = entry_at(data, order[index] & OFFSET)

@@ -2,8 +2,9 @@
 
 import struct
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..storage import Store, join
 from ..storage.checksums import checksum, read_verified, verified, with_checksum
 from .boundaries import Boundaries, WindowFinder
 from .entry_kernels import LONG
-from .geometry import INDEX_BATCHES, RUN_BUFFER_OVERHEAD, writes_behind
+from .geometry import RUN_BUFFER_OVERHEAD, writes_behind
 from .pages import PagedBuffer, entry_bytes
 from .pieces import Packer
 
@@ -36,8 +37,8 @@ class MapOutput:
 
 
 @dataclass(frozen=True)
-class IndexBatch:
-    """Some mappers' runs. It replaces whatever an earlier batch said of those mappers."""
+class RunIndex:
+    """The runs of some mappers, by mapper. It replaces what an earlier index said of those mappers."""
 
     runs: dict[int, tuple[str, ...]]
     #: The path of an object with a row for each window: `int64[runs, _INDEX_FIELDS]` and a checksum. One
@@ -145,16 +146,25 @@ class RunWriter:
             self._uploader.shutdown()
 
 
-def write_index(store: Store, path: str, outputs: Mapping[int, MapOutput]) -> IndexBatch:
+def write_runs(
+    store: Store, folder: str, batches: Iterable[Batch], boundaries: Boundaries, run_bytes: int, memory: int
+) -> MapOutput:
+    with closing(RunWriter(store, folder, boundaries, run_bytes, memory)) as writer:
+        for batch in batches:
+            writer.add(batch)
+        return writer.finish()
+
+
+def write_index(store: Store, path: str, outputs: Mapping[int, MapOutput]) -> RunIndex:
     runs = sum(len(output.paths) for output in outputs.values())
     if runs:
         pieces = np.frombuffer(b"".join(output.pieces for output in outputs.values()), np.int64)
         by_window = pieces.reshape(runs, -1, _INDEX_FIELDS).swapaxes(0, 1)
         store.write(path, [with_checksum(row.tobytes()) for row in by_window])
-    return IndexBatch({mapper: output.paths for mapper, output in outputs.items()}, path)
+    return RunIndex({mapper: output.paths for mapper, output in outputs.items()}, path)
 
 
-def read_index(store: Store, batch: IndexBatch, first: int, last: int) -> dict[str, Ints]:
+def read_index(store: Store, batch: RunIndex, first: int, last: int) -> dict[str, Ints]:
     """For each run's path, `int64[windows, _INDEX_FIELDS]` for the windows from `first` up to `last`."""
     paths = [path for runs in batch.runs.values() for path in runs]
     if not paths:
@@ -168,30 +178,3 @@ def read_index(store: Store, batch: IndexBatch, first: int, last: int) -> dict[s
 
     by_window = np.frombuffer(read_verified(batch.index, read), np.int64)
     return dict(zip(paths, by_window.reshape(-1, len(paths), _INDEX_FIELDS).swapaxes(0, 1), strict=True))
-
-
-class Announcer:
-    """Gathers finished mappers into a few index batches: the first when reducers start, and then whenever
-    the number still running has halved."""
-
-    def __init__(self, store: Store, folder: str, mappers: int, start_at: float | None) -> None:
-        self._store, self._folder, self._mappers = store, folder, mappers
-        self._due = mappers if start_at is None else start_at * mappers
-        self._finished: set[int] = set()
-        self._fresh: dict[int, MapOutput] = {}
-        self._batches = 0
-
-    def add(self, mapper: int, output: MapOutput) -> IndexBatch | None:
-        """Notes a mapper's output, and gives a batch to publish if one is due."""
-        self._fresh[mapper] = output
-        self._finished.add(mapper)
-        if not self._due <= len(self._finished) < self._mappers or self._batches == INDEX_BATCHES - 1:
-            return None
-        self._due = (len(self._finished) + self._mappers) // 2
-        return self.rest()
-
-    def rest(self) -> IndexBatch:
-        """All that has not been announced."""
-        self._batches += 1
-        fresh, self._fresh = self._fresh, {}
-        return write_index(self._store, join(self._folder, f"index-{self._batches}"), fresh)

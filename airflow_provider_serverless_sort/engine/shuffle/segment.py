@@ -13,7 +13,7 @@ from ..storage import Store, join
 from .boundaries import Boundaries, Sample
 from .geometry import ORDER_BYTES, PARALLEL_READS, reads_ahead
 from .pieces import Piece, read_piece
-from .runs import IndexBatch, RunWriter, read_index, write_index
+from .runs import RunIndex, read_index, write_index, write_runs
 from .window import Sorter, Window, unpack
 
 _BATCH_ROWS = 2**15
@@ -23,14 +23,17 @@ _SAMPLE_COPIES = 16
 
 
 class Segment:
-    """The windows from `first` up to `last`. `folder` is for cutting up a window that is too large.
+    """The windows from `first` up to `last`. Of these, the first `borrowed` belong to earlier segments.
 
-    Its buffers fit in `memory` bytes. Reading raises DamagedScratch for a run or an index that has changed.
+    Its buffers fit in `memory` bytes, and a window that does not fit is shuffled again through `folder`.
+    Reading raises DamagedScratch for a run or an index that has changed.
     """
 
-    def __init__(self, store: Store, folder: str, first: int, last: int, memory: int) -> None:
+    def __init__(
+        self, store: Store, folder: str, first: int, last: int, memory: int, borrowed: int = 0
+    ) -> None:
         self._store, self._folder, self._first, self._last = store, folder, first, last
-        self._limit = memory
+        self._limit, self._borrowed = memory, borrowed
         self._runs: dict[int, tuple[str, ...]] = {}
         self._index: dict[str, Ints] = {}
         #: The buffer for the first window, and where each run's piece of it lies there.
@@ -38,8 +41,8 @@ class Segment:
         self._prefetched: dict[str, int] = {}
         self._prefetched_end = 0
 
-    def add(self, batch: IndexBatch) -> None:
-        """Learns of some mappers' runs."""
+    def add(self, batch: RunIndex) -> None:
+        """Reads this segment's rows of an index."""
         self._runs |= batch.runs
         self._index |= read_index(self._store, batch, self._first, self._last)
 
@@ -60,12 +63,12 @@ class Segment:
         return [path for mapper in sorted(self._runs) for path in self._runs[mapper]]
 
     def _pieces(self, window: int) -> list[Piece]:
-        """In input order."""
+        """A window's pieces that are not empty, in input order."""
         pieces = (Piece(path, *self._index[path][window].tolist()) for path in self._paths())
         return [piece for piece in pieces if piece.size]
 
     def _read(self, pieces: list[Piece], buffer: Bytes, start: int) -> dict[str, int]:
-        """Lays pieces end to end in a buffer from `start`, and gives each one's place by its run."""
+        """Lays pieces end to end in a buffer from `start`, and returns each one's offset by its run."""
         view, places = (
             buffer.data,
             list(itertools.accumulate((piece.size for piece in pieces), initial=start)),
@@ -96,26 +99,33 @@ class Segment:
             sizes += self._index[path][:, 2]
         return list(sizes.tolist())
 
-    def has_records_before(self, window: int) -> bool:
-        return any(self._sizes()[: window - self._first])
+    def has_borrowed_records(self) -> bool:
+        return any(self._sizes()[: self._borrowed])
 
     def records(
         self,
         progress: Callable[[float], None],
         sort: bool = True,
-        unique: bool = False,
-        spelled: bool = False,
+        select: Callable[[Window, Ints], int] | None = None,
     ) -> Iterator[Spans]:
-        """The segment's records in key order (or window by window in input order), in blocks that lie end to
-        end and are valid until the next. See `Sorter` for `unique` and `spelled`."""
+        """Yields the records in key order, or without `sort`, window by window in input order. They come in
+        blocks that lie end to end and are valid until the next.
+
+        `select` is given each window with its sorted entries. It moves those to keep to the front, and
+        returns their number.
+        """
         total, done = sum(self._sizes()), 0
-        sorter = Sorter(min(self._limit // ORDER_BYTES, total // 2) + 1, unique, spelled)
+        sorter = Sorter(min(self._limit // ORDER_BYTES, total // 2) + 1)
         for window, count in self._windows(sorter):
-            size, kept, given = window.size, sorter.sort(window, count) if sort else count, 0
+            size, kept, yielded = window.size, count, 0
+            if sort and count:
+                order = sorter.sort(window, count)
+                kept = select(window, order) if select else count
             for block in sorter.records(window, kept):
-                progress((done + size * (kept + given) / (2 * kept)) / total)
+                # Reading and sorting count as the first half of a window's work.
+                progress((done + size * (kept + yielded) / (2 * kept)) / total)
                 yield block
-                given += len(block)
+                yielded += len(block)
             done += size
 
     def _windows(self, sorter: Sorter) -> Iterator[tuple[Window, int]]:
@@ -149,16 +159,13 @@ class Segment:
             yield window, sorter.load(window, 1) or 0
             return
         inner = Segment(self._store, folder, 0, boundaries.windows, self._limit)
-        inner.add(self._partition(pieces, boundaries, folder))
+        # The piece that is being read takes up to two thirds of the memory.
+        output = write_runs(
+            self._store, folder, self._stream(pieces), boundaries, self._limit // 4, self._limit // 3
+        )
+        inner.add(write_index(self._store, join(folder, "index"), {0: output}))
         yield from inner._windows(sorter)
         self._store.delete_tree(folder)
-
-    def _partition(self, pieces: list[Piece], boundaries: Boundaries, folder: str) -> IndexBatch:
-        """Writes a window's entries as new runs. A piece takes up to two thirds of the memory meanwhile."""
-        writer = RunWriter(self._store, folder, boundaries, self._limit // 4, self._limit // 3)
-        for batch in self._stream(pieces):
-            writer.add(batch)
-        return write_index(self._store, join(folder, "index"), {0: writer.finish()})
 
     def _boundaries_within(self, pieces: list[Piece], size: int) -> Boundaries | None:
         """Where to cut a window of `size` bytes, by a sample of it. None if it is a single record."""

@@ -14,7 +14,8 @@ from airflow_provider_serverless_sort.engine.formats.parquet.fields import Field
 from airflow_provider_serverless_sort.engine.formats.parquet.layout import BOOLEAN
 from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
 from airflow_provider_serverless_sort.engine.formats.text.csv_kernels import blank_nulls
-from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum, first_disorder
+from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum
+from airflow_provider_serverless_sort.engine.keys.ordering_kernels import drop_repeats, first_disorder
 from airflow_provider_serverless_sort.engine.keys import form_kernels as forms
 from airflow_provider_serverless_sort.engine.native.span_kernels import take
 from airflow_provider_serverless_sort.engine.shuffle.window import Sorter, Window

@@ -12,7 +12,7 @@ from airflow_provider_serverless_sort.engine.shuffle.pieces import Packer
 from airflow_provider_serverless_sort.engine.shuffle.runs import RunWriter, write_index
 from airflow_provider_serverless_sort.engine.shuffle.segment import Segment
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
-from tests.engine.shuffle.test_shuffle import batch_of, random_keys
+from tests.engine.shuffle.test_shuffle import ALL_ROWS, FIRST_OF_EACH, batch_of, random_keys
 from tests.support.mutation import BINARY_TOKENS, mutated
 
 
@@ -33,7 +33,7 @@ class _Shuffle:
         )
         sample = Sample()
         sample.add(self._batch, stride=rng.choice([1, 5000]))
-        self._boundaries = sample.boundaries(1, rng.choice([20_000, 10**9]), self._unique)
+        self._boundaries = sample.boundaries(1, rng.choice([20_000, 10**9]))
 
     def map(self):
         run_bytes = self._rng.choice([30_000, MB])
@@ -45,7 +45,7 @@ class _Shuffle:
     def reduce(self, index):
         segment = Segment(self._store, f"{self._folder}/reduce", 0, self._boundaries.windows, self._memory)
         segment.add(index)
-        blocks = segment.records(lambda share: None, unique=self._unique)
+        blocks = (FIRST_OF_EACH if self._unique else ALL_ROWS).records(segment, lambda share: None)
         return b"".join(bytes(block.joined) for block in blocks)
 
 

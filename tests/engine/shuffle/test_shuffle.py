@@ -6,6 +6,7 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.batch import Batch, Spans
 from airflow_provider_serverless_sort.engine.errors import StorageError
+from airflow_provider_serverless_sort.engine.keys.ordering import AllRows, FirstOfEachGroup
 from airflow_provider_serverless_sort.engine.memory import MemoryBudget
 from airflow_provider_serverless_sort.engine.shuffle.boundaries import Boundaries, Sample, WindowFinder
 from airflow_provider_serverless_sort.engine.shuffle.geometry import MB, geometry
@@ -13,6 +14,8 @@ from airflow_provider_serverless_sort.engine.shuffle.runs import RunWriter, writ
 from airflow_provider_serverless_sort.engine.shuffle.segment import Segment
 from airflow_provider_serverless_sort.engine.shuffle.window import stable_order
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
+
+ALL_ROWS, FIRST_OF_EACH = AllRows(), FirstOfEachGroup(1, ())
 
 
 def random_keys(rng, count):
@@ -31,7 +34,7 @@ def batch_of(keys, records, base=0):
     return Batch(Spans.of(keys), Spans.of(records), base)
 
 
-def shuffled(folder, keys, records, boundaries, mappers, run_bytes, memory, unique=False):
+def shuffled(folder, keys, records, boundaries, mappers, run_bytes, memory, ordering=ALL_ROWS):
     store = open_store(str(folder), Access())
     outputs, base = {}, 0
     for mapper in range(mappers):
@@ -45,7 +48,7 @@ def shuffled(folder, keys, records, boundaries, mappers, run_bytes, memory, uniq
     for first, last in zip(boundaries.segments, boundaries.segments[1:], strict=False):
         segment = Segment(store, f"{folder}/r{first}", first, last, memory)
         segment.add(index)
-        blocks = segment.records(lambda share: None, unique=unique)
+        blocks = ordering.records(segment, lambda share: None)
         segments.append([block[row] for block in blocks for row in range(len(block))])
     return segments
 
@@ -91,8 +94,8 @@ def test_one_group_larger_than_memory_keeps_only_its_first_record(tmp_path):
     keys = [group + rng.randbytes(3) + len(group).to_bytes(4, "little") for group in groups]
     sample = Sample()
     sample.add(batch_of(keys, keys))
-    boundaries = sample.boundaries(4, 10**9, unique=True)
-    segments = shuffled(tmp_path, keys, keys, boundaries, 3, MB, 60_000, unique=True)
+    boundaries = FIRST_OF_EACH.boundaries(sample, 4, None, geometry(1, 1, 1, 10**9, remote=False))
+    segments = shuffled(tmp_path, keys, keys, boundaries, 3, MB, 60_000, FIRST_OF_EACH)
     expected = [min(key for key in keys if key.startswith(group)) for group in sorted(set(groups))]
     assert [record for segment in segments for record in segment] == expected
 

@@ -1,70 +1,76 @@
-"""CSV that is to become Parquet. It is sorted as text, and its mappers also survey every column."""
+"""CSV that is to become Parquet. It is sorted as text, while its mappers survey every column."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from msgspec import structs
-
+from ...batch import Spans
+from ...errors import DataError
 from ...execution import Context
-from ...options import SortOptions
-from ..parquet.layout import KeyColumn, TextColumn
-from ..protocols import Reader, Split, SplitReport
+from ...options import JobOptions
+from ...sinks import Output
+from ..parquet.budget import ParquetBudget
+from ..parquet.layout import CODECS, FileLayout, TextColumn
+from ..parquet.output import ParquetOutput, with_options
+from ..protocols import Reader, Split, SplitReport, Target
 from ..text.input import TextInput
-from ..text.table import Table
-
-if TYPE_CHECKING:
-    from .converter import Converter
+from .columns import text_columns
+from .converter import NOT_UTF8
+from .surveying import Conversion, ConvertingReader, SurveyingReader, conversion_for
 
 
 @dataclass(frozen=True)
-class Conversion:
-    """What was decided over the whole input."""
-
-    table: Table
-    columns: tuple[TextColumn, ...]
-    readings: tuple[int, ...]
-    #: See `FileLayout`.
-    footer: bytes
-    order: tuple[KeyColumn, ...]
-    first_key: KeyColumn
-
-    def converter(self) -> "Converter":
-        from ..parquet.schema import schema_of
-        from .converter import Converter
-
-        return Converter(self.table, self.columns, self.readings, schema_of(self.footer))
-
-
-class CsvForParquet(TextInput, frozen=True):
-    dtypes: dict[str, str] = {}  # noqa: RUF012
-    decimal: str | None = None
-    #: Once this is known, the records are read in the form that those of the Parquet result have.
+class CsvForParquet(TextInput):
+    dtypes: dict[str, str]
+    decimal: str | None
+    #: If set, readers yield the records that the Parquet output has, which is what `validate` compares.
     conversion: Conversion | None = None
 
     @classmethod
-    def of(cls, source: TextInput, options: SortOptions) -> Self:
-        from .surveying import check_columns
-
-        converting = cls(**structs.asdict(source), dtypes=options.dtypes, decimal=options.decimal)
-        check_columns(converting)
+    def of(cls, source: TextInput, options: JobOptions) -> Self:
+        """Raises now whatever is wrong with the column names or the `dtypes`, before any record is read."""
+        converting = cls(**vars(source), dtypes=options.dtypes, decimal=options.decimal)
+        if any("\N{REPLACEMENT CHARACTER}" in column.name for column in converting.columns()):
+            try:
+                source.table.top.decode()
+            except UnicodeDecodeError:
+                raise DataError(f"The header of {source.sources[0].name} {NOT_UTF8}") from None
         return converting
 
     @property
     def stores_booleans(self) -> bool:
         return True
 
-    def read(self, context: Context, split: Split) -> Reader:
-        from .surveying import ConvertingReader, SurveyingReader
+    def columns(self) -> list[TextColumn]:
+        file = self.sources[0].name if self.sources else "The input"
+        return text_columns(self.table, self.dtypes, self.decimal, file)
 
+    def read(self, context: Context, split: Split) -> Reader:
         if self.conversion:
             return ConvertingReader(super().read(context, split), self.conversion)
-        return SurveyingReader(context, self, split)
+        return SurveyingReader(context, self, self.columns(), split)
 
-    def converted(self, reports: Sequence[SplitReport]) -> Self:
-        return structs.replace(self, conversion=self.decide(reports))
+    def shuffle_memory(self, total: int) -> tuple[int, int]:
+        budget = ParquetBudget(total)
+        budget.require_arrow()
+        return budget.shuffle, budget.shuffle
 
-    def decide(self, reports: Sequence[SplitReport]) -> Conversion:
-        from .surveying import conversion_for
+    def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
+        conversion = conversion_for(self.table, self.columns(), reports)
+        layout = with_options(FileLayout(conversion.footer, conversion.order, CODECS[0]), options)
+        return ConvertedOutput(layout, conversion.first_key, bool(options.part_size), conversion)
 
-        return conversion_for(self, reports)
+    def as_written(self, reports: Sequence[SplitReport]) -> Self:
+        return replace(self, conversion=conversion_for(self.table, self.columns(), reports))
+
+    @property
+    def schema(self) -> bytes:
+        return self.conversion.footer if self.conversion else b""
+
+
+@dataclass(frozen=True)
+class ConvertedOutput(ParquetOutput):
+    conversion: Conversion
+
+    def column_decoder(self) -> Callable[[Spans], Iterator[list[Any]]]:
+        return self.conversion.converter().batches

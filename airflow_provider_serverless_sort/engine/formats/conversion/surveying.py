@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import msgspec
 import pyarrow as pa
 from msgspec import structs
 
 from ...batch import Batch, Spans
-from ...errors import DataError
 from ...execution import Context
 from ...keys.key_kernels import TEXT
 from ..parquet.budget import ParquetBudget
@@ -17,42 +16,43 @@ from ..parquet.layout import Evidence, KeyColumn, TextColumn
 from ..parquet.rows import RowCodec
 from ..parquet.schema import schema_of
 from ..parquet.text_keys import with_text_keys
-from ..protocols import Fault, Misread, Reader, Split, SplitReport
+from ..protocols import BadInput, BadRecord, Reader, Split, SplitReport
+from ..text.input import TextInput
 from ..text.scanner import Scanned
-from ..text.split_reader import TextEvidence
-from ..text.table import Keyer
-from .columns import text_columns
-from .converter import NOT_UTF8, Survey, Unconvertible, check_utf8, decide
-from .input import Conversion, CsvForParquet
+from ..text.split_reader import TextStatistics
+from ..text.table import Keyer, Table
+from .converter import Converter, Survey, Unconvertible, check_utf8, decide
 
 log = logging.getLogger(__name__)
 
 
-class SurveyEvidence(TextEvidence):
+class SurveyEvidence(TextStatistics):
     columns: list[Evidence]
 
 
-def _columns(source: CsvForParquet) -> list[TextColumn]:
-    file = source.sources[0].name if source.sources else "The input"
-    return text_columns(source.table, source.dtypes, source.decimal, file)
+@dataclass(frozen=True)
+class Conversion:
+    """The columns' types, as decided over the whole input."""
 
+    table: Table
+    columns: tuple[TextColumn, ...]
+    readings: tuple[int, ...]
+    #: See `FileLayout` for these two.
+    footer: bytes
+    order: tuple[KeyColumn, ...]
+    first_key: KeyColumn
 
-def check_columns(source: CsvForParquet) -> None:
-    """Raises now what would be wrong with the names or the `dtypes` whatever the records hold."""
-    if any("\N{REPLACEMENT CHARACTER}" in column.name for column in _columns(source)):
-        try:
-            source.table.top.decode()
-        except UnicodeDecodeError:
-            raise DataError(f"The header of {source.sources[0].name} {NOT_UTF8}") from None
+    def converter(self) -> Converter:
+        return Converter(self.table, self.columns, self.readings, schema_of(self.footer))
 
 
 class SurveyingKeyer(Keyer):
     """Scans every column, so that one scan serves the keys and the survey."""
 
-    def __init__(self, source: CsvForParquet, budget: ParquetBudget) -> None:
+    def __init__(self, table: Table, columns: list[TextColumn], budget: ParquetBudget) -> None:
         self._budget = budget
-        self.survey = Survey(source.table, _columns(source))
-        super().__init__(source.table, scanner=self.survey.splitter.scanner)
+        self.survey = Survey(table, columns)
+        super().__init__(table, scanner=self.survey.splitter.scanner)
 
     def batch(self, scanned: Scanned, base: int) -> Batch:
         try:
@@ -61,13 +61,13 @@ class SurveyingKeyer(Keyer):
             check_utf8(scanned.records)
             self.survey.add(scanned)
         except Unconvertible as problem:
-            raise Misread(Fault(str(problem), base + int(scanned.records.starts[problem.row]))) from None
+            raise BadInput(BadRecord(str(problem), base + int(scanned.records.starts[problem.row]))) from None
         return super().batch(scanned, base)
 
 
 class SurveyingReader:
-    def __init__(self, context: Context, source: CsvForParquet, split: Split) -> None:
-        self._keyer = SurveyingKeyer(source, ParquetBudget(context.memory))
+    def __init__(self, context: Context, source: TextInput, columns: list[TextColumn], split: Split) -> None:
+        self._keyer = SurveyingKeyer(source.table, columns, ParquetBudget(context.memory))
         self._reader = source.reader(context, split, self._keyer)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -75,19 +75,19 @@ class SurveyingReader:
 
     def report(self) -> SplitReport:
         report = self._reader.report()
-        text = structs.asdict(msgspec.msgpack.decode(report.evidence, type=TextEvidence))
+        text = structs.asdict(msgspec.msgpack.decode(report.statistics, type=TextStatistics))
         evidence = msgspec.msgpack.encode(SurveyEvidence(**text, columns=self._keyer.survey.evidence))
-        return replace(report, evidence=evidence)
+        return replace(report, statistics=evidence)
 
 
-def conversion_for(source: CsvForParquet, reports: Sequence[SplitReport]) -> Conversion:
-    columns = _columns(source)
+def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[SplitReport]) -> Conversion:
     schema, readings = decide(
-        columns, [msgspec.msgpack.decode(report.evidence, type=SurveyEvidence).columns for report in reports]
+        columns,
+        [msgspec.msgpack.decode(report.statistics, type=SurveyEvidence).columns for report in reports],
     )
     log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in schema.logical))
     keys = []
-    for key in source.table.keys:
+    for key in table.keys:
         column = int(key.column)
         as_text = key.reading > TEXT and readings[column] == TEXT
         text = replace(key, name=columns[column].name) if as_text else None
@@ -101,7 +101,7 @@ def conversion_for(source: CsvForParquet, reports: Sequence[SplitReport]) -> Con
         if schema.logical.types[stored.column] in (pa.float16(), pa.float32()):
             break
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer
-    return Conversion(source.table, tuple(columns), readings, footer, tuple(order), keys[0])
+    return Conversion(table, tuple(columns), readings, footer, tuple(order), keys[0])
 
 
 class ConvertingReader:
@@ -110,7 +110,7 @@ class ConvertingReader:
     def __init__(self, reader: Reader, conversion: Conversion) -> None:
         self._reader, self._converter = reader, conversion.converter()
         self._codec = RowCodec(schema_of(conversion.footer).bare)
-        self._fault: Fault | None = None
+        self._bad_record: BadRecord | None = None
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self._reader:
@@ -118,7 +118,9 @@ class ConvertingReader:
                 yield from self._converted(batch)
             except Unconvertible as problem:
                 # A split that began inside quotes reads text that is no record. It will be read again.
-                self._fault = Fault(str(problem), batch.base + int(batch.records.starts[problem.row]))
+                self._bad_record = BadRecord(
+                    str(problem), batch.base + int(batch.records.starts[problem.row])
+                )
                 return
 
     def _converted(self, batch: Batch) -> Iterator[Batch]:
@@ -131,4 +133,4 @@ class ConvertingReader:
 
     def report(self) -> SplitReport:
         report = self._reader.report()
-        return replace(report, fault=self._fault or report.fault)
+        return replace(report, bad_record=self._bad_record or report.bad_record)

@@ -1,7 +1,6 @@
 """Inspecting Parquet files: one schema for all of them, their row groups, and the keys."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,13 @@ from ...errors import DataError, UsageError
 from ...execution import Job
 from ...keys.columns import find_column, shown
 from ...keys.dtypes import parse_dtype
-from ...options import MB, SortOptions
-from ...storage import Entry, Store, open_store
+from ...options import MB, JobOptions
+from ...storage import Entry
+from ..protocols import Files, Role
 from .budget import ParquetBudget
+from .files import File
 from .footer import BYTES, CODEC_NAMES, FIXED_BYTES
-from .input import File, ParquetInput
+from .input import ParquetInput
 from .layout import CODECS, FileLayout, KeyColumn
 from .limits import naming_memory
 from .reading import ReadLimits, StoredFile, TooLarge
@@ -39,18 +40,13 @@ class _Summary:
     heaviest: tuple[float, int]
 
 
-def store_finder(job: Job, as_output: bool) -> Callable[[str], Store]:
-    access = job.environment.output_access if as_output else job.environment.input_access
-    return lambda path: open_store(path, access)
-
-
-def inspect_parquet(job: Job, entries: list[Entry], options: SortOptions, as_output: bool) -> ParquetInput:
+def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput:
     budget = ParquetBudget(job.limits.memory)
     budget.require_arrow()
-    store_of = store_finder(job, as_output)
+    entries, store_of = given.entries, given.role.stores(job.environment)
     store = store_of(entries[0].path)
     first = StoredFile(store, entries[0])
-    keys = _keys(first.schema, entries[0].path, options, as_output)
+    keys = _keys(first.schema, entries[0].path, options, given.role)
 
     def summarise(entry: Entry) -> _Summary:
         file = first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
@@ -87,7 +83,7 @@ def inspect_parquet(job: Job, entries: list[Entry], options: SortOptions, as_out
     ranges = [extremes for summary in summaries for extremes in summary.ranges]
     mixed = not ranges or max(low for low, _ in ranges) <= min(high for _, high in ranges)
     unique = len(options.unique_by)
-    return ParquetInput(tuple(files), layout, unique, record_size, mixed, chunk, as_output, reader_memory)
+    return ParquetInput(tuple(files), layout, unique, record_size, mixed, chunk, given.role, reader_memory)
 
 
 def _reader_memory(file: StoredFile, group: int, budget: ParquetBudget, chunk: int) -> int:
@@ -100,9 +96,10 @@ def _reader_memory(file: StoredFile, group: int, budget: ParquetBudget, chunk: i
     return budget.largest_reader
 
 
-def _keys(schema: Schema, path: str, options: SortOptions, as_output: bool) -> tuple[KeyColumn, ...]:
-    """A result that is being checked may have been converted from CSV, with options that speak of that."""
-    keys, sorted_as = [], text_keys(schema, path) if as_output else {}
+def _keys(schema: Schema, path: str, options: JobOptions, role: Role) -> tuple[KeyColumn, ...]:
+    """A result may have been converted from CSV. Its `dtypes` then describe that file, and its metadata says
+    which string columns were sorted as numbers or dates."""
+    keys, sorted_as = [], text_keys(schema, path) if role is Role.RESULT else {}
     names = schema.logical.names
     for name, descending in options.order:
         column = find_column(name, names, path)
@@ -113,7 +110,7 @@ def _keys(schema: Schema, path: str, options: SortOptions, as_output: bool) -> t
                 f"Column {shown(name)} of {path} is {kind}. A key must be a column of single values."
             )
         keys.append(KeyColumn(column, descending, leaf.int96, sorted_as.get(column)))
-    for name, dtype in {} if as_output else options.dtypes.items():
+    for name, dtype in options.dtypes.items() if role is Role.INPUT else ():
         kind = schema.stored_type(find_column(name, names, path))
         if (pinned := parse_dtype(dtype)).pattern or pinned.kind != _kind_of(kind):
             raise UsageError(

@@ -15,13 +15,13 @@ import numpy as np
 
 from ...batch import Batch, Spans
 from ...execution import Context, Job, Phase
+from ...keys.ordering import shortened_key
 from ...options import MB
 from ...shuffle.boundaries import Sample
-from ...shuffle.window import leading_columns
 from ...storage import Store
+from ..protocols import Role
 from .budget import ParquetBudget
-from .input import Group, ParquetInput
-from .inspection import store_finder
+from .files import Group, ParquetFiles
 from .keys import encode_keys
 from .layout import KeyColumn
 from .limits import naming_memory
@@ -44,7 +44,7 @@ class Drawing:
     unique: int
     #: One row is drawn from each stretch of this many.
     stride: float
-    as_output: bool
+    role: Role
     #: Longer keys are cut short, which can only make the segments less even.
     longest_key: int
     #: The worker's memory and the reader's share of it, in bytes.
@@ -58,7 +58,7 @@ class Drawn:
     positions: list[int]
 
 
-def draw(job: Job, source: ParquetInput, reads: int) -> Sample:
+def draw(job: Job, source: ParquetFiles, reads: int) -> Sample:
     groups, rows, sample = list(source.groups()), source.estimated_rows, Sample()
     if not rows:
         return sample
@@ -73,7 +73,7 @@ def draw(job: Job, source: ParquetInput, reads: int) -> Sample:
             keys=source.layout.order,
             unique=source.unique,
             stride=stride,
-            as_output=source.as_output,
+            role=source.role,
             longest_key=max(_ALWAYS_KEPT, sample_bytes // min(wanted, rows)),
             memory=job.limits.memory,
             reader_memory=source.reader_memory,
@@ -120,14 +120,14 @@ def _draw_groups(job: Job, drawing: Drawing, groups: Sequence[Group]) -> list[Dr
         len(groups), math.ceil(max(sum(group.rows for group in groups) / _TASK_ROWS, files / _TASK_FILES))
     )
     if tasks == 1:
-        return _draw_files(store_finder(job, drawing.as_output), drawing, groups)
+        return _draw_files(drawing.role.stores(job.environment), drawing, groups)
     edges = [len(groups) * task // tasks for task in range(tasks + 1)]
     shares = [list(groups[start:end]) for start, end in pairwise(edges)]
     return [one for drawn in job.run(Phase("sample", draw_keys, drawing, shares)) for one in drawn]
 
 
 def draw_keys(context: Context, drawing: Drawing, groups: list[Group]) -> list[Drawn]:
-    return _draw_files(context.output_store if drawing.as_output else context.input_store, drawing, groups)
+    return _draw_files(drawing.role.stores_in_task(context), drawing, groups)
 
 
 def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequence[Group]) -> list[Drawn]:
@@ -153,16 +153,6 @@ def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequ
     return [one for drawn in by_file for one in drawn]
 
 
-def _shortened(key: bytes, drawing: Drawing) -> bytes:
-    if len(key) <= drawing.longest_key:
-        return key
-    if not drawing.unique:
-        return key[: drawing.longest_key]
-    # Such a key ends in the size of its leading columns.
-    leading = min(len(leading_columns(key)), drawing.longest_key)
-    return key[: drawing.longest_key] + leading.to_bytes(4, "little")
-
-
 def _draw_group(file: StoredFile, drawing: Drawing, group: Group, limits: ReadLimits) -> Drawn:
     # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
     jitter, stride = random.Random(group.start), drawing.stride
@@ -176,6 +166,9 @@ def _draw_group(file: StoredFile, drawing: Drawing, group: Group, limits: ReadLi
         end = first + len(arrays[0])
         if chosen := rows[len(keys) : bisect.bisect_left(rows, end)]:
             encoded = encode_keys(drawing.keys, arrays, drawing.unique)
-            keys += [_shortened(encoded[row - first], drawing) for row in chosen]
+            keys += [
+                shortened_key(encoded[row - first], drawing.longest_key, bool(drawing.unique))
+                for row in chosen
+            ]
         first = end
     return Drawn(keys, [group.start + row for row in rows])

@@ -7,7 +7,7 @@ from ...batch import Batch
 from ...execution import Context
 from ..protocols import Split, SplitReport
 from .budget import ParquetBudget
-from .input import ParquetInput
+from .files import ParquetFiles
 from .keys import encode_keys
 from .limits import naming_memory
 from .reading import ReadLimits, StoredFile
@@ -15,7 +15,7 @@ from .rows import RowCodec
 
 
 class ParquetReader:
-    def __init__(self, context: Context, source: ParquetInput, split: Split) -> None:
+    def __init__(self, context: Context, source: ParquetFiles, split: Split) -> None:
         self._context, self._source, self._split = context, source, split
 
     def __iter__(self) -> Iterator[Batch]:
@@ -25,7 +25,7 @@ class ParquetReader:
     def _batches(self) -> Iterator[Batch]:
         context, source, start, end = self._context, self._source, self._split.start, self._split.end
         keys, codec = source.layout.order, RowCodec(source.layout.schema.bare)
-        store_of = context.output_store if source.as_output else context.input_store
+        store_of = source.role.stores_in_task(context)
         budget, limits = ParquetBudget(context.memory), ReadLimits(source.reader_memory, source.chunk)
         row = start
         wanted = (

@@ -2,7 +2,7 @@
 
 import codecs
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
 from itertools import accumulate, chain, groupby, islice
@@ -15,6 +15,7 @@ from ...sinks import ScratchWriter
 from ...storage import Entry, Store, join, open_store
 from ...storage.checksums import BlockChecksums
 from ...storage.compression import decompressed, split_extension
+from ..protocols import Files, Role
 from .sources import Source
 
 _BLOCK = 2**20
@@ -78,10 +79,10 @@ def _as_utf8(blocks: Iterator[bytes], encoding: str, path: str) -> Iterator[byte
         )
 
 
-def expand_files(context: Context, how: tuple[str | None, bool], entries: list[Entry]) -> list[Source]:
+def expand_files(context: Context, how: tuple[str | None, Role], entries: list[Entry]) -> list[Source]:
     """Expands files one after another into one scratch file, and gives each one's text there."""
-    encoding, as_output = how
-    opener = context.output_store if as_output else context.input_store
+    encoding, role = how
+    opener = role.stores_in_task(context)
     total, done = sum(entry.size + _FILE_COST for entry in entries), 0
     sources: list[Source] = []
 
@@ -130,20 +131,18 @@ def expand_start(job: Job, entry: Entry, encoding: str | None) -> tuple[Source, 
     return Source(entry.path, len(text), None, scratch_path=path), share
 
 
-def expand(
-    job: Job, entries: Sequence[Entry], encoding: str | None, tasks: int, as_output: bool
-) -> list[Source]:
-    """Every file that holds any text, as a source."""
-    packed = list(dict.fromkeys(entry for entry in entries if needs_expanding(entry, encoding)))
+def expand(job: Job, files: Files, encoding: str | None, tasks: int) -> list[Source]:
+    """Returns a source for every file that holds any text. Up to `tasks` tasks share the expanding."""
+    packed = list(dict.fromkeys(entry for entry in files.entries if needs_expanding(entry, encoding)))
     costs = list(accumulate((entry.size + _FILE_COST for entry in packed), initial=0))
     shares = groupby(
         enumerate(packed), lambda pair: (costs[pair[0]] + costs[pair[0] + 1]) * tasks // (2 * costs[-1])
     )
     groups = [[entry for _, entry in group] for _, group in shares]
-    phase = Phase("expand", expand_files, (encoding, as_output), groups, resumable=True)
+    phase = Phase("expand", expand_files, (encoding, files.role), groups, resumable=True)
     copies = dict(zip(packed, chain(*job.run(phase)) if groups else [], strict=True))
     sources: list[Source] = []
-    for entry in entries:
+    for entry in files.entries:
         source = copies.get(entry) or Source(entry.path, entry.size, entry.version)
         if source.size:
             sources.append(replace(source, base=sources[-1].end if sources else 0))

@@ -3,13 +3,12 @@
 import bisect
 import random
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
-from msgspec import structs
 
 from ...errors import DataError
 from ...execution import Context, Job, Phase
@@ -17,12 +16,14 @@ from ...keys.columns import listed, shown
 from ...keys.encoding import Key, Tally, bound_key
 from ...keys.type_inference import Verdict, decide, describe, merge_tallies
 from ...memory import MemoryBudget
-from ...options import MB, SortOptions
+from ...options import MB, JobOptions
 from ...shuffle.boundaries import Sample
-from ..protocols import Fault, Misread, Reader, Split, SplitReport
+from ...sinks import Output
+from ..protocols import BadInput, BadRecord, Input, Reader, Role, Split, SplitReport, Target
+from .output import TextOutput
 from .scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
-from .sources import Source, Sources
-from .split_reader import BLOCK, TextEvidence, TextReader
+from .sources import Source, SourceReader
+from .split_reader import BLOCK, TextReader, TextStatistics
 from .table import Keyer, Table
 
 #: A sample's read takes this many records, or these many bytes if that is more.
@@ -33,7 +34,10 @@ _SAMPLE_COPIES = 16
 _COUNTED_AT_ONCE = 256 * MB
 
 
-class TextInput(msgspec.Struct, frozen=True, tag=True):
+@dataclass(frozen=True)
+class TextInput(Input):
+    """A position is a byte offset into all the sources laid end to end."""
+
     table: Table
     sources: tuple[Source, ...]
     #: The mean size of the first records.
@@ -41,9 +45,8 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
     #: Bytes to fetch at a time.
     chunk: int
     #: The files' own encoding, if the sources are copies in UTF-8.
-    encoding: str | None = None
-    #: Whether the files are read with the output's credentials.
-    as_output: bool = False
+    encoding: str | None
+    role: Role
 
     @property
     def stores_booleans(self) -> bool:
@@ -68,11 +71,11 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return self.reader(context, split, Keyer(self.table))
 
     def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
-        reader, memory = Sources.of_task(context, self.as_output), MemoryBudget(context.memory)
+        reader, memory = _task_reader(context, self.role), MemoryBudget(context.memory)
         chunk = memory.chunk(self.chunk)
         return TextReader(self.table, self.sources, reader, split, chunk, memory, context.progress, keyer)
 
-    def sample(self, job: Job, reads: int, options: SortOptions | None) -> tuple["TextInput", Sample]:
+    def sample(self, job: Job, reads: int, options: JobOptions | None) -> tuple["TextInput", Sample]:
         places, texts = self._probe(job, reads)
         text, sample, source = b"".join(texts), Sample(), self
         starts = np.cumsum([0, *map(len, texts)])
@@ -92,7 +95,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
 
     def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
         """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
-        reader, scanner = Sources.of_job(job, self.as_output), Scanner(self.table.dialect)
+        reader, scanner = self._job_reader(job), Scanner(self.table.dialect)
         allowed = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).data // _SAMPLE_COPIES)
         # A read that is shorter than a few records would find no whole one.
         reads = max(1, min(reads, int(allowed / (2 * self.record_size))))
@@ -123,8 +126,8 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
                 found[origin + start] = block[start : scanner.scan(data, start, stop, len(block), False).end]
         return list(found), list(found.values())
 
-    def review(self, job: Job, reports: Sequence[SplitReport], options: SortOptions) -> "TextInput":
-        evidence = [msgspec.msgpack.decode(report.evidence, type=TextEvidence) for report in reports]
+    def review(self, job: Job, reports: Sequence[SplitReport], options: JobOptions) -> "TextInput":
+        evidence = [msgspec.msgpack.decode(report.statistics, type=TextStatistics) for report in reports]
         if self.table.dialect.format == "jsonl" and any(report.rows for report in reports):
             self._check_paths(job, int(np.bitwise_or.reduce([one.seen for one in evidence])))
         tallies = [merge_tallies(column) for column in zip(*(one.tallies for one in evidence), strict=True)]
@@ -133,10 +136,10 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
             if verdict.complaint:
                 value = shown(self.table.key_value(self._record_at(job, verdict.position), number))
                 message = f"{value} in column {shown(verdict.key.name)} {verdict.complaint}"
-                raise Misread(Fault(message, verdict.position))
+                raise BadInput(BadRecord(message, verdict.position))
         return self._with_keys([verdict.key for verdict in verdicts])
 
-    def _verdicts(self, tallies: Sequence[Tally], options: SortOptions) -> list[Verdict]:
+    def _verdicts(self, tallies: Sequence[Tally], options: JobOptions) -> list[Verdict]:
         commas = self.table.dialect.delimiter == b","
         return [
             decide(
@@ -151,14 +154,23 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
             for number, (key, tally) in enumerate(zip(self.table.keys, tallies, strict=True))
         ]
 
-    def read_like(self, other: object) -> "TextInput | None":
-        if not isinstance(other, TextInput):
-            return None
-        pairs = zip(self.table.keys, other.table.keys, strict=True)
+    def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
+        is_empty = not any(report.rows for report in reports)
+        return TextOutput(self.table, target.suffix, target.compression, self.encoding, is_empty)
+
+    @property
+    def inferred_keys(self) -> tuple[Key, ...]:
+        return self.table.keys
+
+    def with_key_types(self, keys: Sequence[Key]) -> Self:
+        pairs = zip(self.table.keys, keys, strict=True)
         return self._with_keys([replace(key, reading=like.reading, unit=like.unit) for key, like in pairs])
 
-    def _with_keys(self, keys: Sequence[Key]) -> "TextInput":
-        return structs.replace(self, table=replace(self.table, keys=tuple(keys)))
+    def _with_keys(self, keys: Sequence[Key]) -> Self:
+        return replace(self, table=replace(self.table, keys=tuple(keys)))
+
+    def _job_reader(self, job: Job) -> SourceReader:
+        return SourceReader(self.role.stores(job.environment), job.store)
 
     def _check_paths(self, job: Job, seen: int) -> None:
         for number, path in enumerate(dict.fromkeys(key.name for key in self.table.keys)):
@@ -171,7 +183,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return self.sources[bisect.bisect_right(self.sources, position, key=lambda source: source.base) - 1]
 
     def _record_at(self, job: Job, position: int) -> bytes:
-        source, reader, size = self._source_at(position), Sources.of_job(job, self.as_output), BLOCK
+        source, reader, size = self._source_at(position), self._job_reader(job), BLOCK
         while True:
             text = reader.read(source, position - source.base, size)
             text += self.table.dialect.line_end if len(text) < size else b""
@@ -185,7 +197,7 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
     def locate(self, job: Job, position: int) -> str:
         source = self._source_at(position)
         edges = [*range(0, position - source.base, _COUNTED_AT_ONCE), position - source.base]
-        shared = (source, self.table.dialect.line_end[-1], self.as_output)
+        shared = (source, self.table.dialect.line_end[-1], self.role)
         lines = sum(job.run(Phase("locate", count_lines, shared, list(pairwise(edges)))))
         return f"{source.name}, line {lines + 1}"
 
@@ -194,10 +206,10 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
             return values[0] if isinstance(values[0], bytes) else str(values[0]).encode()
         return b"".join(bound_key(key, value) for key, value in zip(self.table.keys, values, strict=False))
 
-    def key_readings(self) -> list[str]:
+    def describe_keys(self) -> list[str]:
         return [describe(key) for key in self.table.keys]
 
-    def inferred(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         dialect, names = self.table.dialect, self.table.names
         found: dict[str, Any] = {"format": dialect.format, "encoding": self.encoding or "utf-8"}
         if dialect.format == "csv":
@@ -206,13 +218,14 @@ class TextInput(msgspec.Struct, frozen=True, tag=True):
         return found
 
 
-def count_lines(context: Context, shared: tuple[Source, int, bool], span: tuple[int, int]) -> int:
-    source, line_end, as_output = shared
-    reader, (start, end), step = (
-        Sources.of_task(context, as_output),
-        span,
-        MemoryBudget(context.memory).chunk(16 * MB),
-    )
+def _task_reader(context: Context, role: Role) -> SourceReader:
+    return SourceReader(role.stores_in_task(context), context.store)
+
+
+def count_lines(context: Context, shared: tuple[Source, int, Role], span: tuple[int, int]) -> int:
+    source, line_end, role = shared
+    start, end = span
+    reader, step = _task_reader(context, role), MemoryBudget(context.memory).chunk(16 * MB)
     return sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
 
 

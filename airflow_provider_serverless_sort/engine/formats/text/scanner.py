@@ -11,7 +11,7 @@ from ...batch import PAD, Bytes, Ints, Spans, padded
 from . import csv_kernels, json_kernels
 from .scan_kernels import CR, FAULT, LF, MISFITS, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SEEN, Scan, scan_lines
 
-TextFormat = Literal["csv", "jsonl", "lines", "terasort"]
+TextKind = Literal["csv", "jsonl", "lines", "terasort"]
 
 #: The longest record, in bytes. It bounds what an unclosed quote can cost.
 MAX_RECORD = 80 * 2**20
@@ -30,7 +30,7 @@ _FAULTS = {
 
 @dataclass(frozen=True)
 class Dialect:
-    format: TextFormat
+    format: TextKind
     #: Empty in a table of one column.
     delimiter: bytes = b""
     #: None means doubled quotes, but to stop at a record that looks as if it used backslashes.

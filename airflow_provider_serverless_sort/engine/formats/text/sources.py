@@ -1,15 +1,15 @@
 """The files of a text input, laid end to end so that one number gives a position in any of them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 from ...batch import Bytes, padded
-from ...execution import Context, Job
-from ...storage import Store, open_store
-from ...storage.checksums import verify_range
+from ...storage import Store
+from ...storage.checksums import read_verified, verify_range
+from ..protocols import StoreOpener
 
 _READS_AHEAD = 16
 #: Read past a split's end, for the record that crosses it.
@@ -35,30 +35,28 @@ class Source:
         return self.base + self.size
 
 
-class Sources:
+@dataclass(frozen=True)
+class SourceReader:
     """Reads sources, in a worker or in the coordinator."""
 
-    def __init__(self, store_of: Callable[[Source], Store]) -> None:
-        self.store_of = store_of
+    open_store: StoreOpener
+    scratch: Store
 
-    @classmethod
-    def of_task(cls, context: Context, as_output: bool = False) -> "Sources":
-        opener = context.output_store if as_output else context.input_store
-        return cls(lambda source: context.store if source.scratch_path else opener(source.name))
-
-    @classmethod
-    def of_job(cls, job: Job, as_output: bool = False) -> "Sources":
-        access = job.environment.output_access if as_output else job.environment.input_access
-        return cls(lambda source: job.store if source.scratch_path else open_store(source.name, access))
+    def store_of(self, source: Source) -> Store:
+        return self.scratch if source.scratch_path else self.open_store(source.name)
 
     def read_into(self, source: Source, offset: int, target: Bytes) -> Bytes:
         """Fills `target`. Raises DamagedScratch if a copy in scratch has changed since it was written."""
-        self._fill(source, offset, target)
-        if source.scratch_path and source.checksums:
-            verify_range(
-                target.data, offset, source.checksums, partial(self.peek, source), source.scratch_path
-            )
-        return target
+        path = source.scratch_path
+        if not path or not source.checksums:
+            return self._fill(source, offset, target)
+
+        def read() -> Bytes:
+            self._fill(source, offset, target)
+            verify_range(target.data, offset, source.checksums, partial(self.peek, source), path)
+            return target
+
+        return read_verified(path, read)
 
     def read(self, source: Source, offset: int, size: int) -> bytes:
         """Up to `size` bytes."""
@@ -84,7 +82,9 @@ class ReadAhead:
     """Reads a range of positions front to back. From an object store, it fetches chunks while the caller
     works on earlier ones, several at once if files are small. On disk the operating system does that."""
 
-    def __init__(self, reader: Sources, sources: Sequence[Source], start: int, end: int, chunk: int) -> None:
+    def __init__(
+        self, reader: SourceReader, sources: Sequence[Source], start: int, end: int, chunk: int
+    ) -> None:
         self._reader, self._chunk = reader, chunk
         self._planned = self._plan(sources, max(start - 1, 0), end + OVERRUN)
         self._coming: deque[tuple[int, int, Future[Bytes]]] = deque()

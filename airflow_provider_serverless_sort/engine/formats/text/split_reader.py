@@ -13,10 +13,10 @@ from ...batch import Batch
 from ...errors import DataError
 from ...keys.encoding import Tally
 from ...memory import MB, MemoryBudget, memory_for_record
-from ..protocols import Fault, Misread, Split, SplitReport
+from ..protocols import BadInput, BadRecord, Split, SplitReport
 from .header import bom_size, later_top
 from .scanner import MAX_RECORD, Scanned, scan_buffer
-from .sources import OVERRUN, ReadAhead, Source, Sources
+from .sources import OVERRUN, ReadAhead, Source, SourceReader
 from .table import Keyer, Table, refuse_binary, terminated, usual_line_end
 
 BLOCK = 2**20
@@ -29,7 +29,13 @@ _GROWTH = 16
 _ESCAPED_QUOTE = re.compile(rb'\\"')
 
 
-class TextEvidence(msgspec.Struct):
+def enough_memory(file_size: int, key_repeats: int = 1) -> int:
+    """A `worker_memory` that fits any record that a file may hold, even if all of it is a key."""
+    longest = min(MAX_RECORD, file_size)
+    return memory_for_record((1 + _KEY_COPIES * key_repeats) * (longest + longest // _GROWTH + BLOCK))
+
+
+class TextStatistics(msgspec.Struct):
     tallies: list[Tally]
     #: For JSON, a bit for each key that some record has.
     seen: int
@@ -40,7 +46,7 @@ class TextReader:
         self,
         table: Table,
         sources: Sequence[Source],
-        reader: Sources,
+        reader: SourceReader,
         split: Split,
         chunk: int,
         memory: MemoryBudget,
@@ -65,20 +71,22 @@ class TextReader:
         self._origin = self._size = 0
         self._began = self._ended = split.start
         self._rows = self._seen = 0
-        self._fault: Fault | None = None
+        self._bad_record: BadRecord | None = None
 
     def __iter__(self) -> Iterator[Batch]:
         with closing(self._ahead):
             try:
                 for source in self._sources:
                     yield from self._read(source)
-            except Misread as misread:
-                self._fault = misread.fault
+            except BadInput as bad:
+                self._bad_record = bad.record
 
     def report(self) -> SplitReport:
         writer = self._keyer.writer
-        evidence = msgspec.msgpack.encode(TextEvidence(writer.tallies(), self._seen))
-        return SplitReport(self._began, self._ended, self._rows, writer.invalid_rows, self._fault, evidence)
+        evidence = msgspec.msgpack.encode(TextStatistics(writer.tallies(), self._seen))
+        return SplitReport(
+            self._began, self._ended, self._rows, writer.invalid_rows, self._bad_record, evidence
+        )
 
     def _read(self, source: Source) -> Iterator[Batch]:
         stop = min(self._split.end - source.base, source.size)
@@ -99,7 +107,7 @@ class TextReader:
                     yield self._keyer.batch(scanned, source.base + self._origin)
                 at = self._origin + scanned.end
                 if scanned.fault:
-                    raise Misread(Fault(scanned.fault, source.base + at))
+                    raise BadInput(BadRecord(scanned.fault, source.base + at))
                 if len(scanned.records) < self._keyer.scanner.room:
                     break
             if at < stop and (final or at == start):
@@ -142,9 +150,9 @@ class TextReader:
             )
             ending = f". {remedy}" if final else f" within {limit}. {remedy}{advice}"
             message = f"a quote opens here and is not closed{ending}"
-            raise Misread(Fault(message, source.base + self._origin + scanned.open_quote))
+            raise BadInput(BadRecord(message, source.base + self._origin + scanned.open_quote))
         problem = "ends in an escape character." if final else f"is longer than {limit}.{advice}"
-        raise Misread(Fault(f"this record {problem}", source.base + at))
+        raise BadInput(BadRecord(f"this record {problem}", source.base + at))
 
     def _check_memory(self, source: Source, scanned: Scanned) -> None:
         """Refuses a long record whose keys would not fit in memory beside it."""
@@ -159,13 +167,11 @@ class TextReader:
                 "this record and its keys are too long for a worker's memory. "
                 f"Use worker_memory={self._enough_memory()}."
             )
-            raise Misread(Fault(message, source.base + self._origin + int(scanned.records.starts[0])))
+            raise BadInput(BadRecord(message, source.base + self._origin + int(scanned.records.starts[0])))
 
     def _enough_memory(self) -> int:
-        """A `worker_memory` that fits any record that the input may hold, even if all of it is a key."""
-        longest = min(MAX_RECORD, max(source.size for source in self._all_sources))
-        repeats = max(Counter(key.column for key in self._table.keys).values())
-        return memory_for_record((1 + _KEY_COPIES * repeats) * (longest + longest // _GROWTH + BLOCK))
+        largest = max(source.size for source in self._all_sources)
+        return enough_memory(largest, max(Counter(key.column for key in self._table.keys).values()))
 
     def _terminate(self, source: Source) -> int:
         """Gives the file's last record a line end if it has none, and returns that one's size."""
@@ -222,7 +228,7 @@ class TextReader:
             text = terminated(head, b"\n") if len(head) == source.size else head
             return min(later_top(text, table.as_top(), source.name, self._lead[0].name), source.size)
         except DataError as error:
-            raise Misread(Fault(str(error))) from None
+            raise BadInput(BadRecord(str(error))) from None
 
 
 _CR_LINES = ("lines", b"\r")

@@ -8,7 +8,7 @@ from ...keys import form_kernels as forms
 from ...keys.dtypes import Dtype
 from ...keys.encoding import Key
 from ...keys.key_kernels import LINE, PINNED_TEXT, TEXT
-from .scanner import Dialect, TextFormat
+from .scanner import Dialect, TextKind
 from .table import Table
 
 _READINGS = {
@@ -46,7 +46,7 @@ class StoredKey(msgspec.Struct, frozen=True):
 
 
 class TextLayout(msgspec.Struct, frozen=True):
-    format: TextFormat
+    format: TextKind
     compression: str | None
     encoding: str | None
     delimiter: str

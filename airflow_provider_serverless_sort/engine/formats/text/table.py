@@ -11,7 +11,7 @@ from ...keys.dtypes import Dtype
 from ...keys.encoding import Key, KeyWriter
 from ...keys.key_kernels import LINE, PINNED_TEXT
 from .header import Top, bom_size, read_top
-from .scanner import LINE_END, Dialect, Scanned, Scanner, TextFormat, buffer_of
+from .scanner import LINE_END, Dialect, Scanned, Scanner, TextKind, buffer_of
 
 #: A scan lists at most this many records, and this many key values.
 _MOST_RECORDS, _MOST_FIELDS = 2**15, 2**17
@@ -91,7 +91,7 @@ def read_table(
 
     `order` is each key's name and whether it descends.
     """
-    kind: TextFormat = base.format
+    kind: TextKind = base.format
     if kind in ("lines", "terasort"):
         top = head[: bom_size(head)] if kind == "lines" else b""
         return Table(base, top, None, (Key("line" if kind == "lines" else "key", 0, reading=LINE),))

@@ -1,0 +1,60 @@
+"""What inspecting found of a Parquet input: its files, their row groups and how to read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ...storage import Entry
+from ..protocols import Role
+from .layout import FileLayout
+
+
+@dataclass(frozen=True)
+class Group:
+    """A row group of one of the files. `start` is the position of its first row."""
+
+    entry: Entry
+    number: int
+    start: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class File:
+    entry: Entry
+    start: int
+    group_rows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ParquetFiles:
+    files: tuple[File, ...]
+    #: The schema that fits all the files, the keys as its `order`, and the first file's codec.
+    layout: FileLayout
+    #: How many leading keys `unique_by` names.
+    unique: int
+    #: The mean size of a record, as far as the footers and the first rows tell.
+    record_size: float
+    #: Whether the first key's statistics allow that every row group is a fair sample of the whole.
+    mixed: bool
+    #: Bytes to fetch at a time.
+    chunk: int
+    role: Role
+    #: Bytes of a mapper's memory for reading. What exceeds `ParquetBudget.reader` is taken from its runs.
+    reader_memory: int
+
+    @property
+    def estimated_rows(self) -> int:
+        return self.files[-1].start + sum(self.files[-1].group_rows)
+
+    @property
+    def size(self) -> int:
+        return round(self.estimated_rows * self.record_size)
+
+    def groups(self) -> Iterator[Group]:
+        """Yields the row groups that have rows."""
+        for file in self.files:
+            starts = accumulate(file.group_rows, initial=file.start)
+            for number, (rows, start) in enumerate(zip(file.group_rows, starts, strict=False)):
+                if rows:
+                    yield Group(file.entry, number, start, rows)

@@ -1,0 +1,96 @@
+"""The four text formats, which differ only in how a record and its key are found."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import UsageError
+from ...execution import Job
+from ...options import JobOptions
+from ...storage import Entry, Store
+from ...storage.compression import EXTENSIONS, split_extension
+from ...storage.manifest import Manifest
+from ..protocols import Files, Format, Input, Target
+from . import expansion, input
+from .inspection import TERAGEN_RECORD, encoding_of, has_column, inspect_text
+from .scanner import TextKind
+
+_JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
+#: A part takes over an extension such as .log from the input, but not one that names another format.
+_OWN_EXTENSION = re.compile(r"\.[a-z]{1,8}")
+_CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
+_JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
+_TELLING_EXTENSIONS = (*_CSV_EXTENSIONS, *_JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
+
+
+@dataclass
+class Text(Format):
+    kind: TextKind
+    #: For the parts of a folder, if the input's own extension will not do.
+    usual_extension: str
+    extensions: tuple[str, ...] = ()
+    takes_key: bool = True
+    may_be_named_as: tuple[str, ...] = ()
+    modules: tuple[str, ...] = (expansion.__name__, input.__name__)
+
+    def __post_init__(self) -> None:
+        self.name = self.kind
+
+    def recognises(self, extension: str, head: bytes, has_key: bool) -> bool:
+        if has_key:
+            return self.kind == "jsonl" and bool(_JSON_LINE.match(head))
+        return self.kind == "terasort" and bool(TERAGEN_RECORD.match(head))
+
+    def expands(self, files: Files, options: JobOptions) -> bool:
+        encoding = encoding_of(self.kind, files, options)
+        return any(expansion.needs_expanding(entry, encoding) for entry in files.entries)
+
+    def inspect(self, job: Job, files: Files, options: JobOptions, tasks: int) -> input.TextInput:
+        sources = expansion.expand(job, files, encoding_of(self.kind, files, options), tasks)
+        return inspect_text(job, self.kind, files, sources, options)
+
+    def preview(self, job: Job, files: Files, options: JobOptions) -> tuple[Input, float]:
+        if not self.expands(files, options):
+            return self.inspect(job, files, options, 1), 1.0
+        first = next((entry for entry in files.entries if entry.size), files.entries[0])
+        source, share = expansion.expand_start(job, first, encoding_of(self.kind, files, options))
+        scale = sum(entry.size for entry in files.entries) / max(first.size * share, 1)
+        return inspect_text(job, self.kind, files, [source] if source.size else [], options), scale
+
+    def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
+        return has_column(self.kind, store, entry, name, files, options)
+
+    def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:
+        if options.row_group_size:
+            raise UsageError(f"row_group_size is for Parquet, but the output is {self.name}.")
+        extension, input_codec = split_extension(files.entries[0].path)
+        is_misleading = extension in _TELLING_EXTENSIONS and extension not in self.extensions
+        if is_misleading or not _OWN_EXTENSION.fullmatch(extension):
+            extension = self.usual_extension
+        return Target(_output_codec(path, has_parts, input_codec, options.compression), extension)
+
+    def read_range(self, store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
+        from .ranges import text_range
+
+        return text_range(store, folder, manifest, low, high)
+
+
+def _output_codec(path: str, has_parts: bool, input_codec: str | None, given: str | None) -> str | None:
+    """One file is compressed as its name says. Parts follow `compression`, or else the input."""
+    named = split_extension(path.rstrip("/"))[1]
+    if given not in (None, "none", *EXTENSIONS):
+        raise UsageError(f"compression cannot be {given!r} for text: use {', '.join(EXTENSIONS)} or none.")
+    if has_parts and given:
+        return None if given == "none" else given
+    if has_parts:
+        return named or input_codec
+    if given not in (None, named or "none"):
+        remedy = f"End its name with {EXTENSIONS[given]}" if given in EXTENSIONS else "Drop that extension"
+        raise UsageError(f"{path} would not be named for compression={given!r}. {remedy}.")
+    return named
+
+
+CSV = Text("csv", ".csv", _CSV_EXTENSIONS)
+JSON_LINES = Text("jsonl", ".jsonl", _JSON_EXTENSIONS)
+LINES = Text("lines", ".txt", takes_key=False, may_be_named_as=("csv", "jsonl"))
+TERASORT = Text("terasort", ".dat", takes_key=False, may_be_named_as=("csv",))
