@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ..engine.batch import Batch, Spans
 from ..engine.errors import DataError
 from ..engine.execution import Context
+from ..engine.memory import MemoryBudget
 from ..engine.shuffle.boundaries import Boundaries
 from ..engine.shuffle.driver import ReduceTask, ShuffleDriver, open_segment
 from ..engine.shuffle.exchange import DirectExchange, Exchange
@@ -21,7 +22,7 @@ from ..engine.shuffle.runs import MapOutput
 from ..engine.sinks import ScratchFile
 from .arguments import check_callable
 from .graph import Branch, Partitions, note_read
-from .memory import allowance, blocks
+from .memory import blocks
 from .running import Run, user_code
 from .shipping import dumps
 from .spools import read_spools, spool
@@ -133,7 +134,7 @@ def _quantiles(samples: list[tuple[Any, int]], count: int) -> list[Any]:
 
 
 def _exchange(run: Run, branches: Sequence[Branch], count: int, place: Placer) -> Partitions:
-    memory = allowance(run.job.limits)
+    memory = MemoryBudget(run.job.limits.memory).dataset_step
     run_bytes = memory if run.job.store.remote else min(memory, _LOCAL_RUN_BYTES)
     boundaries = Boundaries.at([_key(partition) for partition in range(1, count)])
     exchange = DirectExchange(boundaries, run_bytes, run_bytes * 3 // 2, memory)

@@ -29,8 +29,6 @@ from .kinds import (
 MAX_TASKS = 10_000
 MAX_KEYS = 60
 
-Format = Any
-
 _DIRECTION = re.compile(r"(.*):\s*(asc|desc)\s*", re.IGNORECASE | re.DOTALL)
 
 

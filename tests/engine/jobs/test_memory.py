@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from airflow_provider_serverless_sort import engine
 from tests.support.peak_memory import measured_sort
 from tests.support.shaped_store import ShapedStore
 
@@ -69,3 +70,19 @@ def test_an_unclosed_quote(tmp_path):
     run = measured_sort(tmp_path / "in.csv", tmp_path / "out.csv", key="k", worker_memory=128)
     assert "line 502: a quote opens here and is not closed" in run.error
     assert run.worker < 128
+
+
+@pytest.mark.parametrize("memory", [128, 2048])
+def test_the_dialect_does_not_depend_on_the_memory(tmp_path, memory):
+    records = [b"9,a;b\n", b"10,a;" + noise(2 * MB) + b"\n", b"2,c\n", b"3,d\n"]
+    (tmp_path / "in.csv").write_bytes(b"".join(records))
+    engine.sort(tmp_path / "in.csv", tmp_path / "out.csv", key=0, header=False, worker_memory=memory)
+    assert (tmp_path / "out.csv").read_bytes() == b"".join(records[2:] + records[:2])
+
+
+def test_a_long_first_record_is_refused_with_a_memory_that_fits_it(tmp_path):
+    paths = tmp_path / "in.csv", tmp_path / "out.csv"
+    paths[0].write_bytes(b"k,v\n9," + noise(20 * MB) + b"\n" + b"".join(SHORT))
+    refused = measured_sort(*paths, key="k", worker_memory=128)
+    assert "line 2: this record is too long" in refused.error
+    assert measured_sort(*paths, key="k", worker_memory=refused.named_memory).error is None

@@ -15,8 +15,8 @@ from airflow_provider_serverless_sort.engine.formats.parquet.layout import BOOLE
 from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
 from airflow_provider_serverless_sort.engine.formats.text.csv_kernels import blank_nulls
 from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum
-from airflow_provider_serverless_sort.engine.keys.ordering_kernels import drop_repeats, first_disorder
 from airflow_provider_serverless_sort.engine.keys import form_kernels as forms
+from airflow_provider_serverless_sort.engine.keys.ordering_kernels import drop_repeats, first_disorder
 from airflow_provider_serverless_sort.engine.native.span_kernels import take
 from airflow_provider_serverless_sort.engine.shuffle.window import Sorter, Window
 from tests.support.mutation import BINARY_TOKENS, TEXT_TOKENS, mutated
@@ -103,8 +103,9 @@ def test_any_field_is_read_or_refused_at_the_very_end_of_its_buffer(rng):
 def test_a_key_too_short_for_its_unique_by_suffix_is_compared_within_its_window():
     entries = b"\x00\x01a" + b"\x04\x01\xff\xff\xff\xffb" * 2
     window = Window(Spans.of([entries]).data, np.array([0]), np.array([len(entries)]))
-    sorter = Sorter(3, unique=True)
-    count = sorter.sort(window, sorter.load(window, 3))
+    sorter = Sorter(3)
+    order = sorter.sort(window, sorter.load(window, 3))
+    count = drop_repeats(window.data, order, len(order), Spans.of([]).data, 0, False)
     assert [listed(block) for block in sorter.records(window, count)] == [[b"a", b"b"]]
 
 

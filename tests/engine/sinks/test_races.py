@@ -10,8 +10,9 @@ import pytest
 from airflow_provider_serverless_sort.dataset import saving
 from airflow_provider_serverless_sort.engine import Dataset, sort
 from airflow_provider_serverless_sort.engine.errors import InputChanged, StorageError, StoreUnavailable
-from airflow_provider_serverless_sort.engine.jobs import sort as coordinator
 from airflow_provider_serverless_sort.engine.sinks import folder_commit as folders
+from airflow_provider_serverless_sort.engine.sinks.file import FileSink
+from airflow_provider_serverless_sort.engine.sinks.folder import FolderSink
 from airflow_provider_serverless_sort.engine.storage import clients, find_inputs, open_store, retries
 from tests.support.memory_s3 import Features
 from tests.support.places import only_on
@@ -52,7 +53,7 @@ def run(place, sources, target, **options):
 )
 def test_a_row_appended_after_the_last_read_is_kept(place, monkeypatch, options):
     place.put({"a.csv": OLD})
-    before(monkeypatch, coordinator, "commit", lambda: place.put({"a.csv": APPENDED}))
+    before(monkeypatch, FileSink, "commit", lambda: place.put({"a.csv": APPENDED}))
     with pytest.raises(InputChanged, match=r"a\.csv changed"):
         run(place, "a.csv", "a.csv", **options)
     assert place.contents() == {"a.csv": APPENDED}
@@ -85,7 +86,7 @@ def test_the_store_refuses_to_complete_over_a_newer_input(place, monkeypatch):
 @only_on("local")
 def test_an_input_that_is_not_replaced_may_change_once_it_is_read(place, monkeypatch):
     place.put({"a.csv": OLD, "b.csv": OLD})
-    before(monkeypatch, coordinator, "commit", lambda: place.put({"a.csv": APPENDED, "b.csv": APPENDED}))
+    before(monkeypatch, FileSink, "commit", lambda: place.put({"a.csv": APPENDED, "b.csv": APPENDED}))
     run(place, "a.csv", "b.csv")
     assert place.contents() == {"a.csv": APPENDED, "b.csv": b"n\n1\n2\n"}
 
@@ -114,7 +115,7 @@ def test_a_folder_onto_itself_keeps_parts_that_it_never_read(place, monkeypatch,
         run(place, "b.csv", "out/")
         expected.update({name: data for name, data in place.contents().items() if name.startswith("out/")})
 
-    before(monkeypatch, coordinator, "commit", other_run)
+    before(monkeypatch, FolderSink, "commit", other_run)
     with pytest.raises(InputChanged, match="Another run committed"):
         run(place, "out/ a.csv", "out/")
     left = {name: data for name, data in place.contents().items() if name.startswith("out/")}
