@@ -1,4 +1,4 @@
-"""Where a job runs and who it runs as: everything about a run that is not about its data."""
+"""Where a job runs and who it runs as: everything about it that is not about its data."""
 
 import threading
 from collections.abc import Callable
@@ -25,9 +25,9 @@ class Environment:
     output_access: Access = field(default_factory=Access)
     #: None means the user's Lithops configuration, and this machine if there is none.
     lithops_config: dict[str, Any] | None = field(default=None, repr=False)
-    #: Set it, from any thread, to stop the run.
+    #: Set it, from any thread, to stop the job.
     cancel: threading.Event = field(default_factory=threading.Event)
-    #: Called in the thread that started the run, up to ten times a second.
+    #: Called in the thread that started the job, up to ten times a second.
     on_progress: Callable[[Progress], None] | None = None
     #: Whether to keep finished work after a transient failure. None means whenever there is a `job_id`.
     will_retry: bool | None = None

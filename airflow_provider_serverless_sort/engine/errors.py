@@ -48,7 +48,7 @@ class OutOfSpace(StorageError):
 
 
 class InputChanged(StorageError):
-    """A file is no longer the version that the run began with."""
+    """A file is no longer the version that the job began with."""
 
 
 class StoreUnavailable(StorageError):
@@ -73,7 +73,7 @@ class DamagedScratch(StorageError):
 
 
 class Contested(StoreUnavailable):
-    """Another run is committing to the same folder. Repeating a request does not help, but a new run may."""
+    """Another job is committing to the same folder. Repeating a request does not help, but a retry may."""
 
 
 class JobFailed(SortError):
@@ -83,4 +83,4 @@ class JobFailed(SortError):
 
 
 class Cancelled(SortError):
-    """The run was told to stop."""
+    """The job was told to stop."""

@@ -1,4 +1,4 @@
-"""A job: the scratch folder, the workers and the phases of one run."""
+"""A job: its scratch folder, its workers, and the phases that they run."""
 
 import logging
 import operator
@@ -14,16 +14,15 @@ from ..environment import Environment, Progress
 from ..errors import Cancelled, DamagedScratch, JobFailed, NotFound, SortError, UsageError
 from ..storage import is_remote, join, normalise, parent
 from .attempt import Meter, signature
-from .backends import find_backend
 from .cancelling import UrgentCleanUp
-from .channel import Retired
+from .control.channel import Retired
+from .control.messages import Payload, WorkerConfig
+from .control.scratch import Scratch, fingerprint
 from .coordination import Coordination
 from .inline import Inline
-from .messages import Invitation, Parcel
-from .phase import Phase, R, T
+from .lithops.backends import find_backend
 from .record import INLINE, RunRecord
-from .scratch import Scratch, fingerprint
-from .state import PhaseRun, Task
+from .scheduling.state import Phase, PhaseRun, R, T, Task
 
 if TYPE_CHECKING:
     from .loop import Loop
@@ -31,8 +30,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 0.1
-#: Every worker reads the whole board, so larger values get objects of their own.
-_LARGEST_ON_BOARD = 512
+#: Every worker reads all the assignments, so larger values get objects of their own.
+_LARGEST_IN_ASSIGNMENTS = 512
 
 
 class Job:
@@ -52,21 +51,24 @@ class Job:
     ) -> None:
         """Scratch goes in `scratch_path`, or else `beside` an output, or else in the temporary folder.
 
-        Tasks must be functions of `modules`. `paths` are the others that they will use.
+        Tasks must be functions of `modules`. With `inline`, they run in this process until `use_workers`.
+        Raises UsageError if remote workers could not reach scratch, or one of the `paths` that they will use.
         """
         self.environment = environment
         self._backend = find_backend(environment, worker_memory)
         self.limits = self._backend.limits
         self.inline = inline or environment.in_process
-        place = normalise(scratch_path) if scratch_path else parent(beside) if beside else _temporary_folder()
+        place = _scratch_place(scratch_path, beside)
         if self.limits.remote:
-            _refuse_local([*paths, *([beside] if beside else []), place], self.limits.name)
+            _refuse_local([*paths, beside or place, place], self.limits.name)
         self._resumes = job_id is not None
         identity = None if job_id is None else (job_id, beside or "")
         self._scratch = Scratch(place, identity, environment.output_access)
         self._channel = self._scratch.channel
-        self.folder, self.store, self.run_id = self._scratch.folder, self._channel.store, self._scratch.run_id
-        self._invitation = Invitation(
+        self.folder = self._scratch.folder
+        self.store = self._channel.store
+        self.run_id = self._scratch.run_id
+        self._worker_config = WorkerConfig(
             version=__version__,
             run_id=self.run_id,
             folder=self.folder,
@@ -76,19 +78,20 @@ class Job:
             memory=self.limits.memory,
         )
         self._coordination = Coordination(self._channel, self.limits, self._scratch.journal)
-        self._ledger, self._roster = self._coordination.ledger, self._coordination.roster
+        self._attempts = self._coordination.attempts
+        self._workers = self._coordination.workers
         self._changed = self._coordination.changed
-        self._inline = Inline(self._coordination, self._invitation)
+        self._inline = Inline(self._coordination, self._worker_config)
         self._loop: Loop | None = None
         self._meter = Meter(self._channel)
-        self._phases = self._stowed = 0
+        self._phases = self._offloaded = 0
         self._reported = float("-inf")
         self._final_record: RunRecord | None = None
 
     def __enter__(self) -> Self:
         self._check()
-        self._scratch.claim(self._roster.pace)
-        self._urgent = UrgentCleanUp(self.environment.cancel, self._stop_spending)
+        self._scratch.claim(self._workers.pace)
+        self._urgent = UrgentCleanUp(self.environment.cancel, self._stop_workers_and_uploads)
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
@@ -114,10 +117,10 @@ class Job:
             raise error from None
 
     def set_limits(self, workers: int | None = None, request_rate: float | None = None) -> None:
-        """Caps the workers at a time, backups and early starts included, and tells the store's requests/s."""
+        """Caps the workers at a time, backups included. The store's `request_rate` paces heartbeats."""
         with self._changed:
-            self._roster.limit = max(1, min(workers or self.limits.concurrency, self.limits.concurrency))
-            self._roster.request_rate = request_rate or self._roster.request_rate
+            self._workers.limit = max(1, min(workers or self.limits.concurrency, self.limits.concurrency))
+            self._workers.request_rate = request_rate or self._workers.request_rate
 
     def use_workers(self, count: int) -> None:
         """Starts workers, up to `count` in all, without waiting for them. Later tasks run on workers, even
@@ -128,67 +131,70 @@ class Job:
         self.inline = False
         with self._changed:
             now = self._coordination.now()
-            for _ in range(min(count, self._roster.limit) - len(self._roster.workers)):
-                self._roster.launch(now)
-        self._nudge()
+            for _ in range(min(count, self._workers.limit) - len(self._workers.live)):
+                self._workers.launch(now)
+        self._notify_loop()
 
     def run(self, phase: Phase[Any, Any, R]) -> list[R]:
         return self.wait(self.submit(phase))
 
     def submit(self, phase: Phase[Any, T, R]) -> PhaseRun[T, R]:
-        if phase.task.__module__ not in self._invitation.modules:
+        if phase.task.__module__ not in self._worker_config.modules:
             raise ValueError(f"{phase.task.__module__} is not among the job's modules.")
         shared = msgspec.msgpack.encode(phase.shared)
         self._phases += 1
         folder = self._scratch.phase_folder(f"{self._phases}-{phase.name}", phase.resumable)
-        run = PhaseRun(self._phases, phase, self._stow([shared])[0], folder)
+        submitted = PhaseRun(self._phases, phase, self._offload([shared])[0], folder)
         if phase.resumable and self._resumes:
-            run.fingerprint = fingerprint(__version__, phase.task.__module__, phase.task.__name__, shared)
-        run.tasks = [Task(run, index) for index in range(len(phase.items))]
+            submitted.fingerprint = fingerprint(
+                __version__, phase.task.__module__, phase.task.__name__, shared
+            )
+        submitted.tasks = [Task(submitted, index) for index in range(len(phase.items))]
         with self._changed:
-            self._ledger.runs.append(run)
-        self._require(run.tasks, phase.items)
-        return run
+            self._attempts.phases.append(submitted)
+        self._require(submitted.tasks, phase.items)
+        return submitted
 
-    def redo(self, run: PhaseRun[T, Any], index: int, item: T) -> None:
+    def redo(self, phase: PhaseRun[T, Any], index: int, item: T) -> None:
         """Discards a task's result or attempts, and runs it with another item."""
-        self._require([run.tasks[index]], [item])
+        self._require([phase.tasks[index]], [item])
 
-    def repeat(self, run: PhaseRun[Any, R], index: int) -> R:
-        """Runs a task of a finished phase again with the same item, and gives its new result."""
-        task = run.tasks[index]
+    def repeat(self, phase: PhaseRun[Any, R], index: int) -> R:
+        """Runs a task of a finished phase again with the same item, and returns its new result."""
+        task = phase.tasks[index]
         with self._changed:
             task.failed = True
-            self._ledger.require(task, task.item, None, self._coordination.now())
-        self._nudge()
-        return dict(self.as_finished(run))[index]
+            self._attempts.require(task, task.item, None, self._coordination.now())
+        self._notify_loop()
+        return dict(self.as_finished(phase))[index]
 
-    def publish(self, run: PhaseRun[Any, Any], message: object) -> None:
-        self._feed(run, message, seal=False)
+    def publish(self, phase: PhaseRun[Any, Any], message: object) -> None:
+        """Sends a message to every task of a phase that has `fed_by`. They read it with `Context.feed`."""
+        self._feed(phase, message, seal=False)
 
-    def seal(self, run: PhaseRun[Any, Any], message: object) -> None:
-        """Publishes the feed's last message."""
-        self._feed(run, message, seal=True)
+    def seal(self, phase: PhaseRun[Any, Any], message: object) -> None:
+        """Publishes the last message, after which the phase's tasks can finish."""
+        self._feed(phase, message, seal=True)
 
-    def drop(self, run: PhaseRun[Any, Any]) -> None:
+    def drop(self, phase: PhaseRun[Any, Any]) -> None:
         """Abandons a phase and stops its attempts."""
         with self._changed:
-            self._ledger.drop(run, self._coordination.now())
-        self._nudge()
+            self._attempts.drop(phase, self._coordination.now())
+        self._notify_loop()
 
-    def as_finished(self, run: PhaseRun[Any, R]) -> Iterator[tuple[int, R]]:
-        """Each result that has not been yielded yet, with its index, until every task has one.
+    def as_finished(self, phase: PhaseRun[Any, R]) -> Iterator[tuple[int, R]]:
+        """Yields (index, result) as tasks finish, each result once, until every task has one.
 
         Raises DamagedScratch for a task that read a damaged file. The job can go on from that: repair the
         file, `redo` the task, and call this again.
         """
-        while task := self._next_finished(run):
+        while task := self._next_finished(phase):
             yield task.index, self._result(task)
 
-    def wait(self, run: PhaseRun[Any, R]) -> list[R]:
-        """Every result, in the order of the items."""
-        results = dict(self.as_finished(run))
-        return [results[task.index] if task.index in results else self._result(task) for task in run.tasks]
+    def wait(self, phase: PhaseRun[Any, R]) -> list[R]:
+        """Returns every result, in the order of the items."""
+        results = dict(self.as_finished(phase))
+        return [results[task.index] if task.index in results else self._result(task) for task in phase.tasks]
 
     @property
     def record(self) -> RunRecord:
@@ -198,73 +204,77 @@ class Job:
 
     def _require(self, tasks: Sequence[Task], items: Sequence[object]) -> None:
         encoded = [msgspec.msgpack.encode(item) for item in items]
-        parcels = self._stow(encoded)
+        payloads = self._offload(encoded)
         with self._changed:
-            for task, item, parcel in zip(tasks, encoded, parcels, strict=True):
-                task.fingerprint = fingerprint(task.run.fingerprint, item) if task.run.fingerprint else None
+            for task, item, payload in zip(tasks, encoded, payloads, strict=True):
+                task.fingerprint = (
+                    fingerprint(task.phase.fingerprint, item) if task.phase.fingerprint else None
+                )
                 kept = self._scratch.kept.pop(task.fingerprint, None) if task.fingerprint else None
-                self._ledger.require(task, parcel, kept, self._coordination.now())
+                self._attempts.require(task, payload, kept, self._coordination.now())
         if any(task.result is None for task in tasks):
-            self._nudge()
+            self._notify_loop()
 
-    def _feed(self, run: PhaseRun[Any, Any], message: object, seal: bool) -> None:
-        if run.sealed:
-            raise ValueError(f"The feed of {run.phase.name} is sealed, or it has none.")
-        [parcel] = self._stow([msgspec.msgpack.encode(message)])
+    def _feed(self, phase: PhaseRun[Any, Any], message: object, seal: bool) -> None:
+        if phase.sealed:
+            raise ValueError(f"The feed of {phase.definition.name} is sealed, or it has none.")
+        [payload] = self._offload([msgspec.msgpack.encode(message)])
         with self._changed:
-            self._ledger.publish(run, parcel, seal)
-        self._nudge()
+            self._attempts.publish(phase, payload, seal)
+        self._notify_loop()
 
-    def _stow(self, values: list[bytes]) -> Sequence[Parcel]:
+    def _offload(self, values: list[bytes]) -> Sequence[Payload]:
         if self.inline:
             return values
-        self._stowed += 1
-        return self._channel.stow(join(self._channel.control, str(self._stowed)), values, _LARGEST_ON_BOARD)
+        self._offloaded += 1
+        return self._channel.offload(
+            join(self._channel.control, str(self._offloaded)), values, _LARGEST_IN_ASSIGNMENTS
+        )
 
-    def _nudge(self) -> None:
+    def _notify_loop(self) -> None:
         if self._loop:
-            self._loop.nudge()
+            self._loop.notify()
         elif not self.inline:
             from .loop import Loop
 
-            self._loop = Loop(self._coordination, self._backend, self._invitation, self.environment.cancel)
+            self._loop = Loop(self._coordination, self._backend, self._worker_config, self.environment.cancel)
 
-    def _next_finished(self, run: PhaseRun[Any, Any]) -> Task | None:
-        if not run.sealed and run.tasks:
-            raise ValueError(f"{run.phase.name} cannot finish before its feed is sealed.")
-        while run in self._ledger.runs:
-            self._attend(run)
+    def _next_finished(self, phase: PhaseRun[Any, Any]) -> Task | None:
+        if not phase.sealed and phase.tasks:
+            raise ValueError(f"{phase.definition.name} cannot finish before its feed is sealed.")
+        while phase in self._attempts.phases:
+            self._poll(phase)
             with self._changed:
-                if run.blocked:
-                    task, path = run.blocked.popleft()
+                if phase.blocked:
+                    task, path = phase.blocked.popleft()
                     damage = DamagedScratch(path)
                     damage.reader = task.index
                     raise damage
-                if run.unseen:
-                    return run.unseen.popleft()
-                if run.done == len(run.tasks):
+                if phase.unseen:
+                    return phase.unseen.popleft()
+                if phase.done == len(phase.tasks):
                     self._reported = float("-inf")
                     break
                 if not self.inline and not self._coordination.error:
                     self._changed.wait(_PROGRESS_SECONDS)
             if self.inline:
-                self._inline.run_next(run, lambda: self._attend(run))
-        self._attend(run)
+                self._inline.run_next(phase, lambda: self._poll(phase))
+        self._poll(phase)
         return None
 
     def _result(self, task: Task) -> Any:
         assert task.result is not None
-        hint = signature(task.run.phase.task).result
+        hint = signature(task.phase.definition.task).result
         return msgspec.msgpack.decode(self._channel.fetch(task.result), type=hint)
 
-    def _attend(self, run: PhaseRun[Any, Any]) -> None:
+    def _poll(self, phase: PhaseRun[Any, Any]) -> None:
         """Raises if the job has failed or is cancelled, and reports progress when that is due."""
         self._check()
         now = self._coordination.now()
         if self.environment.on_progress and now >= self._reported + _PROGRESS_SECONDS:
             self._reported = now
             with self._changed:
-                progress = Progress(run.phase.name, run.done, len(run.tasks), run.fraction)
+                progress = Progress(phase.definition.name, phase.done, len(phase.tasks), phase.fraction)
             self.environment.on_progress(progress)
 
     def _check(self) -> None:
@@ -273,7 +283,7 @@ class Job:
         if self.environment.cancel.is_set():
             raise Cancelled("The run was cancelled.")
 
-    def _stop_spending(self) -> None:
+    def _stop_workers_and_uploads(self) -> None:
         """Stops the workers and aborts the uploads, both at once. `_clean_up` aborts any that start later."""
         steps = [self._loop.dismiss] if self._loop else []
         self.store.each(operator.call, [*steps, self._scratch.abort_uploads])
@@ -294,7 +304,11 @@ class Job:
             self._scratch.remove()
 
 
-def _temporary_folder() -> str:
+def _scratch_place(scratch_path: str | None, beside: str | None) -> str:
+    if scratch_path:
+        return normalise(scratch_path)
+    if beside:
+        return parent(beside)
     import tempfile
 
     return os.path.abspath(tempfile.gettempdir())

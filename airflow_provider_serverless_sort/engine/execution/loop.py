@@ -1,14 +1,14 @@
-"""Turns a job's loop in a thread of its own, so that workers are looked after while the caller is busy."""
+"""Runs a job's loop in a thread of its own, so that workers are looked after while the caller is busy."""
 
 import contextlib
 import threading
 import time
 
 from ..errors import Cancelled, SortError
-from .backends import Backend
+from .control.messages import Assignments, WorkerConfig
 from .coordination import Coordination
-from .messages import Board, Invitation
-from .pool import Pool
+from .lithops.backends import Backend
+from .lithops.pool import Pool
 
 #: A local worker that has been silent this long is examined, and again each time this has passed.
 _EXAMINE_SECONDS = 1.25
@@ -16,18 +16,22 @@ _EXAMINE_SECONDS = 1.25
 
 class Loop:
     def __init__(
-        self, coordination: Coordination, backend: Backend, invitation: Invitation, cancel: threading.Event
+        self,
+        coordination: Coordination,
+        backend: Backend,
+        worker_config: WorkerConfig,
+        cancel: threading.Event,
     ) -> None:
         self._coordination = coordination
         self._cancel = cancel
-        self._pool = Pool(backend, invitation)
+        self._pool = Pool(backend, worker_config)
         self._stopping = False
         self._examined = 0.0
         self._thread = threading.Thread(target=self._run, name="serverless-sort", daemon=True)
         self._thread.start()
 
-    def nudge(self) -> None:
-        """The caller has changed something. Remote workers hear of it at the next tick, with all else."""
+    def notify(self) -> None:
+        """The caller has changed something. With remote workers, that waits for the next tick."""
         if not self._pool.remote:
             self._pool.interrupt()
 
@@ -35,7 +39,7 @@ class Loop:
         """Tells every worker to stop. It waits neither for them nor for the loop, which may be held up."""
         self._stopping = True
         self._pool.dismiss()
-        self._clear_board()
+        self._clear_assignments()
 
     def stop(self) -> None:
         self._stopping = True
@@ -48,47 +52,50 @@ class Loop:
     def _run(self) -> None:
         coordination = self._coordination
         try:
-            news: list[int] = []
+            updated: list[int] = []
             while not self._stopping:
                 if self._cancel.is_set():
                     raise Cancelled("The run was cancelled.")
-                self._turn(news)
-                news = self._pool.wait(coordination.next_tick - coordination.now())
+                self._step(updated)
+                updated = self._pool.wait(coordination.next_tick - coordination.now())
         except BaseException as error:
             with coordination.changed:
                 coordination.error = error
                 coordination.changed.notify_all()
         finally:
-            self._clear_board()
+            self._clear_assignments()
             self._pool.stop()
 
-    def _clear_board(self) -> None:
+    def _clear_assignments(self) -> None:
         if self._pool.remote:
             # If the store is down too, the workers end when the lease runs out.
             with contextlib.suppress(SortError):
-                self._coordination.channel.write_board(Board(time.time(), self._coordination.roster.pace))
+                self._coordination.channel.write_assignments(
+                    Assignments(time.time(), self._coordination.workers.pace)
+                )
 
-    def _turn(self, news: list[int]) -> None:
+    def _step(self, updated: list[int]) -> None:
         coordination, pool = self._coordination, self._pool
-        actions = coordination.turn(news, [*pool.ended(), *self._examine_silent()])
+        actions = coordination.step(updated, [*pool.ended(), *self._examine_silent()])
         pool.kill(actions.kill)
         pool.wake(actions.wake)
         if actions.launch:
-            pool.launch(actions.launch, coordination.roster.pace)
+            pool.launch(actions.launch, coordination.workers.pace)
         coordination.keep_results()
 
     def _examine_silent(self) -> list[tuple[int, str]]:
         """On this machine, the process itself tells a busy worker from a dead one, and much sooner."""
-        coordination, now = self._coordination, self._coordination.now()
+        coordination = self._coordination
+        now = coordination.now()
         if self._pool.remote or now < self._examined + _EXAMINE_SECONDS:
             return []
         self._examined = now
         with coordination.changed:
-            silent = [w for w in coordination.roster.workers.values() if now - w.heard > _EXAMINE_SECONDS]
+            silent = [w for w in coordination.workers.live.values() if now - w.last_seen > _EXAMINE_SECONDS]
         lost = []
         for worker in silent:
             if (finding := self._pool.examine(worker.number)) == "working":
-                worker.heard = now
+                worker.last_seen = now
             elif finding:
                 lost.append((worker.number, f"Its worker's process was {finding}."))
         return lost

@@ -1,4 +1,4 @@
-"""What happened in a run, for the report and the model. Times are seconds since the job began."""
+"""What happened in a job, for the report and the model. Times are seconds since the job began."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -28,7 +28,7 @@ class AttemptRecord:
     requests: int
     outcome: Outcome
     worker: int
-    #: Seconds between start and end that it spent waiting for its feed.
+    #: Seconds between start and end that it spent waiting for published messages.
     waited: float = 0.0
 
 
@@ -62,7 +62,7 @@ class RunRecord:
     #: The calling process's own traffic, such as samples and the commit.
     coordinator_bytes: int
     coordinator_requests: int
-    #: Heartbeats, orders and results, on both sides.
+    #: Heartbeats, assignments and results, on both sides.
     control_requests: int
 
     @property

@@ -12,8 +12,8 @@ import pytest
 
 from airflow_provider_serverless_sort.engine import teragen
 from airflow_provider_serverless_sort.engine.errors import Cancelled
-from airflow_provider_serverless_sort.engine.execution.channel import Channel
-from airflow_provider_serverless_sort.engine.execution.pool import Pool
+from airflow_provider_serverless_sort.engine.execution.control.channel import Channel
+from airflow_provider_serverless_sort.engine.execution.lithops.pool import Pool
 from airflow_provider_serverless_sort.engine.storage import open_store
 from tests.support.shaped_store import Shape, ShapedStore, Stall
 
@@ -63,19 +63,19 @@ def test_remote_workers_are_dismissed_and_uploads_aborted_before_any_wait(
     store = open_store(f"s3://{bucket}/", minio.access)
     release, call = threading.Event(), getattr(*held_up)
 
-    def board():
+    def assignments():
         [entry] = store.list(f"s3://{bucket}/_serverless-sort/")
-        return Channel(store, entry.path.removesuffix(".board")).read_board()
+        return Channel(store, entry.path.removesuffix(".board")).read_assignments()
 
     def held(*arguments):
-        if held_up[0] is Channel and board().orders:
+        if held_up[0] is Channel and assignments().by_worker:
             environment.cancel.set()
         if environment.cancel.is_set():
             release.wait()
         return call(*arguments)
 
     def cancel_once_there_are_orders(_progress):
-        if held_up[0] is Pool and board().orders:
+        if held_up[0] is Pool and assignments().by_worker:
             environment.cancel.set()
 
     monkeypatch.setattr(*held_up, held)
@@ -83,7 +83,7 @@ def test_remote_workers_are_dismissed_and_uploads_aborted_before_any_wait(
     with ThreadPoolExecutor() as threads:
         run = threads.submit(teragen, f"s3://{bucket}/out", rows=1000, num_workers=2, environment=environment)
         assert environment.cancel.wait(120)
-        in_time = eventually(lambda: not minio.open_uploads(bucket) and not board().orders)
+        in_time = eventually(lambda: not minio.open_uploads(bucket) and not assignments().by_worker)
         release.set()
         assert in_time
         with pytest.raises(Cancelled):

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from airflow_provider_serverless_sort import __version__
 from airflow_provider_serverless_sort.engine.errors import UsageError
 from airflow_provider_serverless_sort.engine.execution import pace_for
-from airflow_provider_serverless_sort.engine.execution.channel import Channel
-from airflow_provider_serverless_sort.engine.execution.messages import (
-    Board,
-    Invitation,
-    Notice,
-    Order,
+from airflow_provider_serverless_sort.engine.execution.control.channel import Channel
+from airflow_provider_serverless_sort.engine.execution.control.messages import (
+    Assignment,
+    Assignments,
+    PhaseSpec,
     Status,
+    WorkerConfig,
 )
 from airflow_provider_serverless_sort.engine.execution.worker import serve
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
@@ -27,37 +27,37 @@ from tests.engine.execution.scripted import Script, wait_for
 encode = msgspec.msgpack.encode
 
 
-def order(tmp_path, lease, module=scripted.__name__, function="act", version=__version__):
-    """Writes a board with one endless task. Returns the channel and the worker's invitation."""
+def assignment(tmp_path, lease, module=scripted.__name__, function="act", version=__version__):
+    """Writes assignments with one endless task. Returns the channel and the worker's config."""
     folder = str(tmp_path / "root" / "job")
     channel = Channel(open_store(folder, Access()), folder)
     pace = replace(pace_for(1, None, remote=True), heartbeat=0.05, poll=0.05, lease=lease)
-    notice = Notice(module, function, encode(""), folder + "/tasks", (), True)
-    orders = {0: Order(1, 1, 0, 0, encode(Script(("crawl",))), False)}
-    channel.write_board(Board(time.time(), pace, orders, {1: notice}))
-    return channel, encode(Invitation(version, "run", folder, Access(), Access(), (scripted.__name__,), 0))
+    spec = PhaseSpec(module, function, encode(""), folder + "/tasks", (), True)
+    orders = {0: Assignment(1, 1, 0, 0, encode(Script(("crawl",))), False)}
+    channel.write_assignments(Assignments(time.time(), pace, orders, {1: spec}))
+    return channel, encode(WorkerConfig(version, "run", folder, Access(), Access(), (scripted.__name__,), 0))
 
 
 def test_it_ends_when_the_lease_runs_out_and_takes_its_writes_along(tmp_path):
-    serve(order(tmp_path, lease=0.5)[1], 0)
+    serve(assignment(tmp_path, lease=0.5)[1], 0)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["job.board"]
 
 
 def test_it_leaves_nothing_in_a_folder_that_was_already_cleaned_up(tmp_path):
-    channel, invitation = order(tmp_path, lease=60)
+    channel, worker_config = assignment(tmp_path, lease=60)
     with ThreadPoolExecutor() as threads:
-        call = threads.submit(serve, invitation, 0)
+        call = threads.submit(serve, worker_config, 0)
         wait_for(lambda: list(tmp_path.rglob("output")))
-        os.remove(channel.board_path)
+        os.remove(channel.assignments_path)
         call.result()
     assert os.listdir(tmp_path) == []
 
 
 @pytest.mark.parametrize(("module", "function"), [("os", "getcwd"), (scripted.__name__, "dataclass")])
-def test_a_board_cannot_make_it_run_other_functions(tmp_path, module, function):
-    channel, invitation = order(tmp_path, 60, module, function)
+def test_assignments_cannot_make_it_run_other_functions(tmp_path, module, function):
+    channel, worker_config = assignment(tmp_path, 60, module, function)
     with ThreadPoolExecutor() as threads:
-        threads.submit(serve, invitation, 0)
+        threads.submit(serve, worker_config, 0)
         try:
             failure = wait_for(
                 lambda: (
@@ -65,17 +65,17 @@ def test_a_board_cannot_make_it_run_other_functions(tmp_path, module, function):
                 )
             )
         finally:
-            os.remove(channel.board_path)
+            os.remove(channel.assignments_path)
     assert "is not a task of this job" in failure.message
 
 
 def test_a_call_that_the_platform_starts_again_runs_nothing(tmp_path):
-    channel, invitation = order(tmp_path, lease=60)
+    channel, worker_config = assignment(tmp_path, lease=60)
     channel.write_status(0, earlier := Status(time.time(), 1, None))
-    serve(invitation, 0)
+    serve(worker_config, 0)
     assert channel.read_statuses([0]) == {0: earlier}
 
 
 def test_it_refuses_a_job_of_another_version(tmp_path):
     with pytest.raises(UsageError, match="the job uses 99"):
-        serve(order(tmp_path, 60, version="99")[1], 0)
+        serve(assignment(tmp_path, 60, version="99")[1], 0)

@@ -6,8 +6,8 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.errors import JobFailed
 from airflow_provider_serverless_sort.engine.execution import pace_for
-from airflow_provider_serverless_sort.engine.execution.speculation import Score, budget, stragglers
-from tests.engine.execution.simulation import Simulation, World
+from airflow_provider_serverless_sort.engine.execution.scheduling.speculation import Score, budget, stragglers
+from tests.engine.execution.scheduling.simulation import Simulation, World
 
 
 def backups(record):
@@ -57,8 +57,8 @@ def test_each_switch_turns_off_alone():
 
     plain = Simulation(replace(world, speculative=False)).run()
     assert (plain.speculated, overlaps(plain)) == (0, True)
-    in_turn = Simulation(replace(world, start_at=None)).run()
-    assert (in_turn.speculated, overlaps(in_turn)) == (2, False)
+    in_step = Simulation(replace(world, start_at=None)).run()
+    assert (in_step.speculated, overlaps(in_step)) == (2, False)
 
 
 def test_reducers_start_once_their_share_of_mappers_has_finished():
@@ -69,9 +69,9 @@ def test_reducers_start_once_their_share_of_mappers_has_finished():
 
 def test_reducers_take_over_the_calls_of_even_mappers():
     world = World(20, 20, 100, 20, start_up=10)
-    overlapped, in_turn = Simulation(world).run(), Simulation(replace(world, start_at=None)).run()
-    assert len(overlapped.workers) == len(in_turn.workers) == 20
-    assert overlapped.seconds < in_turn.seconds + 1
+    overlapped, in_step = Simulation(world).run(), Simulation(replace(world, start_at=None)).run()
+    assert len(overlapped.workers) == len(in_step.workers) == 20
+    assert overlapped.seconds < in_step.seconds + 1
 
 
 def test_a_call_near_its_time_limit_is_replaced_between_tasks():

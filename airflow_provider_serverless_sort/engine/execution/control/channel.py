@@ -1,4 +1,4 @@
-"""A job's control objects in the scratch store: one board, and one status for each worker.
+"""A job's control objects in the scratch store: the assignments, and one status for each worker.
 
 Each ends in a checksum, since a flipped bit in a task's arguments or result would change the output.
 """
@@ -9,12 +9,12 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from ..errors import Cancelled, DamagedScratch, NotFound
-from ..storage import Store, basename, join
-from ..storage.checksums import read_verified, verified, with_checksum
-from .messages import Board, Parcel, Status, Stowed
+from ...errors import Cancelled, DamagedScratch, NotFound
+from ...storage import Store, basename, join
+from ...storage.checksums import read_verified, verified, with_checksum
+from .messages import Assignments, Offloaded, Payload, Status
 
-BOARD_SUFFIX = ".board"
+ASSIGNMENTS_SUFFIX = ".board"
 _RETIRED = "retired"
 
 
@@ -23,7 +23,7 @@ class Channel:
         self.store = store
         self.folder = folder
         #: Beside the folder, so that one listing finds every job's.
-        self.board_path = folder + BOARD_SUFFIX
+        self.assignments_path = folder + ASSIGNMENTS_SUFFIX
         self.control = join(folder, "control")
         self.requests = 0
         self.bytes = 0
@@ -31,17 +31,17 @@ class Channel:
         self._versions: dict[int, str | None] = {}
         self._counting = threading.Lock()
 
-    def write_board(self, board: Board) -> None:
-        self.write(self.board_path, msgspec.msgpack.encode(board))
+    def write_assignments(self, assignments: Assignments) -> None:
+        self.write(self.assignments_path, msgspec.msgpack.encode(assignments))
 
-    def read_board(self) -> Board | None:
+    def read_assignments(self) -> Assignments | None:
         """Returns None once the job has cleaned up. Raises DamagedScratch if it cannot be decoded."""
         try:
-            return msgspec.msgpack.decode(self.read(self.board_path), type=Board)
+            return msgspec.msgpack.decode(self.read(self.assignments_path), type=Assignments)
         except NotFound:
             return None
         except msgspec.DecodeError:
-            raise DamagedScratch(self.board_path) from None
+            raise DamagedScratch(self.assignments_path) from None
 
     def retire(self) -> None:
         """Tells this job's coordinator, if it still lives, that a newer try has taken over."""
@@ -69,27 +69,27 @@ class Channel:
         statuses = self.store.each(read, workers) if self.store.remote else list(map(read, workers))
         return {worker: status for worker, status in zip(workers, statuses, strict=True) if status}
 
-    def stow(self, path: str, values: Sequence[bytes], largest: int) -> list[Parcel]:
-        """Values of over `largest` bytes go into one object at `path`. The others stay as they are."""
-        parcels: list[Parcel] = []
+    def offload(self, path: str, values: Sequence[bytes], largest: int) -> list[Payload]:
+        """Writes values of over `largest` bytes to one object at `path`, and returns references instead."""
+        payloads: list[Payload] = []
         large: list[bytes] = []
         end = 0
         for value in values:
             if len(value) > largest:
                 large.append(with_checksum(value))
-                parcels.append(Stowed(path, end, end + len(large[-1])))
+                payloads.append(Offloaded(path, end, end + len(large[-1])))
                 end += len(large[-1])
             else:
-                parcels.append(value)
+                payloads.append(value)
         if large:
             self._count(end)
             self.store.write(path, large)
-        return parcels
+        return payloads
 
-    def fetch(self, parcel: Parcel) -> bytes:
-        if isinstance(parcel, bytes):
-            return parcel
-        return read_verified(parcel.path, lambda: self.read(parcel.path, parcel.start, parcel.end))
+    def fetch(self, payload: Payload) -> bytes:
+        if isinstance(payload, bytes):
+            return payload
+        return read_verified(payload.path, lambda: self.read(payload.path, payload.start, payload.end))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         data = b""

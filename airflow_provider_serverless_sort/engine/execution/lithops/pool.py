@@ -15,15 +15,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ..errors import JobFailed, SortError, UsageError
-from ..storage import is_remote
+from ...errors import JobFailed, SortError, UsageError
+from ...storage import is_remote
+from ..control.messages import Failure, WorkerConfig
+from ..control.pace import Pace
+from ..control.wakeup import COORDINATOR, Wakeup, notify
 from .backends import Backend, image_remedy
-from .bells import COORDINATOR, Bell, ring
-from .messages import Failure, Invitation
-from .pace import Pace
+from .boot import lithops_internals
 
 _HERE = os.path.dirname(__file__)
-_WORKER = __name__.replace(".pool", ".worker")
+_WORKER = __name__.replace(".lithops.pool", ".worker")
 _LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow", "xxhash"]
 _SDKS = ("botocore.session", "ibm_botocore.session")
 _LONGEST_GRACE = 10.0
@@ -33,23 +34,24 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class Pool:
-    def __init__(self, backend: Backend, invitation: Invitation) -> None:
+    def __init__(self, backend: Backend, worker_config: WorkerConfig) -> None:
         """Starts the launcher, and does not wait for it."""
         self.remote = backend.limits.remote
         self._backend = backend
-        self._invitation = invitation
+        self._worker_config = worker_config
         try:
             self._folder = tempfile.mkdtemp(prefix="serverless-sort-")
-            self._bell = Bell(self._folder, COORDINATOR)
+            self._wakeup = Wakeup(self._folder, COORDINATOR)
         except OSError as error:
             raise JobFailed(
                 f"Lithops needs a temporary folder: {error}. Set TMPDIR to a local one."
             ) from error
         self._pids: dict[int, int] = {}
+        #: For each local worker that was examined: whether it was suspended, and its CPU seconds.
         self._probed: dict[int, tuple[bool, float]] = {}
         self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._requests: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        self._introduced = False
+        self._settings_sent = False
         self._log = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, os.path.join(_HERE, "launcher.py"), self._folder],
@@ -60,39 +62,39 @@ class Pool:
             # Out of reach of Ctrl-C and of signals to the caller's group, so that it can always clean up.
             start_new_session=True,
         )
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
-        threading.Thread(target=self._speak, daemon=True).start()
+        self._reader = threading.Thread(target=self._read_events, daemon=True)
+        self._reader.start()
+        threading.Thread(target=self._write_requests, daemon=True).start()
 
     def launch(self, workers: list[int], pace: Pace) -> None:
-        if not self._introduced:
-            self._introduced = True
+        if not self._settings_sent:
+            self._settings_sent = True
             self._requests.put(lambda: self._settings(pace, len(workers)))
         self._requests.put(lambda: workers)
 
     def wake(self, workers: Iterable[int] = ()) -> None:
         for worker in workers:
             if worker in self._pids:
-                ring(self._folder, worker)
+                notify(self._folder, worker)
 
     def interrupt(self) -> None:
         """Ends the present `wait`. Any thread may call it."""
-        ring(self._folder, COORDINATOR)
+        notify(self._folder, COORDINATOR)
 
     def wait(self, seconds: float) -> list[int]:
-        """Sleeps until something happens, or for this long. Returns the workers that have news."""
-        rung = self._bell.wait(seconds)
-        rung.pop(-1, None)
-        self._pids.update(rung)
-        return list(rung)
+        """Sleeps until something happens, or for this long. Returns the workers that have a new status."""
+        senders = self._wakeup.wait(seconds)
+        senders.pop(-1, None)
+        self._pids.update(senders)
+        return list(senders)
 
     def ended(self) -> Iterator[tuple[int, str]]:
-        """Workers whose call has ended, and why. Raises if no other call would fare better."""
+        """Yields each worker whose call has ended, and why. Raises if any other call would fail too."""
         while not self._events.empty():
             if not (line := self._events.get()):
                 self._log.seek(0)
-                last_words = self._log.read()[-2000:].decode(errors="replace").strip()
-                raise JobFailed(f"The process that calls Lithops has died. {last_words}".strip())
+                log_tail = self._log.read()[-2000:].decode(errors="replace").strip()
+                raise JobFailed(f"The process that calls Lithops has died. {log_tail}".strip())
             worker, kind, message = msgspec.json.decode(line, type=tuple[int, str, str])
             self._pids.pop(worker, None)
             yield worker, self._explain(kind, message)
@@ -105,9 +107,10 @@ class Pool:
             return None
         try:
             process = psutil.Process(self._pids[worker])
-            status, used = process.status(), sum(process.cpu_times()[:2])
+            status = process.status()
+            used = sum(process.cpu_times()[:2])
         except psutil.NoSuchProcess:
-            status, used = psutil.STATUS_ZOMBIE, 0.0
+            status = psutil.STATUS_ZOMBIE
         if status == psutil.STATUS_ZOMBIE:
             del self._pids[worker]
             return "gone"
@@ -131,52 +134,43 @@ class Pool:
     def stop(self) -> None:
         """Returns when no local worker is left, or remote ones have had their chance to leave."""
         self.dismiss()
-        self._listener.join(_LONGEST_STOP)
-        if self._listener.is_alive():
+        self._reader.join(_LONGEST_STOP)
+        if self._reader.is_alive():
             self._process.kill()
 
     def close(self) -> None:
         if self._process.wait():
             shutil.rmtree(self._folder, ignore_errors=True)
-        self._bell.close()
+        self._wakeup.close()
         self._log.close()
 
     def _variables(self) -> dict[str, str]:
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("__LITHOPS")}
-        paths = [os.path.abspath(path) for path in sys.path]
-        if not self.remote:
-            paths.insert(0, os.path.join(_HERE, "boot"))
-            variables = _ONE_THREAD | variables
-            sdks = [name for name in _SDKS if name in sys.modules and is_remote(self._invitation.folder)]
-            variables["SERVERLESS_SORT_MODULES"] = " ".join([_WORKER, *sdks, *self._invitation.modules])
-        if not os.access(os.path.expanduser("~"), os.W_OK):
-            # Lithops insists on a cache in the home folder. The launcher goes back once it has imported it.
-            variables |= {"HOME": self._folder, "SERVERLESS_SORT_HOME": os.path.expanduser("~")}
-        # With a safe path, workers import the installed Lithops and not the uncompiled copy that it makes.
-        return variables | {
-            "TMPDIR": self._folder,
-            "PYTHONSAFEPATH": "1",
-            "PYTHONPATH": os.pathsep.join(paths),
-        }
+        if self.remote:
+            return lithops_internals.launcher_variables(self._folder, preload=())
+        sdks = [name for name in _SDKS if name in sys.modules and is_remote(self._worker_config.folder)]
+        preload = [_WORKER, *sdks, *self._worker_config.modules]
+        return _ONE_THREAD | lithops_internals.launcher_variables(self._folder, preload)
 
     def _settings(self, pace: Pace, calls: int) -> dict[str, Any]:
-        invitation, config, packages = self._invitation, self._backend.config, None
+        worker_config = self._worker_config
+        config = self._backend.config
+        packages = None
         if self.remote:
-            from ..native import export
+            from ...native import export
 
-            invitation = replace(
-                invitation,
-                input_access=invitation.input_access.with_variables(),
-                output_access=invitation.output_access.with_variables(),
+            worker_config = replace(
+                worker_config,
+                input_access=worker_config.input_access.with_variables(),
+                output_access=worker_config.output_access.with_variables(),
                 kernels=export(),
             )
-            packages = sorted({name.partition(".")[0] for name in (_WORKER, *invitation.modules)})
+            packages = sorted({name.partition(".")[0] for name in (_WORKER, *worker_config.modules)})
             # Lithops lists two objects for each call at this interval.
             config = config | {"lithops": {"monitoring_interval": max(0.5, calls / 100)} | config["lithops"]}
         return {
             "config": config,
-            "invitation": msgspec.msgpack.encode(
-                replace(invitation, bells=None if self.remote else self._folder)
+            "worker_config": msgspec.msgpack.encode(
+                replace(worker_config, wakeup_folder=None if self.remote else self._folder)
             ),
             "entry": _WORKER,
             "libraries": _LIBRARIES if self.remote else [],
@@ -185,7 +179,7 @@ class Pool:
             "grace": min(_LONGEST_GRACE, 2 * pace.heartbeat + 1) if self.remote else 0,
         }
 
-    def _speak(self) -> None:
+    def _write_requests(self) -> None:
         """In a thread, since the first message may have to wait for a compiler, and then for its reader."""
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
@@ -195,7 +189,7 @@ class Pool:
             # Closing is not enough: a process that the caller has forked meanwhile holds the pipe too.
             pipe.write(b"null\n")
 
-    def _listen(self) -> None:
+    def _read_events(self) -> None:
         assert self._process.stdout
         with self._process.stdout as pipe:
             for line in pipe:
@@ -214,7 +208,7 @@ class Pool:
         error = Failure(kind, message, transient=False).error("A worker could not go on: ")
         if type(error) is not SortError and not error.transient:
             raise error
-        if kind == "builtins.MemoryError":
+        if kind == lithops_internals.KILLED:
             return "Its worker was killed, most likely for lack of memory. If so, raise worker_memory."
         if kind == "launch":
             return f"Lithops could not launch on {name}. {message}"

@@ -1,11 +1,11 @@
-"""Keeps the books of attempts: which are running, which result counts, and when a task has failed."""
+"""Tracks attempts: which are running, which result counts, and when a task has failed."""
 
 import logging
 from typing import Any
 
-from ..errors import JobFailed
-from .messages import Failure, Parcel, Report
-from .record import AttemptRecord, Outcome
+from ...errors import JobFailed
+from ..control.messages import Failure, Payload, Report
+from ..record import AttemptRecord, Outcome
 from .state import Attempt, PhaseRun, Task, Worker
 
 log = logging.getLogger(__name__)
@@ -14,49 +14,50 @@ log = logging.getLogger(__name__)
 MOST_FAILURES = 4
 
 
-class Ledger:
+class Attempts:
     """Has no I/O and no clock: times are seconds since `began`, given by the caller."""
 
     def __init__(self, began: float) -> None:
         self.began = began
-        self.runs: list[PhaseRun[Any, Any]] = []
+        self.phases: list[PhaseRun[Any, Any]] = []
         self.speculated = self.retried = self.reused = 0
-        #: Workers whose orders have changed, and results to keep for a later try. The caller empties both.
-        self.touched: set[int] = set()
-        self.to_keep: dict[bytes, Parcel] = {}
+        #: Workers with a new assignment, and results to keep for a later try. The caller empties both.
+        self.to_notify: set[int] = set()
+        self.to_keep: dict[bytes, Payload] = {}
         self.open: dict[int, Attempt] = {}
         self.records: dict[int, AttemptRecord] = {}
         self._serial = 0
 
-    def require(self, task: Task, item: Parcel, kept: Parcel | None, now: float) -> None:
-        """Asks for a result for this item, in place of any that the task had. `kept` is an earlier try's."""
+    def require(self, task: Task, item: Payload, kept: Payload | None, now: float) -> None:
+        """Queues the task with this item, dropping any result. A result `kept` by an earlier try ends it."""
         self._stop_all(task, "discarded", now)
         if task.result is not None:
-            task.run.done -= 1
-            if task in task.run.unseen:
-                task.run.unseen.remove(task)
-        task.item, task.result = item, None
-        task.run.pending[task.index] = task
+            task.phase.done -= 1
+            if task in task.phase.unseen:
+                task.phase.unseen.remove(task)
+        task.item = item
+        task.result = None
+        task.phase.pending[task.index] = task
         if kept is not None:
             self.reused += 1
             self._accept(task, kept)
 
-    def drop(self, run: PhaseRun[Any, Any], now: float) -> None:
-        for attempt in list(run.attempts.values()):
+    def drop(self, phase: PhaseRun[Any, Any], now: float) -> None:
+        for attempt in list(phase.attempts.values()):
             self._stop_all(attempt.task, "discarded", now)
-        run.pending.clear()
-        self.runs.remove(run)
+        phase.pending.clear()
+        self.phases.remove(phase)
 
-    def publish(self, run: PhaseRun[Any, Any], message: Parcel, seal: bool) -> None:
-        run.feed += (message,)
-        run.sealed = seal
-        self.touched.update(attempt.worker.number for attempt in run.attempts.values())
+    def publish(self, phase: PhaseRun[Any, Any], message: Payload, seal: bool) -> None:
+        phase.feed += (message,)
+        phase.sealed = seal
+        self.to_notify.update(attempt.worker.number for attempt in phase.attempts.values())
 
     def assign(self, task: Task, worker: Worker, now: float) -> Attempt:
         self._serial += 1
         attempt = worker.attempt = Attempt(self._serial, task, worker, now)
-        self.open[attempt.serial] = task.run.attempts[attempt.serial] = attempt
-        task.run.pending.pop(task.index, None)
+        self.open[attempt.serial] = task.phase.attempts[attempt.serial] = attempt
+        task.phase.pending.pop(task.index, None)
         task.attempts.append(attempt)
         task.launched += 1
         self.retried += task.failed
@@ -64,18 +65,19 @@ class Ledger:
         if attempt.backup:
             log.info("Backing up %s, which is slow.", task)
             self.speculated += 1
-            task.run.backups += 1
-        self.touched.add(worker.number)
+            task.phase.backups += 1
+        self.to_notify.add(worker.number)
         return attempt
 
     def stop(self, attempt: Attempt, why: Outcome, now: float) -> None:
         """The attempt can no longer win, but holds its worker until it has ended."""
-        attempt.stopped, attempt.stopped_at = why, now
+        attempt.stopped = why
+        attempt.stopped_at = now
         self._withdraw(attempt)
-        self.touched.add(attempt.worker.number)
+        self.to_notify.add(attempt.worker.number)
 
     def report(self, attempt: Attempt, report: Report, now: float) -> None:
-        """Raises if the job cannot go on."""
+        """Applies a worker's report: progress, a result or a failure. Raises if the job cannot go on."""
         if not attempt.report or report.progress > attempt.report.progress:
             attempt.advanced_at = report.worked
         attempt.report = report
@@ -89,8 +91,8 @@ class Ledger:
             self._stop_all(task, "beaten", now)
             self.close(attempt, "done", now)
             self._accept(task, report.result)
-            task.run.rates.append(task.size / max(report.worked, 1e-6))
-            task.run.longest = max(task.run.longest, report.worked)
+            task.phase.rates.append(task.size / max(report.worked, 1e-6))
+            task.phase.longest = max(task.phase.longest, report.worked)
             if task.fingerprint:
                 self.to_keep[task.fingerprint] = report.result
         elif report.failure and report.failure.damaged_path:
@@ -102,7 +104,7 @@ class Ledger:
         """The attempt's worker is gone. That is not held against a task that had not begun to work."""
         if attempt.stopped:
             self.close(attempt, attempt.stopped, now)
-        elif attempt.worker.started is None or (attempt.waiting and not attempt.task.run.sealed):
+        elif attempt.worker.started is None or (attempt.waiting and not attempt.task.phase.sealed):
             attempt.task.failed = True
             self._withdraw(attempt)
             self.close(attempt, "lost", now)
@@ -111,17 +113,20 @@ class Ledger:
 
     def close(self, attempt: Attempt, outcome: Outcome, now: float) -> None:
         self.records[attempt.serial] = self.record(attempt, outcome, now)
-        del self.open[attempt.serial], attempt.task.run.attempts[attempt.serial]
-        attempt.worker.attempt, attempt.worker.idle_since = None, now
-        self.touched.add(attempt.worker.number)
+        del self.open[attempt.serial], attempt.task.phase.attempts[attempt.serial]
+        attempt.worker.attempt = None
+        attempt.worker.idle_since = now
+        self.to_notify.add(attempt.worker.number)
 
     def record(self, attempt: Attempt, outcome: Outcome, now: float) -> AttemptRecord:
-        report, started, ended = attempt.report, None, now
+        report = attempt.report
+        started = None
+        ended = now
         if report:
             started = self.local_time(report.started, attempt.launched, now)
             ended = min(now, started + report.elapsed) if report.ended else now
         return AttemptRecord(
-            phase=attempt.task.run.phase.name,
+            phase=attempt.task.phase.definition.name,
             task=attempt.task.index,
             number=attempt.number,
             backup=attempt.backup,
@@ -136,14 +141,14 @@ class Ledger:
         )
 
     def local_time(self, unix_time: float, earliest: float, latest: float) -> float:
-        """A time by a worker's clock, which may be off, within what the coordinator knows for sure."""
+        """Converts a worker's Unix time to job time, within known bounds since its clock may be off."""
         return min(max(unix_time - self.began, earliest), latest)
 
-    def _accept(self, task: Task, result: Parcel) -> None:
+    def _accept(self, task: Task, result: Payload) -> None:
         task.result = result
-        task.run.pending.pop(task.index, None)
-        task.run.done += 1
-        task.run.unseen.append(task)
+        task.phase.pending.pop(task.index, None)
+        task.phase.done += 1
+        task.phase.unseen.append(task)
 
     def _block(self, attempt: Attempt, damaged_path: str, now: float) -> None:
         """Another attempt would read the same file, so none starts until the task is required again."""
@@ -152,8 +157,8 @@ class Ledger:
         self._stop_all(task, "discarded", now)
         self.close(attempt, "failed", now)
         task.failed = True
-        task.run.pending.pop(task.index, None)
-        task.run.blocked.append((task, damaged_path))
+        task.phase.pending.pop(task.index, None)
+        task.phase.blocked.append((task, damaged_path))
 
     def _fail(self, attempt: Attempt, outcome: Outcome, failure: Failure, now: float) -> None:
         task = attempt.task
@@ -163,7 +168,7 @@ class Ledger:
         task.failed = not task.attempts
         if not failure.transient:
             raise failure.error()
-        if not task.run.phase.retry:
+        if not task.phase.definition.retry:
             raise failure.error(f"{task} failed, and may not run twice. ")
         if task.failures >= MOST_FAILURES and not task.attempts:
             raise failure.error(f"{task} failed {task.failures} times. The last time: ")
@@ -173,8 +178,8 @@ class Ledger:
         task = attempt.task
         task.attempts.remove(attempt)
         if not task.attempts and task.result is None:
-            task.run.pending[task.index] = task
-            task.run.pending.move_to_end(task.index, last=False)
+            task.phase.pending[task.index] = task
+            task.phase.pending.move_to_end(task.index, last=False)
 
     def _stop_all(self, task: Task, why: Outcome, now: float) -> None:
         for attempt in list(task.attempts):

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..environment import Environment
-from ..errors import UsageError
-from ..memory import DEFAULT_WORKER_MEMORY, LEAST_DEFAULT_WORKER_MEMORY, MB
+from ...environment import Environment
+from ...errors import UsageError
+from ...memory import DEFAULT_WORKER_MEMORY, LEAST_DEFAULT_WORKER_MEMORY, MB
+from .boot.lithops_internals import LOCALHOST_VERSION, TIMEOUT_MARGIN
 from .machine import usable_cores, usable_memory
 
 LOCALHOST = "localhost"
@@ -18,8 +19,6 @@ _DEFAULT_BACKENDS = {"localhost": LOCALHOST, "serverless": "aws_lambda", "standa
 #: These give a call a whole machine, whose packages are installed otherwise than by an image.
 _VIRTUAL_MACHINES = ("aws_ec2", "azure_vms", "gcp_compute_engine", "ibm_vpc", "vm")
 _LOCAL_CALL_SECONDS = 7 * 24 * 3600
-#: Lithops ends a function this long before its call's time is up.
-_LITHOPS_MARGIN = 5
 #: What is left of this machine's memory is for the coordinator and the page cache.
 _WORKERS_SHARE = 0.8
 
@@ -29,13 +28,15 @@ _LAMBDA_SECONDS = 900
 
 
 class Limits(NamedTuple):
+    """What a back end offers. A call is one Lithops invocation, which runs one worker."""
+
     name: str
     remote: bool
     #: The most calls at a time.
     concurrency: int
     #: The longest that a call may run.
     call_seconds: float
-    #: That this machine, or its container, may use.
+    #: The cores that this machine, or its container, may use.
     cores: int
     #: Bytes that a task may use: `worker_memory`, or less if the back end has no more.
     memory: int
@@ -121,9 +122,7 @@ def _local(settings: dict[str, Any], worker_memory: int | None) -> Backend:
             "execution_timeout": _LOCAL_CALL_SECONDS,
             "monitoring_interval": 0.25,
         },
-        # Version 1 starts one interpreter for a whole launch and forks the calls from it. It runs an
-        # executor's launches one after another, but each of ours has its own executor.
-        LOCALHOST: {"version": 1, "runtime": sys.executable, "worker_processes": concurrency},
+        LOCALHOST: {"version": LOCALHOST_VERSION, "runtime": sys.executable, "worker_processes": concurrency},
     }
     limits = Limits(
         name=LOCALHOST,
@@ -144,7 +143,8 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
     if name not in _VIRTUAL_MACHINES and settings.get("runtime") in (None, "", "default"):
         raise UsageError(f"Lithops' default runtime for {name} has no PyArrow. {image_remedy(name)}")
     memory = _count(settings, "runtime_memory", worker_memory)
-    seconds, concurrency = _count(settings, "runtime_timeout", 3600), 100
+    seconds = _count(settings, "runtime_timeout", 3600)
+    concurrency = 100
     if name == "code_engine":
         memory = next((size for size in _CODE_ENGINE_MEMORY if size >= memory), _CODE_ENGINE_MEMORY[-1])
         # Lithops gives a whole vCPU no less than 4 GB, and Code Engine gives it no more than 8.
@@ -152,7 +152,9 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         # A project's quotas.
         concurrency = int(min(128 / float(cpu), 512 * 1024 / memory, 250))
     elif name == "aws_lambda":
-        memory, seconds, concurrency = min(memory, _LAMBDA_MEMORY), min(seconds, _LAMBDA_SECONDS), 1000
+        memory = min(memory, _LAMBDA_MEMORY)
+        seconds = min(seconds, _LAMBDA_SECONDS)
+        concurrency = 1000
     elif name == "k8s":
         settings.setdefault("runtime_cpu", 1)
         settings.setdefault("master_timeout", seconds)
@@ -169,7 +171,7 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         name=name,
         remote=True,
         concurrency=concurrency,
-        call_seconds=seconds - _LITHOPS_MARGIN,
+        call_seconds=seconds - TIMEOUT_MARGIN,
         cores=usable_cores(),
         memory=usable * MB,
         billed_memory=memory,

@@ -5,22 +5,22 @@ from typing import Self
 
 from msgspec import Struct
 
-from ..errors import DamagedScratch, JobFailed, SortError
-from ..storage import Access
+from ...errors import DamagedScratch, JobFailed, SortError
+from ...storage import Access
 from .pace import Pace
 
 
-class Stowed(Struct, frozen=True, array_like=True):
+class Offloaded(Struct, frozen=True, array_like=True):
     path: str
     start: int
     end: int
 
 
 #: An encoded value, or where to find one that is too large to go inside a message.
-Parcel = bytes | Stowed
+Payload = bytes | Offloaded
 
 
-class Invitation(Struct, frozen=True):
+class WorkerConfig(Struct, frozen=True):
     """What a worker gets in its Lithops call. None of this is ever written to scratch."""
 
     version: str
@@ -31,42 +31,42 @@ class Invitation(Struct, frozen=True):
     #: Only functions of these modules may be run.
     modules: tuple[str, ...]
     memory: int
-    #: The folder of bells, for workers on the coordinator's machine.
-    bells: str | None = None
-    #: Compiled kernels, for the others.
+    #: The folder of wakeup pipes, for workers on the coordinator's machine.
+    wakeup_folder: str | None = None
+    #: Compiled kernels, for remote workers.
     kernels: bytes = b""
 
 
-class Notice(Struct, frozen=True):
+class PhaseSpec(Struct, frozen=True):
     """What the tasks of one phase have in common."""
 
     module: str
     function: str
-    shared: Parcel
+    shared: Payload
     folder: str
-    feed: tuple[Parcel, ...]
+    feed: tuple[Payload, ...]
     sealed: bool
 
 
-class Order(Struct, frozen=True, array_like=True):
-    """One attempt. It stays on the board until its worker has reported its end."""
+class Assignment(Struct, frozen=True, array_like=True):
+    """One attempt. It stays assigned until its worker has reported its end."""
 
     serial: int
     phase: int
     task: int
     number: int
-    item: Parcel
+    item: Payload
     stop: bool
 
 
-class Board(Struct, frozen=True):
-    """The one object that the coordinator writes. Each new `renewed` extends the lease."""
+class Assignments(Struct, frozen=True):
+    """The one object that the coordinator writes. It is also its lease: `renewed` is a Unix time."""
 
     renewed: float
     pace: Pace
-    #: A worker that is not in here ends.
-    orders: dict[int, Order | None] = {}
-    notices: dict[int, Notice] = {}
+    #: None for an idle worker. A worker that is not in here ends.
+    by_worker: dict[int, Assignment | None] = {}
+    phases: dict[int, PhaseSpec] = {}
 
 
 class Failure(Struct, frozen=True):
@@ -87,7 +87,7 @@ class Failure(Struct, frozen=True):
         return cls(_name(JobFailed), "".join(traceback.format_exception(error)).strip(), True)
 
     def error(self, preface: str = "") -> SortError:
-        """The same class of error. Only classes that are already loaded count: a name imports nothing."""
+        """Rebuilds the error. A class that is not loaded becomes SortError, so a name imports nothing."""
         kinds: list[type[SortError]] = [SortError]
         for kind in kinds:
             kinds.extend(kind.__subclasses__())
@@ -114,7 +114,7 @@ class Report(Struct, frozen=True):
     moved: int = 0
     requests: int = 0
     ended: bool = False
-    result: Parcel | None = None
+    result: Payload | None = None
     failure: Failure | None = None
 
     @property

@@ -1,8 +1,8 @@
-"""A try's scratch folder, and what earlier tries and abandoned jobs have left beside it.
+"""The scratch folder of one try of a job, and what earlier tries and abandoned jobs have left beside it.
 
-    _serverless-sort/JOB.TIME.RUN.board   the board, which is also the lease, and the last thing to go
+    _serverless-sort/JOB.TIME.RUN.board   the assignments, which are also the lease, and are deleted last
     _serverless-sort/JOB.TIME.RUN/
-        control/   statuses, and values too large for the board
+        control/   statuses, and values too large for the assignments
         tasks/     the attempts' folders, as PHASE/TASK-ATTEMPT
         kept/      the same for resumable phases
         journal/   which of those results were accepted
@@ -18,16 +18,16 @@ import time
 
 import msgspec
 
-from ..errors import AccessDenied, DamagedScratch, NotFound, SortError, StorageError
-from ..storage import Access, abort_recorded, basename, is_remote, join, open_store, parent
-from .channel import BOARD_SUFFIX, Channel
-from .messages import Board, Parcel
+from ...errors import AccessDenied, DamagedScratch, NotFound, SortError, StorageError
+from ...storage import Access, abort_recorded, basename, is_remote, join, open_store, parent
+from .channel import ASSIGNMENTS_SUFFIX, Channel
+from .messages import Assignments, Payload
 from .pace import Pace
 
 log = logging.getLogger(__name__)
 
 _ROOT = "_serverless-sort"
-_BOARD = re.compile(r"([0-9a-f]+)\.(\d+)\.[0-9a-f]+" + re.escape(BOARD_SUFFIX))
+_ASSIGNMENTS_NAME = re.compile(r"([0-9a-f]+)\.(\d+)\.[0-9a-f]+" + re.escape(ASSIGNMENTS_SUFFIX))
 _ABANDONED_SECONDS = 24 * 3600
 
 
@@ -42,7 +42,7 @@ def purge(folder: str, access: Access) -> None:
     store = open_store(folder, access)
     abort_recorded(lambda path: open_store(path, access), folder)
     store.delete_tree(folder)
-    store.delete([folder + BOARD_SUFFIX])
+    store.delete([folder + ASSIGNMENTS_SUFFIX])
     if not store.remote:
         with contextlib.suppress(OSError):
             os.rmdir(parent(folder))
@@ -61,7 +61,7 @@ class Scratch:
         self.folder = join(self._root, f"{self._job}.{int(time.time())}.{self.run_id}")
         self.channel = Channel(open_store(self.folder, access), self.folder)
         #: Accepted results of earlier tries, by their task's fingerprint.
-        self.kept: dict[bytes, Parcel] = {}
+        self.kept: dict[bytes, Payload] = {}
 
     def claim(self, pace: Pace) -> None:
         """Takes the lease, retires earlier tries of this job, and sweeps jobs that were abandoned."""
@@ -70,9 +70,11 @@ class Scratch:
             self._make_private_root()
         jobs: dict[str, list[tuple[str, int]]] = {}
         for entry in store.list(self._root):
-            if name := _BOARD.fullmatch(basename(entry.path)):
-                jobs.setdefault(name[1], []).append((entry.path.removesuffix(BOARD_SUFFIX), int(name[2])))
-        self.channel.write_board(Board(time.time(), pace))
+            if name := _ASSIGNMENTS_NAME.fullmatch(basename(entry.path)):
+                jobs.setdefault(name[1], []).append(
+                    (entry.path.removesuffix(ASSIGNMENTS_SUFFIX), int(name[2]))
+                )
+        self.channel.write_assignments(Assignments(time.time(), pace))
         self._earlier = [folder for folder, _ in jobs.pop(self._job, [])]
         for folder in self._earlier:
             self._take_over(Channel(store, folder), pace)
@@ -82,7 +84,7 @@ class Scratch:
     def phase_folder(self, name: str, resumable: bool) -> str:
         return join(self.folder, "kept" if resumable else "tasks", name)
 
-    def journal(self, results: dict[bytes, Parcel]) -> None:
+    def journal(self, results: dict[bytes, Payload]) -> None:
         if results:
             self._journal_entries += 1
             path = join(self.folder, "journal", str(self._journal_entries))
@@ -121,10 +123,10 @@ class Scratch:
 
     def _take_over(self, earlier: Channel, pace: Pace) -> None:
         earlier.retire()
-        earlier.write_board(Board(time.time(), pace))
+        earlier.write_assignments(Assignments(time.time(), pace))
         for entry in earlier.store.list(join(earlier.folder, "journal")):
             with contextlib.suppress(NotFound, DamagedScratch):
-                self.kept |= msgspec.msgpack.decode(earlier.read(entry.path), type=dict[bytes, Parcel])
+                self.kept |= msgspec.msgpack.decode(earlier.read(entry.path), type=dict[bytes, Payload])
 
     def _sweep(self, tries: list[tuple[str, int]]) -> None:
         """A job is swept whole or not at all, since a live try may be reading an old one's results."""
@@ -140,9 +142,9 @@ class Scratch:
             log.warning("Could not remove the scratch of an abandoned job: %s", error)
 
     def _lease_end(self, folder: str) -> float:
-        """Unix time. 0 if the board is gone, damaged or of another version: then the try's age decides."""
+        """Unix time. 0 if the lease is gone, damaged or of another version: then the try's age decides."""
         try:
-            board = Channel(self.channel.store, folder).read_board()
+            assignments = Channel(self.channel.store, folder).read_assignments()
         except DamagedScratch:
             return 0.0
-        return board.renewed + board.pace.lease if board else 0.0
+        return assignments.renewed + assignments.pace.lease if assignments else 0.0

@@ -1,19 +1,54 @@
 """What the coordinator knows about phases, tasks, attempts and workers."""
 
 from collections import OrderedDict, deque
-from typing import Any, Generic
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-from .messages import Notice, Order, Parcel, Report
-from .phase import Phase, R, T
-from .record import Outcome
+from ..attempt import Context
+from ..control.messages import Assignment, Payload, PhaseSpec, Report
+from ..record import Outcome
+
+S = TypeVar("S")
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Phase(Generic[S, T, R]):
+    """Calls `task(context, shared, item)` for each item.
+
+    `task` is a module-level function. Its arguments and result cross processes as msgpack, and are decoded
+    by its type hints.
+    """
+
+    name: str
+    task: Callable[[Context, S, T], R]
+    shared: S
+    items: Sequence[T]
+    #: Whether a slow task may get a second attempt beside the first.
+    speculative: bool = False
+    #: Whether a later try of the job may take a result, and its folder, for the same shared value and item.
+    resumable: bool = False
+    #: If not, no task ever starts twice.
+    retry: bool = True
+    #: The most attempts of this phase at a time.
+    slots: int | None = None
+    #: The phase whose results the caller passes on to this one with `Job.publish`, as a feed of messages.
+    #: Until `Job.seal` sends the last, this phase's tasks give up their workers to any other work.
+    fed_by: "PhaseRun[Any, Any] | None" = None
+    #: The share of `fed_by` that must have finished before they start. None waits for the last message.
+    start_at: float | None = None
+    #: Each task's amount of work, in any unit, so that a large task is not mistaken for a slow one.
+    sizes: Sequence[float] | None = None
 
 
 class PhaseRun(Generic[T, R]):
-    """A phase that has been submitted."""
+    """A phase that has been submitted, with the state of its tasks."""
 
-    def __init__(self, number: int, phase: Phase[Any, T, R], shared: Parcel, folder: str) -> None:
+    def __init__(self, number: int, definition: Phase[Any, T, R], shared: Payload, folder: str) -> None:
         self.number = number
-        self.phase = phase
+        self.definition = definition
         self.shared = shared
         self.folder = folder
         #: Identifies the function and the shared value across tries, if the results can be reused.
@@ -28,18 +63,20 @@ class PhaseRun(Generic[T, R]):
         self.blocked: deque[tuple[Task, str]] = deque()
         #: Attempts that hold a worker.
         self.attempts: dict[int, Attempt] = {}
-        #: Work done a second by the latest attempts to finish.
+        #: Task size per second, for the latest attempts to finish.
         self.rates: deque[float] = deque(maxlen=2000)
+        #: Seconds that the slowest finished attempt worked.
         self.longest = 0.0
         self.backups = 0
-        self.feed: tuple[Parcel, ...] = ()
-        self.sealed = phase.fed_by is None
+        self.feed: tuple[Payload, ...] = ()
+        #: Whether the last message has been published, or none is expected.
+        self.sealed = definition.fed_by is None
 
     @property
     def may_start_early(self) -> bool:
-        source, share = self.phase.fed_by, self.phase.start_at
+        source, share = self.definition.fed_by, self.definition.start_at
         # An early start can end in giving way and starting again.
-        if source is None or share is None or not self.phase.retry:
+        if source is None or share is None or not self.definition.retry:
             return False
         return source.done >= share * len(source.tasks)
 
@@ -51,19 +88,19 @@ class PhaseRun(Generic[T, R]):
                 best[attempt.task.index] = max(attempt.report.progress, best.get(attempt.task.index, 0.0))
         return min(1.0, (self.done + sum(best.values())) / len(self.tasks)) if self.tasks else 1.0
 
-    def notice(self) -> Notice:
-        task = self.phase.task
-        return Notice(task.__module__, task.__name__, self.shared, self.folder, self.feed, self.sealed)
+    def spec(self) -> PhaseSpec:
+        task = self.definition.task
+        return PhaseSpec(task.__module__, task.__name__, self.shared, self.folder, self.feed, self.sealed)
 
 
 class Task:
-    def __init__(self, run: PhaseRun[Any, Any], index: int) -> None:
-        self.run = run
+    def __init__(self, phase: PhaseRun[Any, Any], index: int) -> None:
+        self.phase = phase
         self.index = index
-        self.size = max(run.phase.sizes[index], 1e-9) if run.phase.sizes else 1.0
-        self.item: Parcel = b""
+        self.size = max(phase.definition.sizes[index], 1e-9) if phase.definition.sizes else 1.0
+        self.item: Payload = b""
         self.fingerprint: bytes | None = None
-        self.result: Parcel | None = None
+        self.result: Payload | None = None
         #: Attempts that may still win.
         self.attempts: list[Attempt] = []
         self.launched = 0
@@ -72,7 +109,7 @@ class Task:
         self.failed = False
 
     def __str__(self) -> str:
-        return f"{self.run.phase.name} task {self.index}"
+        return f"{self.phase.definition.name} task {self.index}"
 
 
 class Attempt:
@@ -97,9 +134,11 @@ class Attempt:
     def waiting(self) -> bool:
         return bool(self.report and self.report.waiting)
 
-    def order(self) -> Order:
+    def assignment(self) -> Assignment:
         task = self.task
-        return Order(self.serial, task.run.number, task.index, self.number, self.item, bool(self.stopped))
+        return Assignment(
+            self.serial, task.phase.number, task.index, self.number, self.item, bool(self.stopped)
+        )
 
 
 class Worker:
@@ -107,9 +146,9 @@ class Worker:
         self.number = number
         self.launched = now
         self.started: float | None = None
-        self.heard = now
+        self.last_seen = now
         self.idle_since = now
         self.attempt: Attempt | None = None
-        #: It is off the board, but holds its slot until its call is known to have ended.
+        #: When it was told to leave. It holds its slot until its call is known to have ended.
         self.dismissed_at: float | None = None
         self.requests = 0

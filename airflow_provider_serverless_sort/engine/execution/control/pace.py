@@ -18,15 +18,15 @@ class Pace(Struct, frozen=True):
 
     #: Whether workers are on other machines, where they can be neither woken nor killed.
     remote: bool
-    #: A busy worker writes its status and reads the board this often.
+    #: A busy worker writes its status and reads the assignments this often.
     heartbeat: float
-    #: A worker that waits for an order or a feed reads the board at least this often.
+    #: A worker that waits for an assignment or a message reads the assignments at least this often.
     poll: float
     #: The coordinator lists the statuses this often.
     tick: float
-    #: It writes the board at least this often.
+    #: It writes the assignments at least this often.
     renewal: float
-    #: A worker ends once the board has not changed for this long.
+    #: A worker ends once the assignments have not changed for this long.
     lease: float
     #: A worker that has not been heard for this long is lost.
     silence: float
@@ -58,7 +58,7 @@ def _listings(workers: int) -> int:
 def pace_for(workers: int, request_rate: float | None, remote: bool) -> Pace:
     """Stretches every interval until control traffic is under a tenth of the store's request rate."""
     rate = request_rate or ASSUMED_REQUEST_RATE
-    # A heartbeat is three requests: the worker's write, the coordinator's read of it, and a board read.
+    # A heartbeat is three requests: the worker's write, the coordinator's read of it, and a poll.
     affordable = 3 * workers / (_WORKERS_SHARE * rate)
     heartbeat = max(1.0 if remote else 0.5, affordable)
     tick = max(0.1 if remote else 0.25, (_listings(workers) + 1) / (_COORDINATOR_SHARE * rate))

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from airflow_provider_serverless_sort.engine.execution.machine import usable_cores, usable_memory
+from airflow_provider_serverless_sort.engine.execution.lithops.machine import usable_cores, usable_memory
 
 GB = 2**30
 

@@ -4,7 +4,8 @@ import pytest
 
 from airflow_provider_serverless_sort.engine import Environment
 from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
-from airflow_provider_serverless_sort.engine.execution import Job, backend_limits, backends
+from airflow_provider_serverless_sort.engine.execution import Job, backend_limits
+from airflow_provider_serverless_sort.engine.execution.lithops import backends
 
 MB = 2**20
 SECTIONS = {

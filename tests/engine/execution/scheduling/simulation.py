@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from airflow_provider_serverless_sort.engine.execution import Limits, Phase, PhaseRun
+from airflow_provider_serverless_sort.engine.execution.control.messages import Assignment, Report, Status
 from airflow_provider_serverless_sort.engine.execution.coordination import Coordination
-from airflow_provider_serverless_sort.engine.execution.messages import Order, Report, Status
-from airflow_provider_serverless_sort.engine.execution.state import Task
+from airflow_provider_serverless_sort.engine.execution.scheduling.state import Task
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class MemoryChannel:
     """Counts requests as an object store would."""
 
     def __init__(self):
-        self.board = None
+        self.assignments = None
         self.statuses: dict[int, Status] = {}
         self.fresh: set[int] = set()
         self.requests = 0
 
-    def write_board(self, board):
+    def write_assignments(self, assignments):
         self.requests += 1
-        self.board = board
+        self.assignments = assignments
 
     def changed(self, workers):
         self.requests += 1 + len(self.statuses) // 1000
@@ -60,7 +60,7 @@ class MemoryChannel:
 
 @dataclass
 class Pretence:
-    order: Order
+    assignment: Assignment
     began: float
     seconds: float
     fatal: bool
@@ -82,8 +82,8 @@ class Simulation:
         self.channel = MemoryChannel()
         limits = Limits("simulated", True, world.limit, world.call_seconds, 1, 0, 0, 0)
         self.coordination = Coordination(self.channel, limits, lambda _: None, lambda: self.now)
-        self.coordination.ledger.began = 0.0
-        self.coordination.roster.request_rate = world.request_rate
+        self.coordination.attempts.began = 0.0
+        self.coordination.workers.request_rate = world.request_rate
         self.events, self.ties = [], itertools.count()
         self.running, self.queued, self.ended = set(), [], []
         self.maps = self._submit("map", world.mappers, None)
@@ -101,15 +101,15 @@ class Simulation:
         return self.coordination.record("simulated", 0, 0)
 
     def _submit(self, name, count, fed_by):
-        world, ledger = self.world, self.coordination.ledger
+        world, attempts = self.world, self.coordination.attempts
         phase = Phase(
             name, print, None, range(count), world.speculative, fed_by=fed_by, start_at=world.start_at
         )
-        run = PhaseRun(len(ledger.runs), phase, b"", name)
+        run = PhaseRun(len(attempts.phases), phase, b"", name)
         run.tasks = [Task(run, index) for index in range(count)]
-        ledger.runs.append(run)
+        attempts.phases.append(run)
         for task in run.tasks:
-            ledger.require(task, b"", None, 0.0)
+            attempts.require(task, b"", None, 0.0)
         return run
 
     def _after(self, delay, process):
@@ -118,7 +118,7 @@ class Simulation:
     def _coordinate(self):
         while True:
             ended, self.ended = self.ended, []
-            launched = self.coordination.turn([], ended).launch
+            launched = self.coordination.step([], ended).launch
             self.queued += [number for number in launched if self.random.random() >= self.world.stillbirths]
             while self.queued and len(self.running) < (self.world.capacity or 10**9):
                 self.running.add(number := self.queued.pop(0))
@@ -126,9 +126,9 @@ class Simulation:
             self.most_running = max(self.most_running, len(self.running))
             while self.maps.unseen:
                 if (task := self.maps.unseen.popleft()) and self.random.random() < self.world.redos:
-                    self.coordination.ledger.require(task, b"", None, self.now)
+                    self.coordination.attempts.require(task, b"", None, self.now)
             if self.maps.done == self.world.mappers and not self.reduces.sealed:
-                self.coordination.ledger.publish(self.reduces, b"", seal=True)
+                self.coordination.attempts.publish(self.reduces, b"", seal=True)
             yield self.coordination.next_tick - self.now
 
     def _call(self, number):
@@ -141,20 +141,23 @@ class Simulation:
         started = idle_since = read_at = self.now
         attempt, last_heartbeat = None, float("-inf")
         while self.now < started + self.world.call_seconds:
-            pace, ending = self.channel.board.pace, False
+            pace, ending = self.channel.assignments.pace, False
             reading = self.now >= read_at
             if reading:
                 self.channel.requests += 1
-                if number not in self.channel.board.orders:
+                if number not in self.channel.assignments.by_worker:
                     self.channel.statuses.pop(number, None)
                     return True
-                order = self.channel.board.orders[number]
-                if order and (not attempt or attempt.order.serial != order.serial):
-                    attempt, idle_since = self._begin(order), self.now
-                attempt = attempt if order else None
+                assignment = self.channel.assignments.by_worker[number]
+                if assignment and (not attempt or attempt.assignment.serial != assignment.serial):
+                    attempt, idle_since = self._begin(assignment), self.now
+                attempt = attempt if assignment else None
                 if attempt and not attempt.final:
-                    ending = order.stop
-                    if attempt.working_since is None and self.channel.board.notices[order.phase].sealed:
+                    ending = assignment.stop
+                    if (
+                        attempt.working_since is None
+                        and self.channel.assignments.phases[assignment.phase].sealed
+                    ):
                         attempt.working_since, idle_since = self.now, None
             due = float("inf")
             if attempt and not attempt.final and attempt.working_since is not None:
@@ -176,18 +179,18 @@ class Simulation:
             yield min(read_at, last_heartbeat + interval, due) - self.now
         return True
 
-    def _begin(self, order):
+    def _begin(self, assignment):
         seconds = self.world.task_seconds * self.random.uniform(0.85, 1.15)
-        slow = order.task in self.world.slow and order.number == 0
+        slow = assignment.task in self.world.slow and assignment.number == 0
         return Pretence(
-            order, self.now, seconds * (10 if slow else 1), self.random.random() < self.world.deaths
+            assignment, self.now, seconds * (10 if slow else 1), self.random.random() < self.world.deaths
         )
 
     def _report(self, attempt, ended=False, result=None):
         worked = 0.0 if attempt.working_since is None else self.now - attempt.working_since
         elapsed = self.now - attempt.began
         return Report(
-            serial=attempt.order.serial,
+            serial=attempt.assignment.serial,
             started=attempt.began,
             elapsed=elapsed,
             waited=elapsed - worked,

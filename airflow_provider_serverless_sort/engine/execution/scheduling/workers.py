@@ -1,12 +1,12 @@
-"""Which workers there are, and when one is lost or should go. No I/O and no clock."""
+"""Which workers there are, and when one is lost or should go."""
 
 import logging
 
-from ..errors import JobFailed
-from .ledger import MOST_FAILURES, Ledger
-from .messages import Status
-from .pace import Pace, pace_for
-from .record import WorkerRecord
+from ...errors import JobFailed
+from ..control.messages import Status
+from ..control.pace import Pace, pace_for
+from ..record import WorkerRecord
+from .attempts import MOST_FAILURES, Attempts
 from .state import Worker
 
 log = logging.getLogger(__name__)
@@ -16,11 +16,11 @@ log = logging.getLogger(__name__)
 _LINGER_SECONDS, _LINGER_BETWEEN_PHASES = 15.0, 60.0
 
 
-class Roster:
-    def __init__(self, ledger: Ledger, remote: bool, limit: int) -> None:
+class Workers:
+    def __init__(self, attempts: Attempts, remote: bool, limit: int) -> None:
         self.limit = limit
         self.request_rate: float | None = None
-        self.workers: dict[int, Worker] = {}
+        self.live: dict[int, Worker] = {}
         self.pace = pace_for(1, None, remote)
         #: The longest that a worker has taken to start.
         self.start_up = 0.0
@@ -29,7 +29,7 @@ class Roster:
         self.to_kill: list[int] = []
         self.records: list[WorkerRecord] = []
         self.requests = 0
-        self._ledger = ledger
+        self._attempts = attempts
         self._launched = 0
         self._peak = 1
         self._silence = 0.0
@@ -38,66 +38,66 @@ class Roster:
 
     def room(self, now: float) -> int:
         """How many workers may be launched now."""
-        return self.limit - len(self.workers) if now >= self._next_launch or self.to_launch else 0
+        return self.limit - len(self.live) if now >= self._next_launch or self.to_launch else 0
 
     def launch(self, now: float) -> Worker:
-        worker = self.workers[self._launched] = Worker(self._launched, now)
+        worker = self.live[self._launched] = Worker(self._launched, now)
         self._launched += 1
-        self._peak = max(self._peak, len(self.workers))
+        self._peak = max(self._peak, len(self.live))
         self.to_launch.append(worker.number)
         # Batch back ends allow few jobs at a time, so launches are gathered.
         self._next_launch = now + (1.0 if self.pace.remote else 0.0)
         return worker
 
-    def hear(self, number: int, status: Status, now: float) -> None:
-        if (worker := self.workers.get(number)) is None:
+    def receive_status(self, number: int, status: Status, now: float) -> None:
+        if (worker := self.live.get(number)) is None:
             return
-        worker.heard = now
+        worker.last_seen = now
         self.requests += max(0, status.requests - worker.requests)
         worker.requests = max(worker.requests, status.requests)
         if worker.started is None:
-            worker.started = self._ledger.local_time(status.started, worker.launched, now)
+            worker.started = self._attempts.local_time(status.started, worker.launched, now)
             worker.idle_since = now
             self.start_up = max(self.start_up, now - worker.launched)
             self._failed_launches.clear()
         if worker.attempt and status.report and status.report.serial == worker.attempt.serial:
-            self._ledger.report(worker.attempt, status.report, now)
+            self._attempts.report(worker.attempt, status.report, now)
 
     def lose(self, number: int, reason: str, now: float) -> None:
         """Its call has ended, or is given up on. Raises if the job cannot go on."""
-        if (worker := self.workers.pop(number, None)) is None:
+        if (worker := self.live.pop(number, None)) is None:
             return
         self.records.append(WorkerRecord(number, worker.launched, worker.started, now))
         self.to_kill.append(number)
-        self._ledger.touched.add(number)
+        self._attempts.to_notify.add(number)
         if worker.attempt:
-            self._ledger.lose(worker.attempt, reason, now)
+            self._attempts.lose(worker.attempt, reason, now)
         if worker.started is None and worker.dismissed_at is None:
             self._note_failed_launch(worker, reason, now)
 
     def dismiss(self, worker: Worker, now: float) -> None:
         worker.dismissed_at = now
-        self._ledger.touched.add(worker.number)
+        self._attempts.to_notify.add(worker.number)
         if not self.pace.remote:
             self.lose(worker.number, "", now)
 
     def dismiss_idle(self, now: float) -> None:
-        if self.pace.remote and not any(run.pending for run in self._ledger.runs):
-            linger = _LINGER_SECONDS if self._ledger.open else _LINGER_BETWEEN_PHASES
+        if self.pace.remote and not any(phase.pending for phase in self._attempts.phases):
+            linger = _LINGER_SECONDS if self._attempts.open else _LINGER_BETWEEN_PHASES
             for worker in self.idle():
                 if worker.started is not None and now - worker.idle_since > linger + self.start_up:
                     self.dismiss(worker, now)
 
     def idle(self) -> list[Worker]:
-        return [w for w in self.workers.values() if w.attempt is None and w.dismissed_at is None]
+        return [w for w in self.live.values() if w.attempt is None and w.dismissed_at is None]
 
-    def excuse(self, seconds: float) -> None:
+    def extend_deadlines(self, seconds: float) -> None:
         """The coordinator itself was not running for this long, so it cannot tell who was silent."""
-        for worker in self.workers.values():
-            worker.heard += seconds
+        for worker in self.live.values():
+            worker.last_seen += seconds
 
     def check_deadlines(self, now: float) -> None:
-        for worker in list(self.workers.values()):
+        for worker in list(self.live.values()):
             if reason := self._overdue(worker, now):
                 self.lose(worker.number, reason, now)
 
@@ -108,7 +108,9 @@ class Roster:
         return self.pace
 
     def _overdue(self, worker: Worker, now: float) -> str | None:
-        pace, attempt, silent = self.pace, worker.attempt, now - worker.heard
+        pace = self.pace
+        attempt = worker.attempt
+        silent = now - worker.last_seen
         if worker.dismissed_at is not None:
             return "It was dismissed." if now - worker.dismissed_at > pace.stop else None
         if worker.started is None:
@@ -116,8 +118,8 @@ class Roster:
         if attempt and attempt.stopped and now - max(attempt.stopped_at, worker.started) > pace.stop:
             if not pace.remote:
                 return "It did not stop."
-            # It is alive, so it holds its slot until it has seen that it is off the board.
-            self._ledger.lose(attempt, "", now)
+            # It is alive, so it holds its slot until it has seen that it was dismissed.
+            self._attempts.lose(attempt, "", now)
             self.dismiss(worker, now)
         # A long call that holds the GIL silences a healthy worker, so a retry is given longer.
         elif silent > max(self._silence, pace.silence) * (3**attempt.task.failures if attempt else 1):
@@ -130,5 +132,5 @@ class Roster:
             self._failed_launches.add(worker.launched)
         failures = len(self._failed_launches)
         self._next_launch = now + min(60.0, self.pace.tick * 2 ** min(failures - 1, 20))
-        if failures >= MOST_FAILURES and all(other.started is None for other in self.workers.values()):
+        if failures >= MOST_FAILURES and all(other.started is None for other in self.live.values()):
             raise JobFailed(f"No worker could be started in {failures} tries. The last time: {reason}")

@@ -1,4 +1,4 @@
-"""The process that calls Lithops for one job. It runs as a script, and imports nothing of this package.
+"""The process that calls Lithops for one job. It runs as a script, and does not import this package.
 
 Lithops changes its process's environment and hooks, and writes secrets to the temporary folder. Here that
 folder is the job's own and private. And the end of our input says at once that the coordinator has finished
@@ -19,40 +19,25 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from .boot import lithops_internals
+else:
+    import lithops_internals
 
 _WATCH_SECONDS = 0.25
 _LAUNCH_SECONDS = 30.0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def call(module: str, libraries: list[str], invitation: bytes, worker: int) -> None:
-    """What Lithops runs. It travels by value, so it can say what a runtime lacks for our package."""
+def call(module: str, libraries: list[str], worker_config: bytes, worker: int) -> None:
+    """What Lithops runs. It is pickled by value, so it can name the libraries that a runtime lacks."""
     if missing := [name for name in libraries if not find_spec(name)]:
         raise ModuleNotFoundError(", ".join(missing))
-    import_module(module).serve(invitation, worker)
-
-
-@contextlib.contextmanager
-def _without_copying_lithops() -> Iterator[None]:
-    """A local executor copies all of Lithops for workers in containers, which is a fifth of our start-up.
-
-    It does not when it is inside a worker and finds its runner in place. Should a later Lithops look for
-    another file, it only copies again.
-    """
-    import lithops
-
-    runner = os.path.join(os.path.dirname(lithops.__file__), "localhost", "v1", "runner.py")
-    with contextlib.suppress(OSError):
-        os.symlink(runner, os.path.join(lithops.constants.LITHOPS_TEMP_DIR, "localhost-runner-v1.py"))
-    os.environ[lithops.constants.WORKER_ENV] = "True"
-    try:
-        yield
-    finally:
-        del os.environ[lithops.constants.WORKER_ENV]
+    import_module(module).serve(worker_config, worker)
 
 
 class Launch:
@@ -61,10 +46,10 @@ class Launch:
     def __init__(self, settings: dict[str, Any], workers: list[int]) -> None:
         import lithops
 
-        invitation = base64.b64decode(settings["invitation"])
-        # As part of the function the invitation is uploaded once, not once for each call.
-        function = functools.partial(call, settings["entry"], settings["libraries"], invitation)
-        with _without_copying_lithops() if settings["local"] else contextlib.nullcontext():
+        worker_config = base64.b64decode(settings["worker_config"])
+        # As part of the function the worker's config is uploaded once, not once for each call.
+        function = functools.partial(call, settings["entry"], settings["libraries"], worker_config)
+        with lithops_internals.without_copying_lithops() if settings["local"] else contextlib.nullcontext():
             self.executor = lithops.FunctionExecutor(config=settings["config"], log_level=None)
         self.futures: dict[int, Any] = {}
         self.vanished = False
@@ -79,15 +64,10 @@ class Launch:
     def close(self) -> None:
         """Kills the calls where the back end can, and deletes their objects, which hold credentials."""
         with contextlib.suppress(Exception):
-            self.executor.__exit__(None, None, None)
+            lithops_internals.kill_calls(self.executor)
         if not self._settings["local"]:
             with contextlib.suppress(Exception):
-                # A new client, because the executor's never renews its IAM token.
-                storage = import_module("lithops").Storage(config=self._settings["config"])
-                for ending in "-/":
-                    prefix = f"lithops.jobs/{self.executor.executor_id}{ending}"
-                    if keys := storage.list_keys(storage.bucket, prefix):
-                        storage.delete_objects(storage.bucket, keys)
+                lithops_internals.delete_job_objects(self.executor, self._settings["config"])
 
 
 class Launcher:
@@ -114,7 +94,7 @@ class Launcher:
         local = self._settings["local"]
         # Never released, so nothing more is launched. A launch that is under way may finish first.
         self._busy.acquire(timeout=0.5 if local else _LAUNCH_SECONDS)
-        # Remote workers have been told through the board. Given a moment, they end without leaving anything.
+        # Remote workers have lost their assignments. Given a moment, they end and leave nothing behind.
         deadline = time.monotonic() + self._settings["grace"]
         while time.monotonic() < deadline and any(launch.futures for launch in self._launches):
             time.sleep(0.02)
@@ -129,17 +109,16 @@ class Launcher:
             self._launches.append(Launch(self._settings, workers))
         except Exception as error:
             for worker in workers:
-                self._tell(worker, "no library" if isinstance(error, ImportError) else "launch", str(error))
+                self._report(worker, "no library" if isinstance(error, ImportError) else "launch", str(error))
 
     def _report_ended(self) -> None:
         for launch in list(self._launches):
-            waiting = [worker for worker, future in launch.futures.items() if future.invoked]
-            if self._settings["local"] and len(waiting) == len(launch.futures):
+            if self._settings["local"] and all(map(lithops_internals.is_waiting, launch.futures.values())):
                 self._check_interpreter(launch)
             for worker, future in list(launch.futures.items()):
-                if future.ready or future.done:
+                if lithops_internals.has_ended(future):
                     del launch.futures[worker]
-                    self._tell(worker, *_error_of(future))
+                    self._report(worker, *lithops_internals.error_of(future))
             if not launch.futures:
                 self._launches.remove(launch)
                 launch.close()
@@ -151,25 +130,17 @@ class Launcher:
         alive = False
         for child in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                ours = f"{launch.executor.executor_id}-" in " ".join(child.cmdline())
+                ours = lithops_internals.is_runner_of(launch.executor, child.cmdline())
                 alive |= ours and child.status() != psutil.STATUS_STOPPED
         if launch.vanished and not alive:
             for worker in launch.futures:
-                self._tell(worker, "died", "Its process ended while starting.")
+                self._report(worker, "died", "Its process ended while starting.")
             launch.futures.clear()
         launch.vanished = not alive
 
-    def _tell(self, worker: int, kind: str, message: str) -> None:
+    def _report(self, worker: int, kind: str, message: str) -> None:
         with contextlib.suppress(OSError):
             print(json.dumps([worker, kind, message[:2000]]), file=self._events, flush=True)
-
-
-def _error_of(future: Any) -> tuple[str, str]:
-    try:
-        future.status()
-    except BaseException as error:
-        return f"{type(error).__module__}.{type(error).__qualname__}", str(error)
-    return "", ""
 
 
 def _kill_descendants() -> None:
@@ -193,9 +164,7 @@ def main(private_folder: str) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        import_module("lithops")
-        if home := os.environ.pop("SERVERLESS_SORT_HOME", None):
-            os.environ["HOME"] = home
+        lithops_internals.import_lithops()
         if (first := sys.stdin.readline()).endswith("\n") and (settings := json.loads(first)):
             launcher = Launcher(settings, events)
             threading.Thread(target=launcher.serve, daemon=True).start()
