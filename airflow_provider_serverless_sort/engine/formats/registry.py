@@ -3,11 +3,15 @@
 from ..errors import UsageError
 from ..options import JobOptions
 from ..storage.compression import split_extension
-from .conversion.format import CsvToParquet
+from .conversion.format import CsvToParquet, text_to_arrow
 from .parquet.format import Parquet
 from .protocols import Format
-from .text.format import CSV, JSON_LINES, LINES, TERASORT
+from .text.format import CSV_EXTENSIONS, JSON_EXTENSIONS, Text
 
+CSV = Text("csv", ".csv", text_to_arrow, CSV_EXTENSIONS)
+JSON_LINES = Text("jsonl", ".jsonl", text_to_arrow, JSON_EXTENSIONS)
+LINES = Text("lines", ".txt", text_to_arrow, takes_key=False, may_be_named_as=("csv", "jsonl"))
+TERASORT = Text("terasort", ".dat", text_to_arrow, takes_key=False, may_be_named_as=("csv",))
 _FORMATS: dict[str, Format] = {one.name: one for one in (Parquet(), CSV, JSON_LINES, LINES, TERASORT)}
 #: By the names of the input's and the output's format.
 _CONVERSIONS: dict[tuple[str, str], Format] = {("csv", "parquet"): CsvToParquet()}

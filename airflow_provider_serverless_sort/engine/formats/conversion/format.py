@@ -1,18 +1,27 @@
 """CSV to Parquet as a format. Every job imports this module, so it imports PyArrow only when it is used."""
 
+from typing import Any
+
 from ...execution import Job
 from ...options import JobOptions
 from ..parquet.format import Parquet
 from ..protocols import Files, Target
-from ..text.format import CSV, Text
+from ..text.format import Text
 from ..text.input import TextInput
+from ..text.table import Table
+
+
+def text_to_arrow(table: Table, records: bytes) -> Any:
+    from .arrow import arrow_table
+
+    return arrow_table(table, records)
 
 
 class CsvToParquet(Text):
     keeps_bytes = False
 
     def __init__(self) -> None:
-        super().__init__("csv", ".parquet", modules=(*CSV.modules, f"{__package__}.input"))
+        super().__init__("csv", ".parquet", text_to_arrow, modules=(*Text.modules, f"{__package__}.input"))
 
     def inspect(self, job: Job, files: Files, options: JobOptions, tasks: int) -> TextInput:
         from .input import CsvForParquet

@@ -1,6 +1,7 @@
 """The four text formats, which differ only in how a record and its key are found."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +14,16 @@ from ...storage.manifest import Manifest
 from ..protocols import Files, Format, Input, Target
 from . import expansion, input
 from .inspection import TERAGEN_RECORD, encoding_of, has_column, inspect_text
+from .ranges import text_range
 from .scanner import TextKind
+from .table import Table
 
 _JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 #: A part takes over an extension such as .log from the input, but not one that names another format.
 _OWN_EXTENSION = re.compile(r"\.[a-z]{1,8}")
-_CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
-_JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
-_TELLING_EXTENSIONS = (*_CSV_EXTENSIONS, *_JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
+CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
+JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
+_TELLING_EXTENSIONS = (*CSV_EXTENSIONS, *JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
 
 
 @dataclass
@@ -28,6 +31,8 @@ class Text(Format):
     kind: TextKind
     #: For the parts of a folder, if the input's own extension will not do.
     usual_extension: str
+    #: Turns records into an Arrow table, for `read_range`.
+    to_arrow: Callable[[Table, bytes], Any]
     extensions: tuple[str, ...] = ()
     takes_key: bool = True
     may_be_named_as: tuple[str, ...] = ()
@@ -70,9 +75,7 @@ class Text(Format):
         return Target(_output_codec(path, has_parts, input_codec, options.compression), extension)
 
     def read_range(self, store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
-        from .ranges import text_range
-
-        return text_range(store, folder, manifest, low, high)
+        return self.to_arrow(*text_range(store, folder, manifest, low, high))
 
 
 def _output_codec(path: str, has_parts: bool, input_codec: str | None, given: str | None) -> str | None:
@@ -88,9 +91,3 @@ def _output_codec(path: str, has_parts: bool, input_codec: str | None, given: st
         remedy = f"End its name with {EXTENSIONS[given]}" if given in EXTENSIONS else "Drop that extension"
         raise UsageError(f"{path} would not be named for compression={given!r}. {remedy}.")
     return named
-
-
-CSV = Text("csv", ".csv", _CSV_EXTENSIONS)
-JSON_LINES = Text("jsonl", ".jsonl", _JSON_EXTENSIONS)
-LINES = Text("lines", ".txt", takes_key=False, may_be_named_as=("csv", "jsonl"))
-TERASORT = Text("terasort", ".dat", takes_key=False, may_be_named_as=("csv",))

@@ -12,14 +12,14 @@ from ...errors import InputChanged
 from ...keys.encoding import Key, KeyWriter, bound_key, write_values
 from ...storage import Store, join
 from ...storage.manifest import Manifest, Part
-from .arrow import arrow_table
 from .expansion import blocks_of, decode
 from .scanner import buffer_of
 from .stored_layout import TextLayout
 from .table import Table
 
 
-def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
+def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> tuple[Table, bytes]:
+    """Returns the parts' table, and the records whose first key is from `low` to `high`."""
     layout = msgspec.convert(manifest.layout, TextLayout)
     table = layout.table()
     key = table.keys[0]
@@ -36,7 +36,7 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
         text = b"".join(blocks_of(BytesIO(text), part.name)) if text else text
         return list(_within(table, decode(text, layout.encoding) if layout.encoding else text, start, end))
 
-    return arrow_table(table, b"".join(text for texts in store.each(read, manifest.parts) for text in texts))
+    return table, b"".join(text for texts in store.each(read, manifest.parts) for text in texts)
 
 
 def _blocks(part: Part, key: Key, start: bytes, end: bytes) -> tuple[int, int]:

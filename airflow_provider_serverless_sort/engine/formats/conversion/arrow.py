@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from ..conversion.columns import csv_table
-from .scanner import Scanner, buffer_of
-from .table import Table
+from ..text.scanner import Scanner, buffer_of
+from ..text.table import Table
+from .columns import csv_table
 
 
 def arrow_table(table: Table, text: bytes) -> Any:
