@@ -21,8 +21,9 @@ KERNELS: list[Callable[..., int]] = []
 #: Each helper, and whether it must be inlined.
 HELPERS: dict[Callable[..., Any], bool] = {}
 
-# Numba's convention: it takes places for the result and an exception, then the arguments, and gives a status.
-_ENTRY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)
+#: A kernel's machine code takes a block of words: a place for its result, then its arguments. It returns 0
+#: unless it raised an exception.
+_ENTRY = CFUNCTYPE(c_int32, c_void_p)
 
 
 class OutOfBounds(BaseException):
@@ -32,7 +33,7 @@ class OutOfBounds(BaseException):
     """
 
 
-class Extent(Structure):
+class ArrayBounds(Structure):
     """What the checked build passes in place of an array's address. Sizes count items."""
 
     _fields_ = (
@@ -73,9 +74,8 @@ def kernel(function: Callable[P, int]) -> Callable[P, int]:
             int(it) if dtype is None else _address(it, dtype)
             for it, dtype in zip(values, dtypes, strict=True)
         ]
-        block = array("q", [0, 0, *words])
-        at = block.buffer_info()[0]
-        if entry(at, at + 8, at + 16):
+        block = array("q", [0, *words])
+        if entry(block.buffer_info()[0]):
             raise RuntimeError(f"The kernel {function.__name__} raised an exception.")
         return block[0]
 
@@ -89,26 +89,25 @@ def kernel(function: Callable[P, int]) -> Callable[P, int]:
 
 
 def _run_checked(function: Callable[..., int], entry: Any, values: tuple[Any, ...]) -> int:
-    extents: dict[str, Extent] = {}
-    block = array("q", [0, 0])
+    arrays: dict[str, ArrayBounds] = {}
+    block = array("q", [0])
     for value, (path, dtype) in zip(values, _leaves(function), strict=True):
         if dtype is None:
             block.append(int(value))
         else:
             writable = value.size if value.flags.writeable else 0
-            extents[path] = Extent(_address(value, dtype), value.size, writable)
-            block.append(addressof(extents[path]))
-    at = block.buffer_info()[0]
-    if entry(at, at + 8, at + 16):
-        raise OutOfBounds(f"The kernel {function.__name__} reached {_refused_access(extents)}.")
+            arrays[path] = ArrayBounds(_address(value, dtype), value.size, writable)
+            block.append(addressof(arrays[path]))
+    if entry(block.buffer_info()[0]):
+        raise OutOfBounds(f"The kernel {function.__name__} reached {_refused_access(arrays)}.")
     return block[0]
 
 
-def _refused_access(extents: dict[str, Extent]) -> str:
-    for path, extent in extents.items():
-        if extent.refused_start or extent.refused_count:
-            items = f"{path}[{extent.refused_start}:{extent.refused_start + extent.refused_count}]"
-            return f"for {items}, in an array of {extent.size} items ({extent.writable} writable)"
+def _refused_access(arrays: dict[str, ArrayBounds]) -> str:
+    for path, bounds in arrays.items():
+        if bounds.refused_start or bounds.refused_count:
+            items = f"{path}[{bounds.refused_start}:{bounds.refused_start + bounds.refused_count}]"
+            return f"for {items}, in an array of {bounds.size} items ({bounds.writable} writable)"
     return "outside a constant table"
 
 

@@ -1,6 +1,6 @@
 """Finds each kernel module's machine code (in the wheel, the user's cache, or by compiling) and loads it.
 
-LLVM aborts the process on a damaged object file. So wherever code is kept or sent, a digest stands before it,
+LLVM aborts the process on a damaged object file. So wherever code is kept or sent, it starts with a digest,
 and a copy whose digest does not match counts as absent.
 """
 

@@ -11,7 +11,6 @@ import pytest
 from airflow_provider_serverless_sort.engine.batch import Spans, padded
 from airflow_provider_serverless_sort.engine.errors import SortError
 from airflow_provider_serverless_sort.engine.formats.parquet.fields import Fields
-from airflow_provider_serverless_sort.engine.formats.parquet.layout import BOOLEAN
 from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
 from airflow_provider_serverless_sort.engine.formats.text.csv_kernels import blank_nulls
 from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum
@@ -76,7 +75,7 @@ def test_booleans_are_read_in_any_case_and_nothing_else_is(rng):
         word = bytearray(rng.choice(list(meanings)))
         for at in range(len(word)):
             word[at] ^= rng.choice([0, 0, 0, 0, 32, 32, 64])
-        fields = Fields(Spans.of([bytes(word)]), BOOLEAN)
+        fields = Fields(Spans.of([bytes(word)]), forms.BOOLEAN)
         # Control characters count as blanks.
         spelled = bytes(word).strip(bytes(range(33))).lower()
         assert fields.readable == (spelled in meanings), word
@@ -95,7 +94,7 @@ def test_any_field_is_read_or_refused_at_the_very_end_of_its_buffer(rng):
     samples = [b"-1,234.50e3", b"(5 kg)", b"-", b"2024-05-01T10:00:00.5+02:00", b"3 May 24 1:02 pm", b"true"]
     for _ in range(300):
         value = Spans.of([mutated(rng, rng.choice(samples), TEXT_TOKENS)])
-        for reading in (forms.POINT, forms.COMMA, forms.ISO, forms.MONTH_NAME, forms.CLOCK, BOOLEAN):
+        for reading in (forms.POINT, forms.COMMA, forms.ISO, forms.MONTH_NAME, forms.CLOCK, forms.BOOLEAN):
             if (fields := Fields(value, reading)).readable:
                 fields.extent()
 
