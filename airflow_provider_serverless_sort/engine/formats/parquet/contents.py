@@ -11,6 +11,7 @@ import numpy as np
 
 from . import thrift
 from .footer import GROUP_ROWS, MAGIC, ROW_GROUPS, ROWS, SCHEMA, as_metadata
+from .pyarrow_internals import override_fields
 from .schema import CHILDREN, CONVERTED, LENGTH, LOGICAL, NAME, REPEATED, REPETITION, TYPE, Schema
 from .selection import ITEM, Damaged, Field, Rows, Selection
 from .thrift import BINARY, FALSE, I32, I64, LIST, STRUCT, Struct
@@ -150,8 +151,10 @@ class Contents:
         return as_metadata(self._head + _ONE_GROUP + self._group(group) + self._tail)
 
     def bare_metadata(self, group: int) -> Any:
-        """The same for the bare values, with one row too many, so that pages with surplus rows show."""
-        longer = thrift.overridden(self._group(group), Struct((GROUP_ROWS, I64, self.group_rows[group] + 1)))
+        """Like `metadata`, for the bare schema. It counts one row too many, so that surplus rows are read
+        and noticed."""
+        rows = thrift.appended(Struct((GROUP_ROWS, I64, self.group_rows[group] + 1)))
+        longer = override_fields(self._group(group), rows)
         return self.schema.bare_metadata(self._head + _ONE_GROUP + longer + self._tail)
 
     def extremes(self, leaf: int) -> list[tuple[bytes, bytes]]:

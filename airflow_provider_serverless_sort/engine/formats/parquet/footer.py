@@ -83,11 +83,11 @@ def with_groups(footer: Struct, groups: Sequence[bytes] = (), rows: int = 0) -> 
     return thrift.encode(whole)
 
 
-def merged(pieces: Sequence[tuple[int, bytes]]) -> bytes:
+def merged(footers: Sequence[tuple[int, bytes]]) -> bytes:
     """One footer for (size of the pages, footer) pairs of one schema, whose pages lie end to end."""
     groups: list[bytes] = []
     distance = rows = 0
-    for size, encoded in pieces:
+    for size, encoded in footers:
         footer = thrift.decode(encoded)
         for group in footer[ROW_GROUPS]:
             shift(group, distance)

@@ -63,7 +63,7 @@ class FooterBounds:
 class Footprint:
     """One row group, read in batches of up to `batch_rows` within `room` bytes, of which `held` are taken.
 
-    `survey` gives the pages of the chunks at some positions.
+    `survey` returns the pages of the chunks at some positions.
     """
 
     def __init__(

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ...batch import MISSING, Spans, padded
 from ...keys.encoding import KeyWriter
 from .arrays import Flags, nulls_of, spans_of, values_of
-from .kernels import number_keys, string_keys
 from .layout import KeyColumn
+from .row_kernels import number_keys, string_keys
 from .rows import interleave, table_of
 
 NANOSECONDS_A_DAY = 86_400 * 10**9
@@ -23,7 +23,7 @@ _WORD_DIGITS = 18
 
 
 def encode_keys(keys: Sequence[KeyColumn], arrays: Sequence[Any], unique: int = 0) -> Spans:
-    """Each row's key, from one array for each key column. The first `unique` columns are the leading ones."""
+    """Returns each row's key, from one array for each key column. `unique_by` names the first `unique`."""
     columns = [_column_keys(key, array) for key, array in zip(keys, arrays, strict=True)]
     if unique:
         suffix, (sizes,) = table_of([np.dtype("<u4")], len(arrays[0]))
@@ -42,7 +42,8 @@ def nans_of(array: Any) -> Flags | None:
 
 
 def _column_keys(key: KeyColumn, array: Any) -> Spans:
-    nulls, kind = nulls_of(array), array.type
+    nulls = nulls_of(array)
+    kind = array.type
     if key.text:
         fields = spans_of(array, pad=True)
         return KeyWriter([replace(key.text, descending=key.descending)], [0]).write(fields, fields, 0)
@@ -64,8 +65,10 @@ def _string_keys(values: Spans, nulls: Flags | None, descending: bool) -> Spans:
 
 
 def _number_keys(array: Any, descending: bool) -> Spans:
-    values, floating = values_of(array), pa.types.is_floating(array.type)
-    width, signed = values.itemsize, floating or pa.types.is_signed_integer(array.type)
+    values = values_of(array)
+    width = values.itemsize
+    floating = pa.types.is_floating(array.type)
+    signed = floating or pa.types.is_signed_integer(array.type)
     infinity = int(np.array(np.inf, f"f{width}").view(values.dtype)) if floating else 0
     keys, _ = table_of([np.dtype((np.void, width + 1))], len(array))
     # The kernel loads whole words.

@@ -16,6 +16,7 @@ from ...batch import Bytes
 from ...memory import MB
 from .footer import BYTES, CODEC_NAMES
 from .page_kernels import greatest_delta, longest_list, longest_plain
+from .pyarrow_internals import DELTA_ENTRY_BYTES, DICTIONARY_ENTRY_BYTES, LONGEST_PAGE_HEADER
 from .schema import TYPE, Leaf
 from .selection import Damaged, Field, Selection
 from .thrift import FALSE, I32, STRUCT, write_varint
@@ -28,10 +29,6 @@ PLAIN, PLAIN_DICTIONARY, BIT_PACKED, DELTA_LENGTH, DELTA_STRINGS, RLE_DICTIONARY
 _HADOOP_LZ4 = 5
 #: Strings that are stored in full, in a page up to this size, are taken to be of equal length.
 _ORDINARY_PAGE = 2 * MB
-#: PyArrow's limit.
-_LONGEST_HEADER = 16 * MB
-#: PyArrow holds a pointer and a length for each string of a dictionary, and two lengths for a delta.
-_ENTRY_BYTES, _DELTA_BYTES = 16, 8
 
 _HEADER = Selection(
     (),
@@ -53,7 +50,7 @@ _HEADER = Selection(
 #: Threads decompress large pages one at a time.
 _large_page = threading.Lock()
 
-#: Gives the file's bytes from one offset up to another, or up to the file's end.
+#: Returns the file's bytes from one offset up to another, or up to the file's end.
 Read = Callable[[int, int], bytes | memoryview]
 
 
@@ -85,7 +82,10 @@ class ChunkPages:
 
 
 class PageSurvey:
-    """Pages that `room` cannot hold are not decompressed, and their values are taken to be of equal size."""
+    """Measures the pages of one column chunk. Raises `Damaged` for a page that cannot be decoded.
+
+    A page that needs over `room` bytes is not decompressed, and its values are taken to be of equal size.
+    """
 
     def __init__(self, read: Read, block: int, chunk: Any, leaf: Leaf, room: int) -> None:
         self._read, self._block = read, block
@@ -97,7 +97,9 @@ class PageSurvey:
         self._held_at = 0
 
     def run(self) -> ChunkPages:
-        found, at, left = self._found, int(self._chunk["start"]), int(self._chunk["values"])
+        found = self._found
+        at = int(self._chunk["start"])
+        left = int(self._chunk["values"])
         while left > 0:
             header = self._header(at)
             at += header["length"]
@@ -127,7 +129,7 @@ class PageSurvey:
         size = 256
         while (rows := _HEADER.read(self._bytes(at, size))) is None:
             size *= 16
-            if size > _LONGEST_HEADER:
+            if size > LONGEST_PAGE_HEADER:
                 raise Damaged(f"the page header at byte {at:,} cannot be decoded")
         header: dict[str, int] = dict(zip(rows.dtype.names or (), rows[0].tolist(), strict=True))
         counts = [header["size"], header["stored"]]
@@ -169,7 +171,7 @@ class PageSurvey:
         self._found.dictionary = header["size"]
         if not self._strings:
             return
-        self._found.dictionary += _ENTRY_BYTES * entries
+        self._found.dictionary += DICTIONARY_ENTRY_BYTES * entries
         self._longest_entry = header["size"] // entries
         if self._fits(header):
             with self._decompressed(header, at) as (_, values):
@@ -192,7 +194,7 @@ class PageSurvey:
                 if leaf.repetitions:
                     rows, row_values = _count_rows(repetitions, header, leaf.repetitions)
         if encoding in (DELTA_STRINGS, DELTA_LENGTH):
-            self._found.largest = max(self._found.largest, header["size"] + _DELTA_BYTES * count)
+            self._found.largest = max(self._found.largest, header["size"] + DELTA_ENTRY_BYTES * count)
         strings = count * longest
         if not coded and encoding != DELTA_STRINGS:
             strings = min(strings, header["size"])
@@ -225,7 +227,7 @@ def _expand(stored: memoryview, size: int, codec: str) -> Bytes:
 
 
 def _hadoop_blocks(stored: memoryview) -> list[tuple[memoryview, int]]:
-    """Each block and its size once decompressed. None if the page is plain LZ4, as with some writers."""
+    """Each block and its size once decompressed. Empty if the page is plain LZ4, as with some writers."""
     blocks, at = [], 0
     while at + 8 <= len(stored):
         size, length = int.from_bytes(stored[at : at + 4]), int.from_bytes(stored[at + 4 : at + 8])

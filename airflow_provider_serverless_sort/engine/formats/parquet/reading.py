@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...errors import DataError
 from ...memory import MB
@@ -19,6 +18,7 @@ from .contents import Contents, Encrypted
 from .footer import MAGIC, TAIL, footer_size
 from .footprint import FooterBounds, Footprint, LeafSizes
 from .pages import ChunkPages, PageSurvey, Read
+from .pyarrow_internals import READ_PAST_CHUNK, open_with_metadata, resize_batches, stored_dictionary
 from .schema import Schema
 from .selection import Damaged
 
@@ -30,8 +30,6 @@ _ENCRYPTED_MAGIC = b"PARE"
 _SMALLEST_BUFFER = 16 * 1024
 #: A survey of pages fetches this much at a time from an object store.
 _SURVEY_BLOCK = 256 * 1024
-#: Early versions of parquet-mr understated a chunk's size, so PyArrow reads this far past it.
-_OLD_PADDING = 100
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def damage_error(path: str, reason: str) -> DataError:
 
 
 class StoredFile:
-    """One version of one file."""
+    """One version of a Parquet file. Its methods raise DataError, with its name, if it is damaged."""
 
     def __init__(self, store: Store, entry: Entry) -> None:
         self._store, self.entry = store, entry
@@ -98,15 +96,15 @@ class StoredFile:
     def check_memory(self, group: int, limits: ReadLimits) -> None:
         """Raises `TooLarge` if `batches` would."""
         with self._naming_damage():
-            self._reading(group, limits, None).footprint(self._read)
+            self._plan(group, limits, None).footprint(self._read)
 
     def _read(self, start: int, end: int) -> bytes:
         size = self.entry.size
         return self._store.read(self.entry.path, min(start, size), min(end, size), self.entry.version)
 
-    def _reading(self, group: int, limits: ReadLimits, columns: Sequence[int] | None) -> "_GroupReading":
+    def _plan(self, group: int, limits: ReadLimits, columns: Sequence[int] | None) -> "_ReadPlan":
         leaves = None if columns is None else tuple(self.schema.first_leaf(column) for column in columns)
-        return _GroupReading(self._store, self, group, leaves, limits)
+        return _ReadPlan(self._store, self, group, leaves, limits)
 
     def batches(
         self,
@@ -116,7 +114,7 @@ class StoredFile:
         start: int = 0,
         end: int | None = None,
     ) -> Iterator[list[Any]]:
-        """Rows `start` up to `end` of a row group, as arrays: of all columns, or of some flat ones.
+        """Yields rows `start` up to `end` of a row group, as arrays: of all columns, or of some flat ones.
 
         Pages cannot be found by row, so the rows before `start` are decoded too. Raises `TooLarge` before it
         takes more memory than the limit.
@@ -126,23 +124,21 @@ class StoredFile:
         if start >= end:
             return
         names = None if columns is None else [self.schema.bare.names[column] for column in columns]
-        reading = self._reading(group, limits, columns)
+        plan = self._plan(group, limits, columns)
         with self._naming_damage(), contextlib.ExitStack() as stack:
             source: Any
-            if reading.fits_one_request and end == rows:
-                source = _FetchedRange(self._read(*reading.span), reading.span[0], self.entry.size)
-                footprint, buffer = reading.footprint(source.read_range), 0
+            if plan.fits_one_request and end == rows:
+                source = _FetchedRange(self._read(*plan.span), plan.span[0], self.entry.size)
+                footprint = plan.footprint(source.read_range)
+                buffer = 0
             else:
                 source = stack.enter_context(self._store.open(self.entry))
-                footprint, buffer = reading.footprint(self._read), reading.column_buffer
-            file = pq.ParquetFile(
-                source,
-                metadata=self.contents.bare_metadata(group),
-                pre_buffer=False,
-                buffer_size=buffer,
-                page_checksum_verification=True,
-            )
-            done, size = 0, footprint.fitting_rows(0, min(reading.batch_rows, _FIRST_BATCH_ROWS))
+                footprint = plan.footprint(self._read)
+                buffer = plan.column_buffer
+            metadata = self.contents.bare_metadata(group)
+            file = open_with_metadata(source, metadata, pre_buffer=False, buffer_size=buffer)
+            done = 0
+            size = footprint.fitting_rows(0, min(plan.batch_rows, _FIRST_BATCH_ROWS))
             for batch in file.iter_batches(size, [0], names, use_threads=False):
                 first, done = done, done + len(batch)
                 batch.validate()
@@ -150,8 +146,8 @@ class StoredFile:
                     raise Damaged(f"row group {group} has more rows than its footer says")
                 # The limit is for the worst case. Batches are fastest when they follow the sizes found.
                 fitting = BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
-                size = max(1, min(reading.batch_rows, fitting, 32 * len(batch)))
-                file.reader.set_batch_size(footprint.fitting_rows(done, size))
+                size = max(1, min(plan.batch_rows, fitting, 32 * len(batch)))
+                resize_batches(file, footprint.fitting_rows(done, size))
                 if max(footprint.largest_page, batch.get_total_buffer_size()) > LARGE_BUFFER:
                     release_freed_memory()
                 if done > start:
@@ -165,10 +161,7 @@ class StoredFile:
     def table(self, group: int) -> Any:
         """A row group in the types that a user expects."""
         with self._naming_damage(), self._store.open(self.entry) as source:
-            metadata = self.contents.metadata(group)
-            table = pq.ParquetFile(source, metadata=metadata, page_checksum_verification=True).read_row_group(
-                0
-            )
+            table = open_with_metadata(source, self.contents.metadata(group)).read_row_group(0)
             if len(table) != self.group_rows[group]:
                 raise Damaged(f"row group {group} does not have the rows that its footer says")
             return table
@@ -177,16 +170,10 @@ class StoredFile:
         """A string column's dictionary, in which pandas keeps a categorical's categories and their order."""
         name = self.schema.bare.names[column]
         with self._naming_damage(), self._store.open(self.entry) as source:
-            file = pq.ParquetFile(
-                source,
-                metadata=self.contents.bare_metadata(group),
-                read_dictionary=[name],
-                pre_buffer=False,
-                buffer_size=MB,
-            )
-            for batch in file.iter_batches(1, [0], [name], use_threads=False):
-                return batch.column(0).dictionary
-            raise Damaged(f"row group {group} lacks some of its rows")
+            dictionary = stored_dictionary(source, self.contents.bare_metadata(group), name)
+            if dictionary is None:
+                raise Damaged(f"row group {group} lacks some of its rows")
+            return dictionary
 
 
 @functools.lru_cache(64)
@@ -194,7 +181,7 @@ def _leaf_sizes(schema: Schema, leaves: tuple[int, ...] | None) -> LeafSizes:
     return LeafSizes(schema.leaves if leaves is None else [schema.leaves[leaf] for leaf in leaves])
 
 
-class _GroupReading:
+class _ReadPlan:
     """The sizes of the requests, buffers and batches through which some leaves of a row group are read."""
 
     def __init__(
@@ -208,7 +195,10 @@ class _GroupReading:
         unpacked = max(int(chunks["unpacked"].sum(dtype=float)), 1)
         self.batch_rows = min(_MOST_BATCH_ROWS, max(1, BATCH_BYTES * file.group_rows[group] // unpacked))
         fetch = min(limits.fetch, limits.memory // 8)
-        self.span = int(chunks["start"].min()), int((chunks["start"] + chunks["stored"]).max()) + _OLD_PADDING
+        self.span = (
+            int(chunks["start"].min()),
+            int((chunks["start"] + chunks["stored"]).max()) + READ_PAST_CHUNK,
+        )
         span_bytes = self.span[1] - self.span[0]
         dense = span_bytes <= 2 * chunks["stored"].sum() + _SURVEY_BLOCK
         self.fits_one_request = store.remote and dense and span_bytes <= fetch

@@ -56,8 +56,10 @@ def number_keys(
 
     A float's sign and magnitude become two's complement, in which the two zeros are one.
     """
-    spare, top = 64 - 8 * width, -1 << 63
-    flip, last = (top if signed else 0) ^ -descending, (infinity << spare) if infinity else ~top
+    spare = 64 - 8 * width
+    top = -1 << 63
+    flip = (top if signed else 0) ^ -descending
+    last = (infinity << spare) if infinity else ~top
     for index in range(count):
         word = load(values, index * width) << spare
         magnitude, sign = word & ~top, word >> 63

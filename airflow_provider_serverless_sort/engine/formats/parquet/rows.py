@@ -30,7 +30,7 @@ from .arrays import (
     value_dtype,
     values_of,
 )
-from .kernels import find_rows, spread
+from .row_kernels import find_rows, spread
 
 _SIZE = np.dtype("<u4")
 

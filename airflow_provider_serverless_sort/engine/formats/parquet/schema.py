@@ -1,4 +1,4 @@
-"""A Parquet schema, kept as the file has it, and the bare form of it in which values are moved.
+"""A Parquet schema as the file has it, and its *bare* form: the physical types, in which values are moved.
 
 PyArrow changes some types on the way through: it wraps INT96 times past the year 2262, and forgets ENUM,
 INTERVAL and the shape of older lists. So it is shown a schema with the annotations stripped, sees only
@@ -29,6 +29,7 @@ from .footer import (
     split,
     with_groups,
 )
+from .pyarrow_internals import override_fields
 from .selection import Damaged
 from .thrift import BINARY, I32, LIST, STRUCT, Items, Struct
 
@@ -157,16 +158,15 @@ class Schema:
 
     def bare_metadata(self, footer: bytes) -> Any:
         """PyArrow's metadata for a file of this schema, such that it reads the bare values."""
-        return as_metadata(footer[:-1] + self._bare_ending)
+        return as_metadata(override_fields(footer, self._bare_fields))
 
     @functools.cached_property
-    def _bare_ending(self) -> bytes:
-        """See `thrift.overridden`."""
+    def _bare_fields(self) -> bytes:
         elements = Items(STRUCT, (_bare(element, n) for n, element in enumerate(self.fields[SCHEMA])))
         return thrift.appended(Struct((SCHEMA, LIST, elements), (KEY_VALUES, LIST, Items(STRUCT))))
 
     def check(self) -> None:
-        """Raises `Damaged`, or what PyArrow has against the names, the types or the metadata."""
+        """Raises `Damaged` or a PyArrow error if the names, the types or the metadata are invalid."""
         if self._contradictory:
             raise Damaged("its schema gives a column two types that contradict each other")
 
@@ -196,18 +196,15 @@ class Schema:
         return fields
 
     def difference(self, other: "Schema") -> str | None:
-        """How the other's columns differ, in words. Whether a column may hold nulls is no difference."""
+        """Returns how the other's columns differ, in words, or None. Nullability is no difference."""
         if other.logical.names != self.logical.names:
             return f"its columns are {other.logical.names}, not {self.logical.names}"
         for index, name in enumerate(self.logical.names):
-            for verb, mine, theirs in (
-                ("is", self.logical, other.logical),
-                ("is stored as", self.bare, other.bare),
+            for verb, named, mine, theirs in (
+                ("is", True, self.logical, other.logical),
+                ("is stored as", False, self.bare, other.bare),
             ):
-                expected, found = (
-                    _spelling(mine.types[index], verb == "is"),
-                    _spelling(theirs.types[index], verb == "is"),
-                )
+                expected, found = _spelling(mine.types[index], named), _spelling(theirs.types[index], named)
                 if found != expected:
                     return f'column "{name}" {verb} {found}, not {expected}'
         return None
@@ -228,7 +225,7 @@ class Schema:
 
 @functools.lru_cache(64)
 def schema_of(footer: bytes) -> Schema:
-    """The one object for a footer, so that what is derived from it is derived once."""
+    """Returns a shared `Schema`, so that its cached properties are computed once in a process."""
     return Schema(footer)
 
 
@@ -241,9 +238,8 @@ def _bare(element: Struct, number: int) -> Struct:
     logical = element.get(LOGICAL, {})
     unsigned = element.get(CONVERTED) in _UNSIGNED or not logical.get(_LOGICAL_INTEGER, {2: True})[2]
     keeps = _is_decimal(element) or unsigned or _LOGICAL_FLOAT16 in logical
-    bare = element.only(
-        [TYPE, LENGTH, REPETITION, CHILDREN, *([CONVERTED, SCALE, PRECISION, LOGICAL] * keeps)]
-    )
+    annotations = [CONVERTED, SCALE, PRECISION, LOGICAL] if keeps else []
+    bare = element.only([TYPE, LENGTH, REPETITION, CHILDREN, *annotations])
     bare.put(NAME, BINARY, b"c%d" % number)
     if element.get(TYPE) == INT96:
         bare[TYPE] = FIXED_BYTES
@@ -262,12 +258,14 @@ def _spelling(kind: Any, named: bool) -> str:
     if pa.types.is_dictionary(kind):
         return _spelling(kind.value_type, named)
     if pa.types.is_struct(kind):
-        members = (f"{field.name}: " * named + _spelling(field.type, named) for field in kind)
+        members = [_spelling(field.type, named) for field in kind]
+        if named:
+            members = [f"{field.name}: {member}" for field, member in zip(kind, members, strict=True)]
         return f"struct<{', '.join(members)}>"
     if kind.num_fields:
         return f"list<{_spelling(kind.field(0).type, named)}>"
     if pa.types.is_timestamp(kind):
-        return f"timestamp[{kind.unit}{', UTC' * bool(kind.tz)}]"
+        return f"timestamp[{kind.unit}, UTC]" if kind.tz else f"timestamp[{kind.unit}]"
     if pa.types.is_decimal(kind):
         return f"decimal({kind.precision}, {kind.scale})"
     return str(kind).removeprefix("large_").removesuffix("_view")

@@ -79,7 +79,7 @@ class _Reader:
 
 
 def decode(data: bytes, until: int | None = None) -> Struct:
-    """The struct that `data` starts with, or its fields up to and including number `until`."""
+    """Returns the struct that `data` starts with, or its fields up to and including number `until`."""
     struct = Struct()
     for number, kind, value in _Reader(data).fields():
         struct.put(number, kind, value)
@@ -95,13 +95,8 @@ def encode(struct: Struct) -> bytes:
     return bytes(out)
 
 
-def overridden(data: bytes, fields: Struct) -> bytes:
-    """Replaces fields of an encoded struct without decoding it: readers keep the last of a repeated field."""
-    return data[:-1] + appended(fields)
-
-
 def appended(fields: Struct) -> bytes:
-    """The fields and the end of a struct, encoded so that they can follow any other field."""
+    """Returns the fields and the end of a struct, encoded so that they can follow any other field."""
     out = bytearray()
     for number, value in fields.items():
         out.append(fields.kinds[number])

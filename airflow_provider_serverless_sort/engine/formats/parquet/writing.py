@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...batch import Spans
+from ...memory import MB
 from . import footer, thrift
 from .arrays import binary_of, offsets_of
 from .bounds import LONGEST_LISTED
 from .keys import nans_of
 from .layout import FileLayout
+from .pyarrow_internals import with_dictionary
 
-MB = 2**20
 #: Without `row_group_size`, a row group ends at this many rows or bytes of values.
 GROUP_ROWS, GROUP_BYTES = 2**20, 32 * MB
 
@@ -34,9 +35,11 @@ class GroupWriter:
     """Writes one file's pages and gathers their footer, whose offsets allow for the file's first 4 bytes."""
 
     def __init__(
-        self, layout: FileLayout, write: Callable[[memoryview], object], memory: int, noted: int
+        self, layout: FileLayout, write: Callable[[memoryview], object], memory: int, edge_column: int
     ) -> None:
-        self._layout, self._write, self._noted = layout, write, noted
+        self._layout = layout
+        self._write = write
+        self._edge_column = edge_column
         self._most_rows = layout.row_group_size or GROUP_ROWS
         self._most_bytes = memory if layout.row_group_size else min(memory, GROUP_BYTES)
         self._pending: list[Any] = []
@@ -45,20 +48,18 @@ class GroupWriter:
         self._groups: list[bytes] = []
         #: What has been written so far.
         self.size = self.rows = 0
-        #: Each row group's first and last value of the column `noted`, as arrays.
+        #: Each row group's first and last value of `edge_column`, as arrays.
         self.edges: list[tuple[Any, Any]] = []
 
     def add(self, columns: Sequence[Any]) -> None:
         batch = pa.RecordBatch.from_arrays(list(columns), schema=self._layout.schema.bare)
         row_bytes = batch.get_total_buffer_size() / max(len(batch), 1)
         while len(batch):
-            part, batch = (
-                batch[: self._most_rows - self._pending_rows],
-                batch[self._most_rows - self._pending_rows :],
-            )
-            self._hold(part)
-            self._pending_rows += len(part)
-            self._pending_bytes += round(row_bytes * len(part))
+            room = self._most_rows - self._pending_rows
+            head, batch = batch[:room], batch[room:]
+            self._hold(head)
+            self._pending_rows += len(head)
+            self._pending_bytes += round(row_bytes * len(head))
             if self._pending_rows == self._most_rows or self._pending_bytes >= self._most_bytes:
                 self.end_group()
 
@@ -74,15 +75,17 @@ class GroupWriter:
         if not self._pending:
             return
         table = pa.Table.from_batches(self._pending)
-        first, last = self._pending[0].column(self._noted)[:1], self._pending[-1].column(self._noted)[-1:]
+        first = self._pending[0].column(self._edge_column)[:1]
+        last = self._pending[-1].column(self._edge_column)[-1:]
         self.edges.append((_edge(first), _edge(last)))
-        self._pending, self._pending_rows, self._pending_bytes = [], 0, 0
+        self._pending = []
+        self._pending_rows = self._pending_bytes = 0
         if self._dictionaries is None:
             self._dictionaries = _repetitive_leaves(table) + [
                 table.field(n).name for n in self._layout.categories
             ]
         for column, values in self._layout.categories.items():
-            coded = _with_categories(table.column(column), values)
+            coded = with_dictionary(table.column(column), binary_of(Spans.of(values)))
             table = table.set_column(column, table.field(column).with_type(coded.type), coded)
         pages, written = footer.split(memoryview(self._encoded(table, self._dictionaries)))
         (group,) = written[footer.ROW_GROUPS]
@@ -93,10 +96,11 @@ class GroupWriter:
         footer.shift(group, self.size)
         self._write(pages)
         self._groups.append(thrift.encode(group))
-        self.size, self.rows = self.size + len(pages), self.rows + len(table)
+        self.size += len(pages)
+        self.rows += len(table)
 
     def pending_size(self) -> int:
-        """About what the rows that wait would take as a row group."""
+        """Estimates the bytes that the rows not yet written would take as a row group."""
         table = pa.Table.from_batches(self._pending)
         return len(footer.split(memoryview(self._encoded(table, _repetitive_leaves(table))))[0])
 
@@ -147,7 +151,7 @@ class GroupWriter:
         return {name: -1 for name in doubles if name not in dictionaries}
 
     def finish(self) -> bytes:
-        """Writes the last row group, and gives the footer."""
+        """Writes the last row group, and returns the footer."""
         self.end_group()
         empty = pa.Table.from_batches([], self._layout.schema.bare)
         written = footer.split(memoryview(self._encoded(empty, [])))[1]
@@ -185,9 +189,3 @@ def _repetitive_leaves(table: Any) -> list[str]:
             if header[_DICTIONARY_HEADER][_ENTRIES] <= 0.6 * chunk.num_values:
                 paths.append(chunk.path_in_schema)
     return paths
-
-
-def _with_categories(column: Any, categories: list[bytes]) -> Any:
-    """The column over a dictionary that starts with `categories`, used or not."""
-    known = binary_of(Spans.of(categories))
-    return pa.concat_arrays([known, *column.chunks]).dictionary_encode()[len(known) :]
