@@ -5,7 +5,7 @@ from pathlib import Path
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.report.charts import timeline
 from airflow_provider_serverless_sort.report.headline import headline
-from airflow_provider_serverless_sort.report.run import describe
+from airflow_provider_serverless_sort.report.sort_report import describe
 from tests.support.shaped_store import Shape, ShapedStore, Stall
 
 PICTURE = Path(__file__).parents[1] / "docs/images/timeline.png"

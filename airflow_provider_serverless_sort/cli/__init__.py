@@ -1,8 +1,8 @@
 """The `serverless-sort` command.
 
 Each command is the module of its name in this package, and only the one that runs is imported. It has
-`add_arguments(parser)` and `run(given, environment) -> Outcome`, where `given` is a dict of the
-arguments that the user gave: those left out are absent, so that the engine's defaults apply.
+`OPTIONS`, the definitions of its arguments, and `run(given, environment) -> Outcome`. `given` holds only
+the arguments on the command line, so that the engine's defaults apply to the rest.
 """
 
 import argparse
@@ -68,9 +68,11 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
         if name == chosen:
+            from .arguments import add_options
+
             command.add_argument("--json", action="store_true", default=False, help="Print one JSON object.")
             command.add_argument("--verbose", action="store_true", default=False, help="Log each step.")
-            import_module(f"{__name__}.{name}").add_arguments(command)
+            add_options(command, import_module(f"{__name__}.{name}").OPTIONS)
     return parser
 
 

@@ -1,18 +1,14 @@
 """`serverless-sort annotate`."""
 
-from argparse import ArgumentParser
 from typing import Any
 
 from .. import metabolomics
 from ..engine.environment import Environment
 from ..metabolomics.options import ChainOptions
 from ..report.units import counted, duration
-from .arguments import add_options
 from .outcome import Outcome
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_options(parser, ChainOptions.definitions.values())
+OPTIONS = ChainOptions.definitions.values()
 
 
 def run(given: dict[str, Any], environment: Environment) -> Outcome:

@@ -1,4 +1,4 @@
-"""What a command hands back to be printed."""
+"""What a command returns to be printed."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

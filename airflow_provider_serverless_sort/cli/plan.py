@@ -1,19 +1,15 @@
 """`serverless-sort plan`."""
 
 import json
-from argparse import ArgumentParser
 from typing import Any
 
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.options import PlanOptions
 from ..report.units import counted, size
-from .arguments import add_options
 from .outcome import Outcome
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_options(parser, PlanOptions.definitions.values())
+OPTIONS = PlanOptions.definitions.values()
 
 
 def run(given: dict[str, Any], environment: Environment) -> Outcome:

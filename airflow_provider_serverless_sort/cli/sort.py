@@ -1,25 +1,27 @@
 """`serverless-sort sort`."""
 
 import os
-from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import AccessDenied, EmptyInput, NotFound, UsageError
-from ..engine.options import SortOptions
+from ..engine.options import Options, SortOptions
+from ..engine.options.kinds import OnePath
 from ..engine.storage import PlannedOutput, find_inputs, normalise, open_store
 from ..report.headline import headline
-from .arguments import add_options
 from .outcome import Outcome
 
 if TYPE_CHECKING:
     from ..engine.jobs.result import SortResult
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_options(parser, SortOptions.definitions.values())
-    parser.add_argument("--report", metavar="FILE", help="Write an HTML page about the sort.")
+class _ReportOptions(Options):
+    heading = "output"
+    report: OnePath[str | None] = OnePath("Write an HTML page about the sort.", metavar="FILE")
+
+
+OPTIONS = [*SortOptions.definitions.values(), _ReportOptions.report]
 
 
 def run(given: dict[str, Any], environment: Environment) -> Outcome:
@@ -80,9 +82,9 @@ def _check_report_path(path: str, options: SortOptions) -> None:
 
 
 def _write_report(result: "SortResult", path: str, environment: Environment) -> None:
-    from ..report.run import describe
-    from ..report.run_page import run_page
+    from ..report.sort_page import sort_page
+    from ..report.sort_report import describe
 
     open_store(path, environment.output_access).write(
-        path, run_page(describe(result)).encode(), private=False
+        path, sort_page(describe(result)).encode(), private=False
     )

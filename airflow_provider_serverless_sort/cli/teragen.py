@@ -1,18 +1,14 @@
 """`serverless-sort teragen`."""
 
-from argparse import ArgumentParser
 from typing import Any
 
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.options import TeraGenOptions
 from ..report.units import counted, duration, size
-from .arguments import add_options
 from .outcome import Outcome
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_options(parser, TeraGenOptions.definitions.values())
+OPTIONS = TeraGenOptions.definitions.values()
 
 
 def run(given: dict[str, Any], environment: Environment) -> Outcome:

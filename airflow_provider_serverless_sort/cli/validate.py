@@ -1,6 +1,5 @@
 """`serverless-sort validate`."""
 
-from argparse import ArgumentParser
 from typing import Any
 
 from .. import engine
@@ -9,13 +8,10 @@ from ..engine.errors import CheckFailed
 from ..engine.options import ValidateOptions
 from ..engine.options.groups import OrderOptions, ReadingOptions, WorkerOptions
 from ..report.units import counted
-from .arguments import add_options
 from .outcome import Outcome
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    groups = (ValidateOptions, OrderOptions, ReadingOptions, WorkerOptions)
-    add_options(parser, [option for option in ValidateOptions.definitions.values() if option.group in groups])
+_GROUPS = (ValidateOptions, OrderOptions, ReadingOptions, WorkerOptions)
+OPTIONS = [option for option in ValidateOptions.definitions.values() if option.group in _GROUPS]
 
 
 def run(given: dict[str, Any], environment: Environment) -> Outcome:

@@ -1,4 +1,4 @@
-"""What users call.
+"""`Dataset`: a collection in partitions, with lazy steps that run on the workers.
 
 Steps are generator expressions, not the built-in `map` and `filter`, which would take a StopIteration from a
 user's function for the end of the partition and lose the rest.
@@ -128,14 +128,14 @@ class Dataset:
     # Steps
 
     def map_partitions(self, function: Callable[[Iterator[Any]], Iterable[Any]]) -> Dataset:
-        """The items that `function` gives for an iterator over each partition."""
+        """The items that `function` returns for an iterator over each partition."""
         return self._then(lambda _, items: function(items), function)
 
     def map(self, function: Unary) -> Dataset:
         return self._then(lambda _, items: (function(item) for item in items), function)
 
     def map_and_flatten(self, function: Unary) -> Dataset:
-        """Every item of the iterable that `function` gives for each item."""
+        """Every item of the iterable that `function` returns for each item."""
         return self._then(lambda _, items: chain.from_iterable(function(item) for item in items), function)
 
     def filter(self, function: Unary) -> Dataset:
@@ -156,17 +156,19 @@ class Dataset:
 
     def union(self, *others: Dataset) -> Dataset:
         """These partitions, and then the others'. Repeats are kept."""
-        branches, options = self._branches, self._options
+        branches = self._branches
+        options = self._options
         for other in others:
             if not isinstance(other, Dataset):
                 raise UsageError(f"union takes data sets, not a {type(other).__name__}. Use Dataset.load.")
-            branches, options = branches + other._branches, options.joined(other._options)
+            branches += other._branches
+            options = options.joined(other._options)
         return Dataset(branches, options)
 
     # Shuffles
 
     def partition_by(self, partitioner: Unary = hash, partitions: int | None = None) -> Dataset:
-        """Moves each pair to partition `partitioner(key) % partitions`. `hash` stands for a stable one."""
+        """Moves each pair to partition `partitioner(key) % partitions`. The default is a stable hash."""
         from .exchange import HashExchange
 
         check_callable(partitioner)
@@ -192,7 +194,7 @@ class Dataset:
         return self._combined(combining.note, lambda first, _: first, partitions).map(operator.itemgetter(0))
 
     def count_by_value(self, as_dict: bool = False, partitions: int | None = None) -> Any:
-        """A data set of (item, count) pairs. With `as_dict`, runs at once and gives a dict."""
+        """A data set of (item, count) pairs. With `as_dict`, runs at once and returns a dict."""
         if as_dict:
             # The result must fit in one process anyway, so it needs no shuffle.
             return dict(self.map_partitions(lambda items: [Counter(items)]).reduce(combining.add_counts))
@@ -204,7 +206,8 @@ class Dataset:
         """Pairs in order of their keys, or of a function of their keys. Ties keep their order."""
         from .exchange import RangeExchange, sort_key
 
-        by, reverse = sort_key(key), not ascending
+        by = sort_key(key)
+        reverse = not ascending
         exchange = RangeExchange(
             self._branches, files_of(self._branches), partition_count(partitions), by, reverse
         )
@@ -238,7 +241,8 @@ class Dataset:
         `initial` is joined once, before the first item.
         """
         check_callable(function)
-        first, arity = [] if initial is _NO_INITIAL else [initial], whole_number("arity", arity, least=2)
+        arity = whole_number("arity", arity, least=2)
+        first = [] if initial is _NO_INITIAL else [initial]
         with running(self._branches, self._options) as run:
             for value in actions.reduce_as_tree(run, self._branches, function, first, arity):
                 return value
@@ -249,11 +253,11 @@ class Dataset:
         self.map(function)._each_partition("foreach", actions.exhaust, speculative=False)
 
     def save_as_text_file(self, path: Path) -> list[str]:
-        """Writes a line for each item, in a folder of parts if `path` ends in `/`. Gives the files' paths."""
+        """Writes a line for each item, in a folder of parts if `path` ends in `/`. Returns the paths."""
         return saving.save_text(self._branches, self._options, choose_sink(normalise(path)))
 
     def save_as_pickle(self, path: Path) -> list[str]:
-        """Writes a folder of parts that are each a pickled list. Gives their paths."""
+        """Writes a folder of parts that are each a pickled list. Returns their paths."""
         return saving.save_pickle(self._branches, self._options, choose_sink(as_folder(normalise(path))))
 
     def __reduce__(self) -> NoReturn:

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ..report.run import XCOM_KEY, RunReport
-from ..report.run_page import run_page
+from ..report.sort_page import sort_page
+from ..report.sort_report import XCOM_KEY, SortReport
 from ..report.units import counted, duration, size
 from .home import AirflowHome
 from .samples import write_samples
@@ -33,7 +33,7 @@ def run_terasort(home: AirflowHome, base: Path, dag_file: Path, rows: int, repor
     for task_id, finding in findings.items():
         print(f"  {task_id:9}{duration(run.tasks[task_id].seconds):>8}  {finding}")
     report.parent.mkdir(parents=True, exist_ok=True)
-    report.write_text(run_page(RunReport.from_json(sort[XCOM_KEY])), encoding="utf-8")
+    report.write_text(sort_page(SortReport.from_json(sort[XCOM_KEY])), encoding="utf-8")
     print(f"Report: {report.absolute()}")
 
 

@@ -19,12 +19,11 @@ def amazon_access(connection: Connection) -> Access:
             f'Connection "{connection.conn_id}" has assume_role_method "{method}", which workers cannot '
             "renew. Use keys, a plain role_arn, or no connection and the machine's own identity."
         )
-    key_id, secret = connection.login, connection.password
+    key_id = connection.login
+    secret = connection.password
     if not (key_id and secret):
-        key_id, secret = (
-            settings.get("aws_access_key_id", key_id),
-            settings.get("aws_secret_access_key", secret),
-        )
+        key_id = settings.get("aws_access_key_id", key_id)
+        secret = settings.get("aws_secret_access_key", secret)
     service = settings.get("service_config", {}).get("s3", {})
     verify = settings.get("verify")
     return Access(

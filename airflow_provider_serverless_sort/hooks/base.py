@@ -9,7 +9,7 @@ from ..engine.errors import SortError
 
 
 def settings_of(connection: Connection) -> dict[str, Any]:
-    """A connection's extras, less the fields left blank. Its secrets are masked from here on."""
+    """A connection's extras, without the blank fields. Its secrets are masked from here on."""
     settings = {name: value for name, value in connection.extra_dejson.items() if value not in (None, "", {})}
     mask_secret(settings)
     if connection.password:
@@ -32,13 +32,13 @@ class FormHook(BaseHook):
         for name in ("get_connection_form_widgets", "get_ui_field_behaviour"):
             setattr(cls, name, FormHook.__dict__[name])
 
-    def try_out(self) -> str:
-        """Use the connection for real, and say what was done."""
+    def check_connection(self) -> str:
+        """Uses the connection, and returns a sentence on what was done. Raises SortError if it fails."""
         raise NotImplementedError
 
     def test_connection(self) -> tuple[bool, str]:
         try:
-            return True, self.try_out()
+            return True, self.check_connection()
         except SortError as error:
             return False, str(error)
 

@@ -21,7 +21,7 @@ class IBMCOSHook(FormHook):
     def get_conn(self) -> Access:
         return cos_access(self.get_connection(self.conn_id))
 
-    def try_out(self) -> str:
+    def check_connection(self) -> str:
         connection = self.get_connection(self.conn_id)
         path = normalise(settings_of(connection).get("test_path", "/"))
         if not path.startswith("cos://"):

@@ -12,6 +12,7 @@ from airflow.sdk.log import mask_secret
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import UsageError
+from ..engine.options import whole_number
 from ..engine.storage import Access, join, normalise, open_store
 from ..engine.storage.paths import locate
 from .base import FormHook, settings_of
@@ -35,14 +36,13 @@ class LithopsHook(FormHook):
         connection = self._connection()
         settings = settings_of(connection)
         backend = settings.get("backend", "localhost")
+        concurrency = "worker_processes" if backend == "localhost" else "max_workers"
         config: Config = {
             "lithops": {"backend": backend, "storage": "localhost"},
             backend: {
                 "runtime": settings.get("runtime"),
                 "runtime_memory": _count(settings, "worker_memory"),
-                "worker_processes" if backend == "localhost" else "max_workers": _count(
-                    settings, "max_workers"
-                ),
+                concurrency: _count(settings, "max_workers"),
                 "execution_role": settings.get("execution_role"),
             },
             "ibm": {"resource_group_id": settings.get("resource_group_id")},
@@ -51,10 +51,8 @@ class LithopsHook(FormHook):
         if broker_password := urlsplit(connection.password or "").password:
             mask_secret(broker_password)
         if "bucket" in settings:
-            _lay_over(
-                config, _storage_sections(settings["bucket"], access_for(settings.get("storage_conn_id")))
-            )
-        _lay_over(config, _other_settings(settings))
+            _merge(config, _storage_sections(settings["bucket"], access_for(settings.get("storage_conn_id"))))
+        _merge(config, _other_settings(settings))
         if backend != "localhost" and config["lithops"]["storage"] == "localhost":
             raise UsageError(
                 f'Connection "{self.conn_id}" needs a bucket, through which Lithops calls {backend}.'
@@ -64,7 +62,7 @@ class LithopsHook(FormHook):
         }
         return {name: section for name, section in given.items() if section}
 
-    def try_out(self) -> str:
+    def check_connection(self) -> str:
         settings = settings_of(self._connection())
         access = access_for(settings.get("storage_conn_id"))
         environment = Environment(input_access=access, output_access=access, lithops_config=self.get_conn())
@@ -126,13 +124,9 @@ def _other_settings(settings: dict[str, Any]) -> Config:
 
 
 def _count(settings: dict[str, Any], name: str) -> int | None:
-    if name not in settings:
-        return None
-    if not str(settings[name]).isdecimal() or int(settings[name]) < 1:
-        raise UsageError(f"A Lithops connection's {name} is a positive whole number, not {settings[name]!r}.")
-    return int(settings[name])
+    return whole_number(f"A Lithops connection's {name}", settings[name]) if name in settings else None
 
 
-def _lay_over(config: Config, sections: Config) -> None:
+def _merge(config: Config, sections: Config) -> None:
     for name, section in sections.items():
         config.setdefault(name, {}).update(section)

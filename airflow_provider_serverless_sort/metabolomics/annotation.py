@@ -25,22 +25,24 @@ from .peak_table import Acquisition
 from .ragged import Floats
 from .results import Findings, annotation_table, annotations_csv, rejected_csv
 from .search import Search, choose_search
-from .segments import Block, find_blocks, touched_blocks, window_peaks
+from .segments import RowGroup, find_row_groups, touched_row_groups, window_peaks
 from .stopwatch import Stopwatch
-from .workers import Workers, cut, transfer_seconds
+from .workers import Workers, balanced_slices, transfer_seconds
 
 log = logging.getLogger(__name__)
 
-ANNOTATIONS, IMAGES, REJECTED, REPORT = FILES = (
-    "annotations.csv",
-    "images.npz",
-    "rejected_formulas.csv",
-    "report.html",
-)
+ANNOTATIONS = "annotations.csv"
+IMAGES = "images.npz"
+REJECTED = "rejected_formulas.csv"
+REPORT = "report.html"
+FILES = (ANNOTATIONS, IMAGES, REJECTED, REPORT)
 
-#: Rough seconds, which only size the job and balance its tasks: for an ion's pattern, for its scores
-#: and for each cell of its image, for a peak in one of its windows, and for reading a peak.
-_PATTERN, _SCORE, _CELL, _WINDOW_PEAK, _READ = 1.2e-5, 2e-6, 3e-10, 4e-8, 2e-8
+# Rough costs in seconds, which only size the job and balance its tasks.
+_PER_PATTERN = 1.2e-5
+_PER_SCORED_ION = 2e-6
+_PER_IMAGE_CELL = 3e-10
+_PER_PEAK_IN_WINDOW = 4e-8
+_PER_PEAK_READ = 2e-8
 #: Formulas in one task: a few tenths of a second, and a result of a few megabytes.
 _FORMULAS_PER_TASK = 500
 
@@ -74,12 +76,12 @@ def annotate(options: AnnotateOptions) -> AnnotateResult:
     watch = Stopwatch()
     workers = Workers.of(options)
     access = workers.environment.input_access
-    acquisition, blocks = find_blocks(normalise(options.peaks_path), access)
+    acquisition, groups = find_row_groups(normalise(options.peaks_path), access)
     search = choose_search(acquisition.polarity, options)
     check_memory(acquisition.grid, workers)
     formulas = read_formula_list(normalise(options.formulas_path), access, options.encoding)
     folder = results_folder(options.output_path, formulas)
-    return search_peaks(acquisition, blocks, formulas, search, folder, workers, watch)
+    return search_peaks(acquisition, groups, formulas, search, folder, workers, watch)
 
 
 def check_memory(grid: Grid, workers: Workers) -> None:
@@ -97,7 +99,7 @@ def results_folder(output_path: str, formulas: FormulaList) -> str:
 
 def search_peaks(
     acquisition: Acquisition,
-    blocks: list[Block],
+    groups: list[RowGroup],
     formulas: FormulaList,
     search: Search,
     folder: str,
@@ -110,18 +112,18 @@ def search_peaks(
         )
     ions = list_ions([molecule.composition for molecule in formulas.molecules], search.adducts)
     imaging = Imaging(acquisition.grid, search.ppm)
-    count = workers.count_for(_total_seconds(ions, blocks, imaging))
-    inputs = [block.entry.path for block in blocks[:1]]
+    count = workers.count_for(_total_seconds(ions, groups, imaging))
+    inputs = [group.entry.path for group in groups[:1]]
     with workers.job(count, annotation_tasks, join(folder, ANNOTATIONS), *inputs) as job:
         for name in FILES:
             choose_sink(join(folder, name)).check(job)
         patterns = _patterns(job, formulas, ions, search)
         watch.lap("patterns")
-        scores = _scores(job, patterns, blocks, imaging, count)
+        scores = _scores(job, patterns, groups, imaging, count)
         watch.lap("scores")
         table = annotation_table(formulas, ions, patterns, scores, search)
         findings = Findings(acquisition, formulas, search, sum(map(len, ions.targets)), table, patterns)
-        images = _images(job, findings, blocks, imaging)
+        images = _images(job, findings, groups, imaging)
         watch.lap("images")
         _publish(job, findings, images, folder)
     watch.lap("report")
@@ -143,14 +145,18 @@ def search_peaks(
     )
 
 
-def _total_seconds(ions: Ions, blocks: Sequence[Block], imaging: Imaging) -> float:
-    """A guess before any pattern is known: four windows at m/z 500, with the peaks spread over 500 Da."""
-    if not blocks:
+def _total_seconds(ions: Ions, groups: Sequence[RowGroup], imaging: Imaging) -> float:
+    """Estimates the work, assuming four windows an ion at m/z 500 and peaks spread evenly over 500 Da."""
+    if not groups:
         return 0.0
-    peaks = sum(block.rows for block in blocks)
+    peaks = sum(group.rows for group in groups)
     in_windows = 4 * peaks * 2e-6 * imaging.ppm
-    each = _PATTERN + _SCORE + _CELL * imaging.grid.cells + _WINDOW_PEAK * in_windows
-    return len(ions.formula) * each + peaks * (_READ + transfer_seconds(blocks[0].entry.path))
+    each = _PER_PATTERN + _scoring_seconds(imaging.grid, in_windows)
+    return len(ions.formula) * float(each) + peaks * (_PER_PEAK_READ + transfer_seconds(groups[0].entry.path))
+
+
+def _scoring_seconds(grid: Grid, peaks_in_windows: Any) -> Any:
+    return _PER_SCORED_ION + _PER_IMAGE_CELL * grid.cells + _PER_PEAK_IN_WINDOW * peaks_in_windows
 
 
 def _patterns(job: Job, formulas: FormulaList, ions: Ions, search: Search) -> Patterns:
@@ -165,26 +171,28 @@ def _patterns(job: Job, formulas: FormulaList, ions: Ions, search: Search) -> Pa
     return Patterns.from_bytes(b"".join(job.run(phase)))
 
 
-def _scores(job: Job, patterns: Patterns, blocks: Sequence[Block], imaging: Imaging, workers: int) -> Floats:
+def _scores(
+    job: Job, patterns: Patterns, groups: Sequence[RowGroup], imaging: Imaging, workers: int
+) -> Floats:
     """Each task takes the ions whose first centroid is in one range of m/z."""
     order = np.argsort(patterns.mz[:, 0], kind="stable")
-    in_windows = 4 * window_peaks(blocks, patterns.mz[order, 0], imaging.ppm)
+    in_windows = 4 * window_peaks(groups, patterns.mz[order, 0], imaging.ppm)
     order, in_windows = order[in_windows > 0], in_windows[in_windows > 0]
-    runs = cut(_SCORE + _CELL * imaging.grid.cells + _WINDOW_PEAK * in_windows, workers)
-    items = [_mz_range(patterns[order[run]], blocks, imaging) for run in runs]
+    slices = balanced_slices(_scoring_seconds(imaging.grid, in_windows), workers)
+    items = [_mz_range(patterns[order[ions]], groups, imaging) for ions in slices]
     results = job.run(Phase("scores", scores_task, imaging, items, speculative=True))
     scores = np.zeros((len(patterns), 3))
     scores[order] = np.frombuffer(b"".join(results), "<f8").reshape(-1, 3)
     return scores
 
 
-def _mz_range(patterns: Patterns, blocks: Sequence[Block], imaging: Imaging) -> MzRange:
-    return MzRange(patterns.to_bytes(), touched_blocks(blocks, patterns.mz.ravel(), imaging.ppm))
+def _mz_range(patterns: Patterns, groups: Sequence[RowGroup], imaging: Imaging) -> MzRange:
+    return MzRange(patterns.to_bytes(), touched_row_groups(groups, patterns.mz.ravel(), imaging.ppm))
 
 
-def _images(job: Job, findings: Findings, blocks: Sequence[Block], imaging: Imaging) -> Written:
+def _images(job: Job, findings: Findings, groups: Sequence[RowGroup], imaging: Imaging) -> Written:
     accepted = findings.accepted.sort_values(["mz", "ion"])
-    ions = _mz_range(findings.patterns[accepted.index.to_numpy(int)], blocks, imaging)
+    ions = _mz_range(findings.patterns[accepted.index.to_numpy(int)], groups, imaging)
     return job.run(Phase("images", images_task, imaging, [(ions, list(accepted.ion))]))[0]
 
 

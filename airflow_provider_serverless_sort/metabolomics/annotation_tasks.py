@@ -12,7 +12,7 @@ from .formulas import Adduct, Composition
 from .grid import Grid
 from .isotopes import Patterns, isotope_patterns
 from .scores import score_ions
-from .segments import Block, SortedPeaks
+from .segments import RowGroup, SortedPeaks
 
 _IONS_AT_A_TIME = 16_384
 #: Bytes that scoring one dense ion takes for each cell.
@@ -28,7 +28,7 @@ class Instrument:
 
 @dataclass(frozen=True, slots=True)
 class Compounds:
-    """Formulas, and as little-endian integers the (formula, adduct) numbers of each of their ions."""
+    """Formulas, and their ions as `int32[ions, 2]`: an index into `formulas` and one into the adducts."""
 
     formulas: list[Composition]
     ions: bytes
@@ -45,7 +45,7 @@ class MzRange:
     """The patterns of ions in m/z order, and the row groups that their windows may touch."""
 
     patterns: bytes
-    blocks: list[Block]
+    groups: list[RowGroup]
 
 
 def least_memory(grid: Grid) -> int:
@@ -54,11 +54,12 @@ def least_memory(grid: Grid) -> int:
 
 
 def _open(context: Context, ions: MzRange, grid: Grid) -> SortedPeaks:
-    return SortedPeaks(ions.blocks, grid, context.input_store, MemoryBudget(context.memory).annotation)
+    return SortedPeaks(ions.groups, grid, context.input_store, MemoryBudget(context.memory).annotation)
 
 
 def patterns_task(context: Context, instrument: Instrument, item: Compounds) -> bytes:
-    numbers, done = np.frombuffer(item.ions, "<i4").reshape(-1, 2), []
+    numbers = np.frombuffer(item.ions, "<i4").reshape(-1, 2)
+    done = []
     for start in range(0, len(numbers), _IONS_AT_A_TIME):
         context.progress(start / len(numbers))
         batch = numbers[start : start + _IONS_AT_A_TIME].tolist()
@@ -68,7 +69,7 @@ def patterns_task(context: Context, instrument: Instrument, item: Compounds) -> 
 
 
 def scores_task(context: Context, imaging: Imaging, item: MzRange) -> bytes:
-    """Each ion's three scores, as little-endian doubles."""
+    """Returns `float64[ions, 3]`: the spectral, spatial and chaos scores."""
     patterns = Patterns.from_bytes(item.patterns)
     peaks = _open(context, item, imaging.grid)
     scores = np.zeros((len(patterns), 3), "<f8")
@@ -79,7 +80,7 @@ def scores_task(context: Context, imaging: Imaging, item: MzRange) -> bytes:
 
 
 def images_task(context: Context, imaging: Imaging, item: tuple[MzRange, list[str]]) -> Written:
-    """Streams an `.npz` with one array for each named ion: centroid by row by column."""
+    """Streams an `.npz` with one array for each named ion: `float32[centroids, height, width]`."""
     ions, names = item
     grid = imaging.grid
     peaks = _open(context, ions, grid)

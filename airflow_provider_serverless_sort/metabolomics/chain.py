@@ -12,7 +12,7 @@ from .formula_list import read_formula_list
 from .imzml import read_imzml
 from .options import ChainOptions
 from .search import choose_search
-from .segments import find_blocks
+from .segments import find_row_groups
 from .stopwatch import Stopwatch
 from .workers import Workers
 
@@ -45,12 +45,12 @@ def annotate_imzml(options: ChainOptions) -> AnnotateResult:
             sorted_peaks,
             key="mz",
             num_reducers=options.segments,
-            max_workers=workers.asked,
+            max_workers=workers.requested,
             worker_memory=workers.memory,
             scratch_path=workers.scratch_path,
             environment=inside,
         )
-        acquisition, blocks = find_blocks(sorted_peaks, inside.input_access)
+        acquisition, groups = find_row_groups(sorted_peaks, inside.input_access)
         watch.lap("sort")
         workers = replace(workers, environment=inside)
-        return search_peaks(acquisition, blocks, formulas, search, folder, workers, watch)
+        return search_peaks(acquisition, groups, formulas, search, folder, workers, watch)

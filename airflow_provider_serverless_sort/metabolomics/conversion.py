@@ -19,7 +19,7 @@ from .conversion_tasks import Source, Spectra, checksum_task, convert_task
 from .imzml import ImzML, read_imzml
 from .options import PeaksOptions
 from .peak_table import Acquisition
-from .workers import Workers, cut, transfer_seconds
+from .workers import Workers, balanced_slices, transfer_seconds
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def imzml_to_peaks(options: PeaksOptions) -> PeaksResult:
 
 
 def convert(index: ImzML, folder: str, verify_checksum: bool, workers: Workers) -> tuple[int, int]:
-    """Each task reads a stretch of the `.ibd` and writes one part. Returns the rows and bytes written."""
+    """Each task reads a byte range of the `.ibd` and writes one part. Returns the rows and bytes written."""
     acquisition = Acquisition(basename(index.path), index.grid, index.polarity, index.synthetic)
     spectra = index.spectra[np.argsort(index.spectra[:, -1], kind="stable")].astype("<i8")
     values = int(spectra[:, 2].sum())
@@ -80,7 +80,8 @@ def convert(index: ImzML, folder: str, verify_checksum: bool, workers: Workers) 
         sink = sink.prepare(job, RawOutput("parquet"))
         source = Source(index.ibd, index.mz_dtype, index.intensity_dtype, acquisition, Tagged.of(sink))
         check = job.submit(Phase("checksum", checksum_task, index.ibd, [checksum] if checksum else []))
-        items = [Spectra(spectra[run].tobytes(), number) for number, run in enumerate(cut(seconds, count))]
+        slices = balanced_slices(seconds, count)
+        items = [Spectra(spectra[rows].tobytes(), number) for number, rows in enumerate(slices)]
         converted = job.run(Phase("peaks", convert_task, source, items, speculative=True))
         job.wait(check)
         rows = sum(part.rows for part in converted)

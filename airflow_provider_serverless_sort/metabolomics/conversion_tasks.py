@@ -20,8 +20,9 @@ from ..engine.tagged import Tagged
 from .peak_table import Acquisition, peak_schema
 from .ragged import batches
 
-#: Values in one row group, at most, and the bytes that each takes on its way there.
-_VALUES, _VALUE_BYTES = 1 << 20, 256
+_ROW_GROUP_VALUES = 1 << 20
+#: Memory for each value while it is converted.
+_VALUE_BYTES = 256
 #: Two arrays are fetched in one request if no more than this, or the second's size, lies between them.
 _GAP = 4096
 
@@ -46,18 +47,19 @@ class Spectra:
 def convert_task(context: Context, source: Source, item: Spectra) -> Written:
     spectra = np.frombuffer(item.rows, "<i8").reshape(-1, 5)
     schema = peak_schema(source.acquisition, source.intensity_dtype)
-    store, rows = context.input_store(source.ibd.path), 0
+    store = context.input_store(source.ibd.path)
+    rows = 0
     with (
         source.sink.value.open(context, item.part_number) as part,
         pq.ParquetWriter(part, schema, compression="none", use_dictionary=["x", "y"]) as writer,
     ):
         for batch in batches(
-            spectra[:, 2] + 64, min(_VALUES, MemoryBudget(context.memory).data // _VALUE_BYTES)
+            spectra[:, 2] + 64, min(_ROW_GROUP_VALUES, MemoryBudget(context.memory).data // _VALUE_BYTES)
         ):
             context.progress(batch.start / len(spectra))
             peaks = _peaks(store, source, spectra[batch], schema)
             if len(peaks):
-                writer.write_batch(peaks, _VALUES)
+                writer.write_batch(peaks, _ROW_GROUP_VALUES)
             rows += len(peaks)
     return part.written(rows)
 
@@ -88,26 +90,27 @@ def _arrow(values: NDArray[Any], kind: Any) -> Any:
 def read_extents(
     store: Store, entry: Entry, extents: Iterable[tuple[int, int]]
 ) -> dict[tuple[int, int], memoryview]:
-    """The bytes of each (offset, size), in one range read for each run of extents that lie close."""
-    runs: list[list[tuple[int, int]]] = []
+    """Returns the bytes of each (offset, size). Extents that lie close together share one range read."""
+    clusters: list[list[tuple[int, int]]] = []
     end = 0
     for offset, size in sorted(set(extents)):
-        if not runs or offset - end > max(_GAP, size):
-            runs.append([])
-        runs[-1].append((offset, size))
+        if not clusters or offset - end > max(_GAP, size):
+            clusters.append([])
+        clusters[-1].append((offset, size))
         end = max(end, offset + size)
 
-    def fetch(run: list[tuple[int, int]]) -> list[tuple[tuple[int, int], memoryview]]:
-        start = run[0][0]
-        data = memoryview(store.read(entry.path, start, max(map(sum, run)), entry.version))
-        return [((offset, size), data[offset - start : offset - start + size]) for offset, size in run]
+    def fetch(cluster: list[tuple[int, int]]) -> list[tuple[tuple[int, int], memoryview]]:
+        start = cluster[0][0]
+        data = memoryview(store.read(entry.path, start, max(map(sum, cluster)), entry.version))
+        return [((offset, size), data[offset - start : offset - start + size]) for offset, size in cluster]
 
-    return dict(pair for pairs in store.each(fetch, runs) for pair in pairs)
+    return dict(pair for pairs in store.each(fetch, clusters) for pair in pairs)
 
 
 def checksum_task(context: Context, ibd: Entry, declared: tuple[str, str]) -> None:
     algorithm, wanted = declared
-    digest, done = hashlib.new(algorithm, usedforsecurity=False), 0
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    done = 0
     for chunk in read_chunks(context.input_store(ibd.path), ibd, 0, ibd.size, 8 << 20):
         context.progress(done / ibd.size)
         digest.update(chunk)

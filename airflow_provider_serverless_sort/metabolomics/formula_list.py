@@ -64,7 +64,7 @@ def read_formula_list(path: str, access: Access, encoding: str = "utf-8") -> For
 
 
 def parse_formula_list(text: str, path: str) -> FormulaList:
-    """Every row that is not empty is either a molecule's or rejected with its reason."""
+    """Each row that is not empty joins a molecule or is rejected. Raises DataError if all are rejected."""
     lines = list(io.StringIO(text, newline=""))
     columns, rows = _table(lines, path) or ((), _plain_list(lines))
     found: dict[Composition, tuple[str, dict[tuple[str, ...], None]]] = {}
@@ -79,9 +79,9 @@ def parse_formula_list(text: str, path: str) -> FormulaList:
         if len(found) > MAX_FORMULAS:
             raise DataError(f"{path} has more than {MAX_FORMULAS:,} distinct formulas. Search it in parts.")
     if not found:
-        first = rejected and f' Line {rejected[0].line}, "{rejected[0].formula[:60]}": {rejected[0].reason}.'
+        first = "".join(f' Line {row.line}, "{row.formula[:60]}": {row.reason}.' for row in rejected[:1])
         raise DataError(
-            f"{path} has no formula that can be read.{first or ''} "
+            f"{path} has no formula that can be read.{first} "
             'Give one formula a line, or a table with a column headed "formula".'
         )
     molecules = (Molecule(formula, atoms, tuple(cells)) for atoms, (formula, cells) in found.items())
@@ -99,7 +99,10 @@ def _plain_list(lines: Sequence[str]) -> _Rows:
 
 
 def _table(lines: Sequence[str], path: str) -> tuple[tuple[str, ...], _Rows] | None:
-    """The other columns and the rows, if a line has a formula heading. Of several, the widest is no title."""
+    """Returns the other columns and the rows, or None if no line has a formula heading.
+
+    If several lines have one, the line with most cells is the header, and the others are titles.
+    """
     candidates = []
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         for delimiter in _DELIMITERS:

@@ -21,7 +21,8 @@ MAX_CELLS = 1 << 24
 SYNTHETIC_MARK = "synthetic data"
 
 _DTYPES = {"f": "<f4", "d": "<f8", "i": "<i4", "l": "<i8"}
-_UUID, _UUID_BYTES = "IMS:1000080", 16
+_UUID = "IMS:1000080"
+_UUID_BYTES = 16
 _CHECKSUMS = {"IMS:1000091": "sha1", "IMS:1000092": "sha256", "IMS:1000090": "md5"}
 
 
@@ -29,7 +30,7 @@ _CHECKSUMS = {"IMS:1000091": "sha1", "IMS:1000092": "sha256", "IMS:1000090": "md
 class ImzML:
     path: str
     ibd: Entry
-    #: A row for each spectrum: x, y, its number of values, and the offsets of its m/z and intensity arrays.
+    #: `int64[spectra, 5]`: x, y, the number of values, and the offsets of the m/z and intensity arrays.
     spectra: Ints
     mz_dtype: str
     intensity_dtype: str
@@ -43,7 +44,8 @@ class ImzML:
 
 def read_imzml(imzml_path: Path, access: Access, ibd_path: Path | None = None) -> ImzML:
     """Reads the XML and checks it against the `.ibd`, which by default is the one beside it."""
-    path, given = normalise(imzml_path), normalise(ibd_path) if ibd_path else None
+    path = normalise(imzml_path)
+    given = normalise(ibd_path) if ibd_path else None
     store = open_store(path, access)
     parser = _parse(store, path)
     _check_centroids(parser, path)
@@ -127,14 +129,15 @@ def _find_ibd(store: Store, path: str) -> Entry:
 
 
 def _check_ibd(index: ImzML, store: Store, declared: str) -> None:
-    path, ibd = index.path, index.ibd
+    ibd = index.ibd
     digits = re.sub("[^0-9a-f]", "", declared.lower())
     if len(digits) == 2 * _UUID_BYTES and ibd.size >= _UUID_BYTES:
-        wanted, found = uuid.UUID(digits), store.read(ibd.path, 0, _UUID_BYTES, ibd.version)
+        wanted = uuid.UUID(digits)
+        found = store.read(ibd.path, 0, _UUID_BYTES, ibd.version)
         # Exporters on Windows write the identifier in the byte order of a GUID.
         if found not in (wanted.bytes, wanted.bytes_le):
             raise DataError(
-                f"{ibd.path} does not belong to {path}: its identifier is {uuid.UUID(bytes=found)}, "
+                f"{ibd.path} does not belong to {index.path}: its identifier is {uuid.UUID(bytes=found)}, "
                 f"and the imzML names {wanted}."
             )
     _, _, lengths, *offsets = index.spectra.T
@@ -142,6 +145,6 @@ def _check_ibd(index: ImzML, store: Store, declared: str) -> None:
         ends = offset.astype(float) + lengths.astype(float) * np.dtype(dtype).itemsize
         if offset.min() < 0 or ends.max() > ibd.size:
             raise DataError(
-                f"{ibd.path} is cut short or does not belong to {path}: it has {ibd.size:,} bytes, and "
-                f"the imzML places spectra from byte {offset.min():,} to {ends.max():,.0f}."
+                f"{ibd.path} is cut short or does not belong to {index.path}: it has {ibd.size:,} bytes, "
+                f"and the imzML places spectra from byte {offset.min():,} to {ends.max():,.0f}."
             )

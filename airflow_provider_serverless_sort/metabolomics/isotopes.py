@@ -30,7 +30,7 @@ _BATCH = 60_000
 
 @dataclass(frozen=True, slots=True)
 class Patterns:
-    """A row for each ion: its centroids in m/z order, the strongest at 100. Absent ones are last, and 0."""
+    """`float64[ions, CENTROIDS]` twice: centroids in m/z order, the strongest at 100, padded with 0."""
 
     mz: Floats
     heights: Floats
@@ -60,7 +60,7 @@ def isotope_patterns(
     ions: Sequence[tuple[Composition, Adduct]], resolving_power: float, charge: int
 ) -> Patterns:
     """The patterns of singly charged ions, each a molecule that has the atoms its adduct removes."""
-    cores = _FineStructures.of([without(m, a.losses) or () if a.losses else m for m, a in ions])
+    cores = _FineStructures.of([(without(m, a.losses) or ()) if a.losses else m for m, a in ions])
     gains = _FineStructures.of([adduct.gains for _, adduct in ions])
     sigma = sigma_at(resolving_power)
     mz, heights = np.zeros((2, len(ions), CENTROIDS))
@@ -111,7 +111,7 @@ def _convolve(cores: _FineStructures, gains: _FineStructures, batch: slice) -> t
     masses = cores.masses[core] + np.repeat(gains.masses[gain], counts)
     ion = np.repeat(ion, counts)
     kept = np.flatnonzero(shares >= _RAREST)
-    # The stable sort merges runs, and each isotope of the adduct gives one that is already in order.
+    # Each isotope of the adduct yields masses that are already in order, which a stable sort exploits.
     kept = kept[np.argsort((ion * 2 * masses.max() + masses)[kept], kind="stable")]
     return ion[kept], masses[kept], shares[kept]
 
@@ -125,7 +125,8 @@ def _centroids(ion: Ints, masses: Floats, shares: Floats, sigma: float) -> tuple
     step = sigma / _SAMPLES
     firsts = np.flatnonzero(np.r_[True, (np.diff(masses) > 2 * _REACH * step) | (np.diff(ion) > 0)])
     counts = np.diff(firsts, append=len(masses))
-    chosen = _contenders(ion[firsts], np.maximum.reduceat(shares, firsts), np.add.reduceat(shares, firsts))
+    tallest = np.maximum.reduceat(shares, firsts)
+    chosen = _candidate_clusters(ion[firsts], tallest, np.add.reduceat(shares, firsts))
     firsts, counts = firsts[chosen], counts[chosen]
 
     origins = masses[firsts]
@@ -135,13 +136,15 @@ def _centroids(ion: Ints, masses: Floats, shares: Floats, sigma: float) -> tuple
     places = (masses[members] - np.repeat(origins, counts)) / step
     nearest = np.rint(places)
     around = np.arange(-_REACH, _REACH + 1)
-    bells = np.exp(np.square((nearest - places)[:, None] + around) * (-0.5 / _SAMPLES**2))
+    gaussians = np.exp(np.square((nearest - places)[:, None] + around) * (-0.5 / _SAMPLES**2))
     cells = (nearest.astype(np.int64) + np.repeat(offsets, counts) + _REACH)[:, None] + around
-    blurred = np.bincount(cells.ravel(), (bells * shares[members, None]).ravel()).astype(float, copy=False)
+    blurred = np.bincount(cells.ravel(), (gaussians * shares[members, None]).ravel()).astype(
+        float, copy=False
+    )
 
     tops = 1 + np.flatnonzero((blurred[1:-1] > blurred[:-2]) & (blurred[1:-1] >= blurred[2:]))
     cluster = np.searchsorted(offsets, tops, "right") - 1
-    # A maximum lies between its cluster's outer peaks. Others are steps where a bell is cut off.
+    # A maximum lies between its cluster's outer peaks. Others are steps where a Gaussian is cut off.
     inside = tops - offsets[cluster]
     real = (inside >= _REACH - 1) & (inside <= widths[cluster] - _REACH) & (blurred[tops] >= _RAREST / 2)
     real &= np.minimum(blurred[tops - 1], blurred[tops + 1]) > 0.9 * blurred[tops]
@@ -150,7 +153,7 @@ def _centroids(ion: Ints, masses: Floats, shares: Floats, sigma: float) -> tuple
     return ion[firsts[cluster]], origins[cluster] + (inside[real] - _REACH + shift) * step, heights
 
 
-def _contenders(ion: Ints, tallest: Floats, total: Floats) -> Ints:
+def _candidate_clusters(ion: Ints, tallest: Floats, total: Floats) -> Ints:
     """Clusters that may hold a kept centroid: a cluster's top is between its tallest peak and its total."""
     floor = np.zeros(ion[-1] + 1)
     last_kept = ranks(ion, tallest) == CENTROIDS - 1

@@ -1,4 +1,4 @@
-"""The page about an annotation run: its counts, and the evidence for the best annotations."""
+"""The page about an annotation job: its counts, and the evidence for the best annotations."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,11 +17,13 @@ from .grid import Grid
 from .ragged import Floats
 from .results import COLUMNS, Findings
 
-_PICTURED, _LISTED = 10, 100
+_PICTURED = 10
+_LISTED = 100
 _LONGEST_TEXT = 160
 #: An image is drawn from at most about this many pixels a side.
 _SIDE = 300
-_THEORY, _OBSERVED = "#aab4c0", "#c2410c"
+_THEORY = "#aab4c0"
+_OBSERVED = "#c2410c"
 
 
 def annotation_page(findings: Findings, images: Mapping[str, NDArray[np.float32]]) -> str:
@@ -68,7 +70,9 @@ def _best(findings: Findings, images: Mapping[str, NDArray[np.float32]]) -> Mark
     best = findings.accepted.head(_PICTURED)
     for (number, row), names in zip(best.iterrows(), _names(best), strict=True):
         scores = f"spectral {row.spectral:.3f}, spatial {row.spatial:.3f}, chaos {row.chaos:.3f}"
-        caption = f"{names and names + '. '}MSM {row.msm:.3f} ({scores}), FDR {row.fdr:.1%}"
+        caption = f"MSM {row.msm:.3f} ({scores}), FDR {row.fdr:.1%}"
+        if names:
+            caption = f"{names}. {caption}"
         if row.overlaps:
             caption += f". Its first peak overlaps one of {row.overlaps}, which scores higher."
         pattern = findings.patterns.mz[number], findings.patterns.heights[number]

@@ -30,7 +30,7 @@ class Findings:
     search: Search
     #: How many target ions were searched for.
     searched: int
-    #: From `annotation_table`. Its index numbers `patterns`.
+    #: The DataFrame of `annotation_table`. Its index is each ion's row in `patterns`.
     table: Any
     patterns: Patterns
 
@@ -53,11 +53,12 @@ def annotation_table(
     scoring: Ints = np.flatnonzero((ions.adduct < len(search.adducts)) & (msm > 0))
     rows = []
     for ion in scoring:
-        molecule, adduct = formulas.molecules[ions.formula[ion]], ions.adducts[ions.adduct[ion]]
-        figures = (patterns.mz[ion, 0], *scores[ion], msm[ion], rates[ion])
+        molecule = formulas.molecules[ions.formula[ion]]
+        adduct = ions.adducts[ions.adduct[ion]]
+        numbers = (patterns.mz[ion, 0], *scores[ion], msm[ion], rates[ion])
         carried = ("; ".join(cells) if any(cells) else "" for cells in zip(*molecule.rows, strict=True))
         name = search.ion_name(molecule.formula, adduct)
-        rows.append((molecule.formula, adduct.name, *figures, name, "", *carried))
+        rows.append((molecule.formula, adduct.name, *numbers, name, "", *carried))
     table = pd.DataFrame(rows, scoring, _headings(formulas.columns))
     table = table.sort_values(["msm", "mz", "ion"], ascending=[False, True, True])
     best = _best_overlapping(patterns.mz[table.index.to_numpy(int)], search.ppm)

@@ -23,9 +23,9 @@ _DENSE_CELLS = 1 << 18
 
 
 def score_ions(images: Sequence[csr_array], heights: Floats, grid: Grid) -> Floats:
-    """A row of (spectral, spatial, chaos) for each ion, whose product is its MSM.
+    """Returns `float64[ions, 3]`: the spectral, spatial and chaos scores, whose product is the MSM.
 
-    Once one of an ion's scores is 0, the dearer ones are not computed and stay 0.
+    Once one of an ion's scores is 0, the more costly ones are not computed and stay 0.
     """
     scores = np.zeros((len(heights), 3))
     scores[:, 1] = spatial_score(images, heights, grid.pixels)
@@ -70,7 +70,8 @@ def spatial_score(images: Sequence[csr_array], heights: Floats, pixels: int) -> 
 
 def _sum_and_spread(image: csr_array, pixels: int) -> tuple[Floats, Floats]:
     """Each row's sum, and the root of its summed squared deviations, which is 0 for a flat image."""
-    total, squares = image.sum(axis=1), image.power(2).sum(axis=1)
+    total = image.sum(axis=1)
+    squares = image.power(2).sum(axis=1)
     deviations = squares - total * total / pixels
     return total, np.sqrt(np.where(deviations > 1e-12 * squares, deviations, 0))
 

@@ -1,4 +1,7 @@
-"""Ion images from peaks that are sorted by m/z. Only the row groups that a window touches are read."""
+"""Ion images from peaks that are sorted by m/z.
+
+A window here is the range of m/z within `ppm` of a centroid. Only the row groups that one touches are read.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,24 +23,26 @@ from .isotopes import CENTROIDS, Patterns
 from .peak_table import COLUMNS, Acquisition, acquisition_of
 from .ragged import Floats, batches, ranges
 
-#: Bytes for each peak: of a row group in the cache, of one being decoded, and of images being scored.
-_CACHED, _DECODING, _SCORING = 20, 64, 128
-#: Ions whose windows are sized at a time, and the peaks in a batch of images that still suits the caches.
-_IONS, _PEAKS = 8192, 1 << 19
+_CACHED_BYTES_PER_PEAK = 20
+_DECODING_BYTES_PER_PEAK = 64
+_SCORING_BYTES_PER_PEAK = 128
+_IONS_PER_BATCH = 8192
+#: More peaks than this in one batch of images would not fit the CPU's caches.
+_PEAKS_PER_BATCH = 1 << 19
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class RowGroup:
     """One row group, with its lowest and highest m/z."""
 
     entry: Entry
-    group: int
+    index: int
     rows: int
     low: float
     high: float
 
 
-def find_blocks(path: str, access: Access) -> tuple[Acquisition, list[Block]]:
+def find_row_groups(path: str, access: Access) -> tuple[Acquisition, list[RowGroup]]:
     """The row groups of a sorted peaks table, one file or a folder of segments, in m/z order."""
     entries = find_inputs(path, access)
     if not entries:
@@ -46,28 +51,29 @@ def find_blocks(path: str, access: Access) -> tuple[Acquisition, list[Block]]:
     footers = store.each(lambda entry: _footer(store, entry), entries)
     if len({acquisition for acquisition, _ in footers}) > 1:
         raise DataError(f"{path} holds the peaks of several data sets. Annotate each alone.")
-    blocks = [block for _, blocks in footers for block in blocks]
-    for before, after in pairwise(blocks):
+    groups = [group for _, groups in footers for group in groups]
+    for before, after in pairwise(groups):
         if before.high > after.low:
             raise _unsorted(after.entry)
-    return footers[0][0], blocks
+    return footers[0][0], groups
 
 
-def _footer(store: Store, entry: Entry) -> tuple[Acquisition, list[Block]]:
+def _footer(store: Store, entry: Entry) -> tuple[Acquisition, list[RowGroup]]:
     try:
         with store.open(entry) as file:
             footer = pq.read_metadata(file)
     except pa.ArrowInvalid:
         raise DataError(f"{entry.path} is not Parquet. Sort the peaks with no other output format.") from None
     schema = footer.schema.to_arrow_schema().with_metadata(footer.metadata or {})
-    acquisition, blocks = acquisition_of(schema, entry.path), []
+    acquisition = acquisition_of(schema, entry.path)
+    groups = []
     for number in range(footer.num_row_groups):
         if (group := footer.row_group(number)).num_rows:
             mz = group.column(schema.get_field_index("mz")).statistics
             if mz is None or not mz.has_min_max:
                 raise _unsorted(entry)
-            blocks.append(Block(entry, number, group.num_rows, mz.min, mz.max))
-    return acquisition, blocks
+            groups.append(RowGroup(entry, number, group.num_rows, mz.min, mz.max))
+    return acquisition, groups
 
 
 def _unsorted(entry: Entry) -> DataError:
@@ -79,22 +85,22 @@ def windows(mz: Floats, ppm: float) -> tuple[Floats, Floats]:
     return mz - mz * ppm * 1e-6, mz + mz * ppm * 1e-6
 
 
-def _reach(blocks: Sequence[Block], low: Floats, high: Floats) -> tuple[Ints, Ints]:
-    """For each window, the first block that it touches and the one after its last."""
-    first = np.searchsorted([block.high for block in blocks], low)
-    return first, np.searchsorted([block.low for block in blocks], high, "right")
+def _touched_range(groups: Sequence[RowGroup], low: Floats, high: Floats) -> tuple[Ints, Ints]:
+    """For each window, the first row group that it touches and the one after its last."""
+    first = np.searchsorted([group.high for group in groups], low)
+    return first, np.searchsorted([group.low for group in groups], high, "right")
 
 
-def touched_blocks(blocks: Sequence[Block], mz: Floats, ppm: float) -> list[Block]:
-    first, end = _reach(blocks, *windows(mz, ppm))
-    return [blocks[number] for number in np.unique(ranges(first, end - first))]
+def touched_row_groups(groups: Sequence[RowGroup], mz: Floats, ppm: float) -> list[RowGroup]:
+    first, end = _touched_range(groups, *windows(mz, ppm))
+    return [groups[number] for number in np.unique(ranges(first, end - first))]
 
 
-def window_peaks(blocks: Sequence[Block], mz: Floats, ppm: float) -> Floats:
-    """About how many peaks each window holds, judging by the row groups. It is 0 only where that is sure."""
+def window_peaks(groups: Sequence[RowGroup], mz: Floats, ppm: float) -> Floats:
+    """About how many peaks each window holds, judging by the row groups. 0 means certainly none."""
     low, high = windows(mz, ppm)
-    first, end = _reach(blocks, low, high)
-    rows, widths = np.array([*((block.rows, block.high - block.low) for block in blocks), (0, 1)]).T
+    first, end = _touched_range(groups, low, high)
+    rows, widths = np.array([*((group.rows, group.high - group.low) for group in groups), (0, 1)]).T
     return np.asarray((end - first) * rows[first] * (high - low) / np.maximum(widths[first], high - low))
 
 
@@ -109,17 +115,20 @@ class SortedPeaks:
     """Makes images within `memory` bytes. It is quickest when ions come in order of m/z."""
 
     def __init__(
-        self, blocks: Sequence[Block], grid: Grid, store_for: Callable[[str], Store], memory: int
+        self, groups: Sequence[RowGroup], grid: Grid, store_for: Callable[[str], Store], memory: int
     ) -> None:
-        largest = max(blocks, key=lambda block: block.rows, default=None)
-        if largest and largest.rows * _DECODING > memory:
+        largest = max(groups, key=lambda group: group.rows, default=None)
+        most_rows = memory // _DECODING_BYTES_PER_PEAK
+        if largest and largest.rows > most_rows:
             raise DataError(
                 f"{largest.entry.path} has a row group of {largest.rows:,} peaks, which does not fit in a "
-                f"worker. Sort with row_group_size={memory // _DECODING // 4}, or raise worker_memory."
+                f"worker. Sort with row_group_size={most_rows // 4}, or raise worker_memory."
             )
-        self._blocks, self._grid, self._store_for = blocks, grid, store_for
-        self._most_peaks = min(_PEAKS, memory // 8 // _SCORING)
-        cached = memory // 4 // (_CACHED * largest.rows) if largest else 0
+        self._groups = groups
+        self._grid = grid
+        self._store_for = store_for
+        self._most_peaks = min(_PEAKS_PER_BATCH, memory // 8 // _SCORING_BYTES_PER_PEAK)
+        cached = memory // 4 // (_CACHED_BYTES_PER_PEAK * largest.rows) if largest else 0
         self._peaks = lru_cache(max(1, cached))(self._read)
 
     def images(self, patterns: Patterns, ppm: float) -> Iterator[tuple[Ints, list[csr_array]]]:
@@ -128,12 +137,12 @@ class SortedPeaks:
         Ions that cannot score are left out: those with under two peaks in the first window, or none in
         the others.
         """
-        for start in range(0, len(patterns), _IONS):
-            low, high = windows(patterns.mz[start : start + _IONS], ppm)
+        for start in range(0, len(patterns), _IONS_PER_BATCH):
+            low, high = windows(patterns.mz[start : start + _IONS_PER_BATCH], ppm)
             counts = self._count(low.ravel(), high.ravel()).reshape(low.shape)
-            hopeful = np.flatnonzero((counts[:, 0] >= 2) & counts[:, 1:].any(axis=1))
-            for batch in batches(counts[hopeful].sum(axis=1), self._most_peaks):
-                ions = hopeful[batch]
+            candidates = np.flatnonzero((counts[:, 0] >= 2) & counts[:, 1:].any(axis=1))
+            for batch in batches(counts[candidates].sum(axis=1), self._most_peaks):
+                ions = candidates[batch]
                 yield start + ions, [self._sum(low[ions, k], high[ions, k]) for k in range(CENTROIDS)]
 
     def _count(self, low: Floats, high: Floats) -> Ints:
@@ -163,8 +172,8 @@ class SortedPeaks:
         return images
 
     def _search(self, low: Floats, high: Floats) -> Iterator[tuple[_Peaks, Ints, Ints, Ints]]:
-        """For each block that windows touch: its peaks, those windows, and their starts and lengths in it."""
-        first, end = _reach(self._blocks, low, high)
+        """Yields for each row group: its peaks, the windows that touch it, and their starts and lengths."""
+        first, end = _touched_range(self._groups, low, high)
         for number in np.unique(ranges(first, end - first)).tolist():
             peaks = self._peaks(number)
             touching = np.flatnonzero((first <= number) & (number < end))
@@ -172,12 +181,12 @@ class SortedPeaks:
             yield peaks, touching, starts, np.searchsorted(peaks.mz, high[touching], "right") - starts
 
     def _read(self, number: int) -> _Peaks:
-        block = self._blocks[number]
-        with self._store_for(block.entry.path).open(block.entry) as file:
-            table = pq.ParquetFile(file).read_row_group(block.group, COLUMNS, use_threads=False)
+        group = self._groups[number]
+        with self._store_for(group.entry.path).open(group.entry) as file:
+            table = pq.ParquetFile(file).read_row_group(group.index, COLUMNS, use_threads=False)
         # Arrow's own conversion to NumPy would import pandas.
         columns: list[Any] = [np.from_dlpack(column.chunk(0)) for column in table.combine_chunks().columns]
         x, y, mz, intensities = columns
         if (mz[1:] < mz[:-1]).any():
-            raise _unsorted(block.entry)
+            raise _unsorted(group.entry)
         return _Peaks(mz, self._grid.cell(x, y), intensities)

@@ -1,4 +1,4 @@
-"""The time that each stage of a run took."""
+"""The time that each stage of a job took."""
 
 import time
 
@@ -11,4 +11,5 @@ class Stopwatch:
     def lap(self, stage: str) -> None:
         """Ends a stage, which began when the one before it ended."""
         now = time.monotonic()
-        self.laps[stage], self._last = now - self._last, now
+        self.laps[stage] = now - self._last
+        self._last = now

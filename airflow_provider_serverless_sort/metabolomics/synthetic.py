@@ -53,7 +53,8 @@ def generate(
     folder: str | os.PathLike[str], recipe: Recipe | None = None, access: Access | None = None
 ) -> SyntheticData:
     """Writes `synthetic.imzML`, `synthetic.ibd`, `synthetic_formulas.csv` and `synthetic_planted.csv`."""
-    recipe, target = recipe or Recipe(), normalise(folder)
+    recipe = recipe or Recipe()
+    target = normalise(folder)
     random = np.random.default_rng(recipe.seed)
     given = recipe.formulas
     listed = _made_up_formulas(random, given, ()) if isinstance(given, int) else list(given)
@@ -81,7 +82,9 @@ def _made_up_formulas(random: np.random.Generator, count: int, taken: Sequence[s
     formulas: list[str] = []
     while len(formulas) < count:
         carbon = int(random.integers(6, 52))
-        nitrogen, phosphorus, sulfur = random.poisson(1.3), random.random() < 0.25, random.random() < 0.12
+        nitrogen = random.poisson(1.3)
+        phosphorus = random.random() < 0.25
+        sulfur = random.random() < 0.12
         unsaturation = random.integers(0, min(carbon // 2, 12) + 1)
         hydrogen = 2 * carbon + 2 + nitrogen + phosphorus - 2 * unsaturation
         oxygen = random.integers(1, min(carbon, 12)) + 3 * phosphorus

@@ -17,8 +17,9 @@ from ..engine.storage import is_remote, normalise
 from .options import StepOptions
 from .ragged import Floats
 
-#: Seconds of work that repay starting a worker, here and on a remote back end.
-_LOCAL_WORTH, _REMOTE_WORTH = 2.0, 10.0
+#: The least work, in seconds, that is worth starting a worker for.
+_LOCAL_SECONDS = 2.0
+_REMOTE_SECONDS = 10.0
 _LONGEST_TASK = 30.0
 _TASKS_PER_WORKER = 4
 
@@ -27,7 +28,7 @@ _TASKS_PER_WORKER = 4
 class Workers:
     """The options that every step shares."""
 
-    asked: int | None
+    requested: int | None
     memory: int
     scratch_path: str | None
     environment: Environment
@@ -38,10 +39,10 @@ class Workers:
         return cls(options.num_workers, options.worker_memory, scratch_path, options.environment)
 
     def count_for(self, seconds: float) -> int:
-        """The workers that were asked for, or else as many as this much work repays."""
+        """Returns `num_workers`, or else as many workers as `seconds` of work can keep busy."""
         limits = backend_limits(self.environment, self.memory)
-        repaid = math.ceil(seconds / (_REMOTE_WORTH if limits.remote else _LOCAL_WORTH))
-        return self.asked or max(1, min(limits.concurrency, repaid))
+        useful = math.ceil(seconds / (_REMOTE_SECONDS if limits.remote else _LOCAL_SECONDS))
+        return self.requested or max(1, min(limits.concurrency, useful))
 
     @contextmanager
     def job(self, count: int, tasks: ModuleType | None, output_path: str, *inputs: str) -> Iterator[Job]:
@@ -60,12 +61,12 @@ class Workers:
 
 
 def transfer_seconds(path: str) -> float:
-    """What moving one peak to or from this place adds, at a cautious 40 MB/s for an object store."""
+    """The time to read or write one 12-byte peak, at a cautious 40 MB/s for an object store."""
     return 12 / 40e6 if is_remote(path) else 0.0
 
 
-def cut(seconds: Floats, workers: int) -> list[slice]:
-    """Consecutive runs of items that take about equally long, several for each worker."""
+def balanced_slices(seconds: Floats, workers: int) -> list[slice]:
+    """Cuts items, given each one's seconds, into slices of about equal time, several for each worker."""
     ends = np.cumsum(seconds)
     total = float(seconds.sum())
     tasks = max(1 if workers == 1 else workers * _TASKS_PER_WORKER, math.ceil(total / _LONGEST_TASK))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from airflow.sdk import BaseOperator
 
-from .lineage import Transfer, announce, operator_lineage
+from .lineage import Transfer, operator_lineage, update_asset_events
 from .running import task_environment, task_job_id
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ Paths: TypeAlias = Path | Sequence[Path]
 Key: TypeAlias = str | int | Sequence[str | int]
 
 
-def keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
+def keyword_names(constructor: Callable[..., None]) -> tuple[str, ...]:
     """The names of a constructor's keyword-only arguments."""
     parameters = inspect.signature(constructor).parameters.values()
     return tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY)
@@ -34,9 +34,10 @@ def keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
 class EngineOperator(BaseOperator):
     """Calls one of the engine's entry points, and pushes each key of its summary to XCom.
 
-    A subclass spells out the entry point's arguments once, in its constructor, with `None` for the
-    engine's default. The constructor ends with `self.keep(locals())` and is followed by
-    `engine_fields = keywords(__init__)`. Those arguments are then templated, and `run` gets them.
+    A subclass lists the function's arguments in its constructor, as Airflow's `default_args` and
+    `partial` need, with `None` for the engine's default. The constructor ends with
+    `self.store_arguments(locals())`, and `engine_fields = keyword_names(__init__)` follows it. Those
+    arguments are then templated, and `call_engine` gets them.
 
     :param lithops_conn_id: the Lithops connection that says where workers run. Without one, the
         machine's Lithops configuration applies, and without that they run on this machine.
@@ -53,11 +54,11 @@ class EngineOperator(BaseOperator):
     def __init__(self, *, lithops_conn_id: str | None = None, **kwargs: Any) -> None:
         super().__init__(**{"multiple_outputs": True, **kwargs})
         self.lithops_conn_id = lithops_conn_id
-        #: Set by `run`, for asset events and lineage.
+        #: Set by `call_engine`, for asset events and lineage.
         self.transfer: Transfer | None = None
         self._cancel: Event | None = None
 
-    def keep(self, arguments: Mapping[str, Any]) -> None:
+    def store_arguments(self, arguments: Mapping[str, Any]) -> None:
         for name in self.engine_fields:
             setattr(self, name, arguments[name])
 
@@ -65,7 +66,7 @@ class EngineOperator(BaseOperator):
         """The connections for input and for output."""
         raise NotImplementedError
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         """Call the engine with the rendered arguments, and return the values for XCom."""
         raise NotImplementedError
 
@@ -76,11 +77,11 @@ class EngineOperator(BaseOperator):
         ) as environment:
             self._cancel = environment.cancel
             try:
-                summary = self.run(self._arguments(environment), environment)
+                summary = self.call_engine(self._arguments(environment), environment)
             finally:
                 self._cancel = None
         if self.transfer:
-            announce(self.transfer, self.outlets, context)
+            update_asset_events(self.transfer, self.outlets, context)
         return summary
 
     def on_kill(self) -> None:

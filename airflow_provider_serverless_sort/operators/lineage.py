@@ -23,7 +23,7 @@ class Transfer(NamedTuple):
     bytes: int | None = None
 
 
-def announce(transfer: Transfer, outlets: Iterable[object], context: Context) -> None:
+def update_asset_events(transfer: Transfer, outlets: Iterable[object], context: Context) -> None:
     """Put the output's path, rows and bytes on the event of each outlet. An alias resolves to the output."""
     if transfer.output is None:
         return
@@ -37,7 +37,7 @@ def announce(transfer: Transfer, outlets: Iterable[object], context: Context) ->
 
 
 def operator_lineage(transfer: Transfer | None) -> Any:
-    """Only the OpenLineage provider asks for this, so its modules are there."""
+    """Only the OpenLineage provider calls this, so it is installed."""
     from airflow.providers.openlineage.extractors import OperatorLineage
     from openlineage.client.event_v2 import InputDataset, OutputDataset
     from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics

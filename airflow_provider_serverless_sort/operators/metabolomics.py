@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import metabolomics
-from .base import InputOutputOperator, Path, keywords
+from .base import InputOutputOperator, Path, keyword_names
 from .lineage import Transfer
 
 if TYPE_CHECKING:
@@ -40,11 +40,11 @@ class ImzMLToPeaksOperator(InputOutputOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep(locals())
+        self.store_arguments(locals())
 
-    engine_fields = keywords(__init__)
+    engine_fields = keyword_names(__init__)
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         result = metabolomics.imzml_to_peaks(**arguments, environment=environment)
         self.transfer = Transfer(result.inputs, result.output_path, result.rows, result.bytes)
         return result.summary()
@@ -87,11 +87,11 @@ class AnnotateOperator(InputOutputOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep(locals())
+        self.store_arguments(locals())
 
-    engine_fields = keywords(__init__)
+    engine_fields = keyword_names(__init__)
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         from ..engine.storage import normalise
 
         result = metabolomics.annotate(**arguments, environment=environment)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .. import engine
-from .base import OnePathOperator, Path, Paths, keywords
+from .base import OnePathOperator, Path, Paths, keyword_names
 
 if TYPE_CHECKING:
     from ..engine.environment import Environment
@@ -45,11 +45,11 @@ class ProfileCOSOperator(OnePathOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep(locals())
+        self.store_arguments(locals())
 
-    engine_fields = keywords(__init__)
+    engine_fields = keyword_names(__init__)
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         result = engine.profile(**arguments, environment=environment)
         self.log.info("%s", result)
         return dict(result.summary())

@@ -42,14 +42,14 @@ def task_environment(
         with _set_on_sigterm(environment.cancel):
             yield environment
     except EmptyInput:
-        # Files may yet arrive, so this one is left to Airflow's retries, as a store's refusals are.
+        # Files may yet arrive, so Airflow retries the task, as it does after a storage error.
         raise
     except (UsageError, DataError, CheckFailed) as error:
         raise AirflowFailException(str(error)) from None
 
 
 def task_job_id() -> str:
-    """The same for every try of the running task instance, so that a retry resumes the failed run."""
+    """The same for every try of the running task instance, so that a retry resumes the failed job."""
     instance = get_current_context()["ti"]
     identity = (instance.dag_id, instance.run_id, instance.task_id, instance.map_index)
     return f"airflow-{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
@@ -58,17 +58,17 @@ def task_job_id() -> str:
 @contextmanager
 def _set_on_sigterm(event: threading.Event) -> Iterator[None]:
     """Airflow answers SIGTERM by calling `on_kill`, which in a `@task` does nothing and lets it run on."""
-    airflows = signal.getsignal(signal.SIGTERM)
-    if not callable(airflows) or threading.current_thread() is not threading.main_thread():
+    airflow_handler = signal.getsignal(signal.SIGTERM)
+    if not callable(airflow_handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
 
     def handler(number: int, frame: FrameType | None) -> None:
         event.set()
-        airflows(number, frame)
+        airflow_handler(number, frame)
 
     signal.signal(signal.SIGTERM, handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, airflows)
+        signal.signal(signal.SIGTERM, airflow_handler)

@@ -10,7 +10,7 @@ from airflow.sdk import get_current_context
 from .. import engine
 from ..engine.errors import EmptyInput
 from ..report.headline import headline
-from .base import InputOutputOperator, Key, Path, Paths, keywords
+from .base import InputOutputOperator, Key, Path, Paths, keyword_names
 from .exceptions import AirflowSkipException
 from .lineage import Transfer
 
@@ -105,11 +105,11 @@ class ServerlessSortOperator(InputOutputOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep(locals())
+        self.store_arguments(locals())
 
-    engine_fields = keywords(__init__)
+    engine_fields = keyword_names(__init__)
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         try:
             result = engine.sort(**arguments, environment=environment)
         except EmptyInput as error:
@@ -122,7 +122,7 @@ class ServerlessSortOperator(InputOutputOperator):
         inputs = [entry.path for entry in result.inputs]
         self.transfer = Transfer(inputs, result.output_path, result.rows, result.bytes)
         if self.do_xcom_push:
-            from ..report.run import XCOM_KEY, describe
+            from ..report.sort_report import XCOM_KEY, describe
 
             get_current_context()["ti"].xcom_push(XCOM_KEY, describe(result).to_json())
         return dict(result.summary())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import engine
-from .base import OnePathOperator, Path, keywords
+from .base import OnePathOperator, Path, keyword_names
 from .lineage import Transfer
 
 if TYPE_CHECKING:
@@ -33,11 +33,11 @@ class TeraGenOperator(OnePathOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep(locals())
+        self.store_arguments(locals())
 
-    engine_fields = keywords(__init__)
+    engine_fields = keyword_names(__init__)
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         summary: dict[str, Any] = engine.teragen(**arguments, environment=environment).summary()
         self.transfer = Transfer((), summary["output_path"], summary["rows"], summary["bytes"])
         return summary

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import engine
-from .base import InputOutputOperator, Key, Paths, keywords
+from .base import InputOutputOperator, Key, Paths, keyword_names
 
 if TYPE_CHECKING:
     from ..engine.environment import Environment
@@ -44,9 +44,9 @@ class ValidateSortOperator(InputOutputOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.keep(locals())
+        self.store_arguments(locals())
 
-    engine_fields = keywords(__init__)
+    engine_fields = keyword_names(__init__)
 
-    def run(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+    def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         return dict(engine.validate(**arguments, environment=environment).summary())

@@ -8,12 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from .run import Bar, RunReport
+from .sort_report import Bar, SortReport
 
 _WIDTH = 10.3
-_BLUE, _GREEN, _ORANGE, _RED, _GREY = "#2f74c0", "#2a9d78", "#f08a1d", "#d1344b", "#7d8896"
+_BLUE = "#2f74c0"
+_GREEN = "#2a9d78"
+_ORANGE = "#f08a1d"
+_GREY = "#7d8896"
 
-#: What a stretch of a bar can mean, in the order of drawing.
+#: What an interval of a bar can mean, in the order of drawing.
 _COLOURS = {
     "starting": "#d9dee4",
     "map": _BLUE,
@@ -21,7 +24,7 @@ _COLOURS = {
     "reduce": _GREEN,
     "other work": "#8a6fc4",
     "stopped": _GREY,
-    "failed or lost": _RED,
+    "failed or lost": "#d1344b",
     "backup": _ORANGE,
 }
 _RARE = ("backup", "stopped", "failed or lost")
@@ -37,18 +40,18 @@ def timeline(bars: Sequence[Bar]) -> Figure:
     inches = min(5.0, 0.3 + 0.17 * len(rows))
     figure, axes = _chart(_WIDTH, inches + 0.9, "seconds", "")
     points = inches * 72 / len(rows)
-    stretches: dict[str, list[tuple[int, float, float]]] = {kind: [] for kind in _COLOURS}
+    intervals: dict[str, list[tuple[int, float, float]]] = {kind: [] for kind in _COLOURS}
     mapped = max((bar.ended for bar in bars if (bar.phase, bar.outcome) == ("map", "done")), default=0)
     for row, bar in enumerate(rows):
         working = min(max(bar.started, mapped), bar.ended) if bar.phase == "reduce" else bar.started
-        stretches["starting"].append((row, bar.launched, bar.started))
-        stretches["prefetching"].append((row, bar.started, working))
+        intervals["starting"].append((row, bar.launched, bar.started))
+        intervals["prefetching"].append((row, bar.started, working))
         # An attempt that ended before its real work began is coloured whole by how it ended.
         early = working == bar.ended and bar.outcome != "done"
-        stretches[_kind(bar)].append((row, bar.launched if early else working, bar.ended))
+        intervals[_kind(bar)].append((row, bar.launched if early else working, bar.ended))
     legend = []
     for kind, colour in _COLOURS.items():
-        if drawn := [stretch for stretch in stretches[kind] if stretch[2] > stretch[1]]:
+        if drawn := [interval for interval in intervals[kind] if interval[2] > interval[1]]:
             width = max(min(0.75 * points, 10), 1.6 if kind in _RARE else min(1.5 * points, 0.8))
             heights, starts, ends = zip(*drawn, strict=True)
             axes.hlines(heights, starts, ends, colors=colour, linewidth=width, capstyle="butt")
@@ -74,13 +77,13 @@ def segment_sizes(sizes: Sequence[int]) -> Figure:
     return figure
 
 
-def model_curve(report: RunReport) -> Figure:
+def model_curve(report: SortReport) -> Figure:
     figure, axes = _chart(_WIDTH, 2.8, "workers (p)", "seconds")
     workers, seconds = zip(*report.curve, strict=True)
     axes.plot(workers, seconds, color=_BLUE, marker="o" if len(workers) < 25 else "", label="predicted")
     axes.axvline(report.optimal_p, color=_GREY, linestyle="--", label=f"best p = {report.optimal_p:,}")
     axes.plot(report.mappers, report.seconds, "D", color=_ORANGE, markersize=8, label="this run")
-    # The curve soars at both ends, which would flatten the part that matters.
+    # The curve rises steeply at both ends, which would flatten the part that matters.
     axes.set_ylim(0, 1.15 * max(report.seconds, min(max(seconds), 4 * min(seconds)), 0.001))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
@@ -98,7 +101,9 @@ def _kind(bar: Bar) -> str:
 
 
 def _label_phases(axes: Axes, rows: Sequence[Bar]) -> None:
-    middles, labels, first = [], [], 0
+    middles = []
+    labels = []
+    first = 0
     for phase, group in groupby(rows, key=lambda bar: bar.phase):
         tasks = [bar.task for bar in group]
         if first:

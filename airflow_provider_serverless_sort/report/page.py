@@ -52,7 +52,7 @@ def paragraph(text: str) -> Markup:
 
 
 def facts(values: Mapping[str, object]) -> Markup:
-    """A row of headline figures, each under its label."""
+    """A row of headline numbers, each under its label."""
     cards = (Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(*fact) for fact in values.items())
     return Markup("<dl>{}</dl>").format(_join(cards))
 

@@ -1,6 +1,6 @@
 """Serves a task instance's report to those who may read its XComs.
 
-XCom holds figures and names, never HTML: the page is drawn here, so a task cannot put a script on
+XCom holds numbers and names, never HTML: the page is drawn here, so a task cannot put a script on
 Airflow's origin.
 """
 
@@ -17,8 +17,8 @@ from fastapi.responses import HTMLResponse
 
 from ..engine.errors import SortError
 from ..report.page import CONTENT_POLICY, page, paragraph
-from ..report.run import XCOM_KEY, RunReport
-from ..report.run_page import run_page
+from ..report.sort_page import sort_page
+from ..report.sort_report import XCOM_KEY, SortReport
 
 app = FastAPI(openapi_url=None)
 
@@ -36,7 +36,7 @@ def report(dag_id: str, task_id: str, map_index: str, run_id: str) -> HTMLRespon
             "A ServerlessSortOperator task has one once it succeeds, unless do_xcom_push is off."
         )
     try:
-        return _respond(run_page(RunReport.from_json(stored)), 200)
+        return _respond(sort_page(SortReport.from_json(stored)), 200)
     except SortError as error:
         return _no_report(str(error))
 

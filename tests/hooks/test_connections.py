@@ -145,7 +145,7 @@ def test_an_empty_lithops_connection_is_this_machine(airflow_home):
     [
         ({"backend": "k8s"}, "needs a bucket"),
         ({"bucket": "calls"}, "does not name a bucket"),
-        ({"max_workers": "many"}, "max_workers is a positive whole number"),
+        ({"max_workers": "many"}, "max_workers cannot be 'many'"),
         ({"config": "{k8s"}, "config is JSON"),
         ({"bucket": "s3://calls", "storage_conn_id": "role"}, "cannot use a role"),
     ],

@@ -10,8 +10,8 @@ from airflow_provider_serverless_sort.metabolomics.isotopes import Patterns
 from airflow_provider_serverless_sort.metabolomics.peak_table import Acquisition, peak_schema
 from airflow_provider_serverless_sort.metabolomics.segments import (
     SortedPeaks,
-    find_blocks,
-    touched_blocks,
+    find_row_groups,
+    touched_row_groups,
     window_peaks,
     windows,
 )
@@ -34,7 +34,7 @@ def write_segments(folder, mz, cuts=(), group=50, name="section"):
 
 
 def images_of(folder, mz, memory=1 << 30):
-    blocks = touched_blocks(find_blocks(str(folder), Access())[1], mz.ravel(), 3)
+    blocks = touched_row_groups(find_row_groups(str(folder), Access())[1], mz.ravel(), 3)
     peaks = SortedPeaks(blocks, GRID, lambda path: open_store(path, Access()), memory)
     return {
         ion: np.array([image.toarray()[row].reshape(3, 4) for image in images])
@@ -56,7 +56,7 @@ def test_images_are_plain_sums_with_both_ends_included(tmp_path, cuts, group, me
     x, y, _, intensity = write_segments(tmp_path, mz, cuts, group)
 
     found = images_of(tmp_path, centres, memory)
-    expected = window_peaks(find_blocks(str(tmp_path), Access())[1], centres[:, 0], 3)
+    expected = window_peaks(find_row_groups(str(tmp_path), Access())[1], centres[:, 0], 3)
     assert 10 < len(found) < 25
     for ion in range(25):
         inside = (low[ion, :, None] <= mz) & (mz <= high[ion, :, None])
@@ -86,9 +86,9 @@ def test_what_is_not_one_peaks_table_is_refused(tmp_path):
     write_segments(tmp_path, np.array([100.0]), name="a")
     write_segments(tmp_path, np.array([101.0]), name="b")
     with pytest.raises(DataError, match="several data sets"):
-        find_blocks(str(tmp_path), Access())
+        find_row_groups(str(tmp_path), Access())
     pq.write_table(pa.table({"mz": [1.0]}), tmp_path / "other.parquet")
     (tmp_path / "peaks.csv").write_text("x,y,mz,intensity\n")
     for name, message in (("other.parquet", "not a peaks table"), ("peaks.csv", "not Parquet")):
         with pytest.raises(DataError, match=message):
-            find_blocks(str(tmp_path / name), Access())
+            find_row_groups(str(tmp_path / name), Access())

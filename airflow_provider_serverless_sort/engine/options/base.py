@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import wraps
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, Signature, getdoc, signature
 from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar, dataclass_transform, overload
 
 from ..errors import UsageError
@@ -134,6 +134,8 @@ def accepts(
         def call(*positional: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
             return job(options(*positional, **named))
 
+        params = (f":param {name}: {one.description}" for name, one in vars(options)["definitions"].items())
+        call.__doc__ = "\n".join([getdoc(job) or "", "", *params])
         returns = signature(job).return_annotation
         vars(call)["__signature__"] = signature(options).replace(return_annotation=returns)
         return call

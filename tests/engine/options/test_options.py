@@ -100,7 +100,9 @@ def test_jobs_do_not_share_a_default_that_can_change():
 def test_functions_show_their_arguments(name):
     function = getattr(engine, name)
     assert list(inspect.signature(function).parameters) == list(JOBS[name].definitions)
-    assert "worker_memory=2048" in pydoc.plain(pydoc.render_doc(function))
+    shown = pydoc.plain(pydoc.render_doc(function))
+    assert "worker_memory=2048" in shown
+    assert "MB for each worker" in shown
     with pytest.raises(UsageError, match="no option worker_memroy"):
         function(worker_memroy=1)
 

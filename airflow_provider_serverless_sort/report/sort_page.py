@@ -4,11 +4,11 @@ from markupsafe import Markup
 
 from .charts import model_curve, segment_sizes, timeline
 from .page import facts, page, paragraph, picture, section, table
-from .run import RunReport
+from .sort_report import SortReport
 from .units import counted, dollars, duration, size
 
 
-def run_page(report: RunReport) -> str:
+def sort_page(report: SortReport) -> str:
     return page(
         f"Sorted {counted(report.rows, 'row')} in {duration(report.seconds)}",
         facts(_headlines(report)),
@@ -19,7 +19,7 @@ def run_page(report: RunReport) -> str:
     )
 
 
-def _headlines(report: RunReport) -> dict[str, str]:
+def _headlines(report: SortReport) -> dict[str, str]:
     return {
         "Output": size(report.bytes),
         "Mappers": f"{report.mappers:,}",
@@ -31,7 +31,7 @@ def _headlines(report: RunReport) -> dict[str, str]:
     }
 
 
-def _subject(report: RunReport) -> list[tuple[str, str]]:
+def _subject(report: SortReport) -> list[tuple[str, str]]:
     unnamed = report.files - len(report.inputs)
     where = "In the calling process" if report.backend == "inline" else f"Lithops, {report.backend} back end"
     rows = [
@@ -47,7 +47,7 @@ def _subject(report: RunReport) -> list[tuple[str, str]]:
     return rows
 
 
-def _timeline(report: RunReport) -> list[Markup]:
+def _timeline(report: SortReport) -> list[Markup]:
     if not report.bars:
         return []
     note = "Each bar is one attempt at a task. A reducer prefetches until the last mapper ends."
@@ -57,7 +57,7 @@ def _timeline(report: RunReport) -> list[Markup]:
     return [section("Timeline", paragraph(note), picture(timeline(report.bars), "Timeline of attempts"))]
 
 
-def _segments(report: RunReport) -> list[Markup]:
+def _segments(report: SortReport) -> list[Markup]:
     sizes = report.segment_bytes
     if len(sizes) < 2 or not any(sizes):
         return []
@@ -66,7 +66,7 @@ def _segments(report: RunReport) -> list[Markup]:
     return [section("Part sizes", paragraph(note), picture(segment_sizes(sizes), "Bytes for each reducer"))]
 
 
-def _model(report: RunReport) -> Markup:
+def _model(report: SortReport) -> Markup:
     source = "built-in figures" if report.profile == "built-in" else f"the profile {report.profile}"
     bounds = "".join(f" {phase.capitalize()} is bound by {bound}." for phase, bound in report.bounds.items())
     comparison = [

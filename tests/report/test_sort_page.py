@@ -10,8 +10,8 @@ from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.environment import Environment
 from airflow_provider_serverless_sort.engine.errors import SortError
 from airflow_provider_serverless_sort.report.charts import timeline
-from airflow_provider_serverless_sort.report.run import Bar, RunReport, describe
-from airflow_provider_serverless_sort.report.run_page import run_page
+from airflow_provider_serverless_sort.report.sort_page import sort_page
+from airflow_provider_serverless_sort.report.sort_report import Bar, SortReport, describe
 
 NAME = "<script>$\\oops$"
 
@@ -58,7 +58,7 @@ def simulated_bars(tasks):
 
 
 def test_the_page_is_self_contained_and_shows_names_as_text(report):
-    page = Parsed(run_page(report))
+    page = Parsed(sort_page(report))
     assert not page.tags & {"script", "b", "link"}
     assert len(page.links) == 3
     assert all(link.startswith("data:image/svg+xml;base64,") for link in page.links)
@@ -68,14 +68,14 @@ def test_the_page_is_self_contained_and_shows_names_as_text(report):
 
 
 def test_a_table_with_no_rows_has_a_page(tmp_path):
-    assert "Sorted 0 rows" in run_page(sort_report(tmp_path, f"{NAME},v\n"))
+    assert "Sorted 0 rows" in sort_page(sort_report(tmp_path, f"{NAME},v\n"))
 
 
 def test_a_report_survives_xcom_and_other_values_are_refused(report):
-    assert RunReport.from_json(report.to_json()) == report
+    assert SortReport.from_json(report.to_json()) == report
     for value in ({**report.to_json(), "version": 2}, {"rows": 1}, "<html>"):
         with pytest.raises(SortError, match="another version"):
-            RunReport.from_json(value)
+            SortReport.from_json(value)
 
 
 def test_every_attempt_has_a_bar_and_backups_stay_visible_at_1200_tasks(report):
@@ -87,6 +87,6 @@ def test_every_attempt_has_a_bar_and_backups_stay_visible_at_1200_tasks(report):
     assert counts == {"map": 1188, "reduce": 1188, "backup": 24, "stopped": 24}
     assert drawn["backup"].get_linewidth()[0] >= 1.5
 
-    html = run_page(msgspec.structs.replace(report, bars=bars, segment_bytes=[10**8] * 1200))
+    html = sort_page(msgspec.structs.replace(report, bars=bars, segment_bytes=[10**8] * 1200))
     assert len(html) < 2_000_000
     assert b"map (1,200)" in base64.b64decode(re.search('base64,([^"]*)', html)[1])

@@ -1,4 +1,4 @@
-"""What a sort's report shows, as plain figures and names that can be kept in XCom."""
+"""What a sort's report shows, as numbers and names that can be kept in XCom."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ class Bar(msgspec.Struct, frozen=True, array_like=True):
     ended: float
 
 
-class RunReport(msgspec.Struct, frozen=True, kw_only=True):
+class SortReport(msgspec.Struct, frozen=True, kw_only=True):
     version: int = _VERSION
-    #: The first few.
+    #: The paths of the first few input files.
     inputs: list[str]
     files: int
     output: str
@@ -58,7 +58,7 @@ class RunReport(msgspec.Struct, frozen=True, kw_only=True):
     predicted_cost: float
     #: The resource that the model expects to limit each phase.
     bounds: dict[str, str]
-    #: Where the model's figures came from.
+    #: The path of the profile that the model used, or "built-in".
     profile: str
 
     def to_json(self) -> Any:
@@ -75,16 +75,17 @@ class RunReport(msgspec.Struct, frozen=True, kw_only=True):
         return report
 
 
-def describe(result: SortResult) -> RunReport:
-    record, forecast = result.record, result.forecast
+def describe(result: SortResult) -> SortReport:
+    record = result.record
+    forecast = result.forecast
     bars = []
     for attempt in record.attempts:
         started = attempt.ended if attempt.started is None else attempt.started
         times = (round(time, 3) for time in (attempt.launched, started, attempt.ended))
         bars.append(Bar(attempt.phase, attempt.task, attempt.backup, attempt.outcome, *times))
-    # Requests are counted as one figure, so they are priced in the model's mix of reads and writes.
+    # Reads and writes are counted together, so they are priced in the model's mix of reads and writes.
     writes = record.requests * sum(phase.writes for phase in forecast.phases) / max(forecast.requests, 1)
-    return RunReport(
+    return SortReport(
         inputs=[_printable(entry.path) for entry in result.inputs[:_MOST_INPUTS]],
         files=len(result.inputs),
         output=_printable(result.output_path),
