@@ -20,8 +20,8 @@ class Scalar(Option[Given, Value]):
     """A number or a switch, for which no text can be meant literally."""
 
     def is_unset(self, value: object) -> bool:
-        """A template renders a param that was left empty as "" or "None"."""
-        return value is None or (isinstance(value, str) and value in ("", "None"))
+        """A template renders a param that was left empty as "", "None" or, through `tojson`, "null"."""
+        return value is None or (isinstance(value, str) and value.lower() in ("", "none", "null"))
 
 
 class Switch(Scalar[bool | str, Value]):

@@ -49,6 +49,7 @@ JOBS = {
         ("num_mappers", 3.0, 3),
         ("num_mappers", np.int32(3), 3),
         ("num_mappers", "None", None),
+        ("num_mappers", "null", None),
         ("worker_memory", None, 2048),
         ("part_size", "1.5 GiB", 1536),
         ("part_size", ".5mb", 0.5),
