@@ -1,4 +1,4 @@
-"""The parts of actions that need more than an expression."""
+"""The actions that take several stages: `take` and `reduce`."""
 
 import functools
 from collections import deque
@@ -38,9 +38,9 @@ def _first(count: int, _context: Context, _number: int, items: Iterator[Any]) ->
 def reduce_as_tree(
     run: Run, branches: Sequence[Branch], function: Callable[[Any, Any], Any], initial: list[Any], arity: int
 ) -> list[Any]:
-    """The result in a list, which is empty if there are no items and no `initial` one.
+    """Returns the result in a list, which is empty if there are no items and no `initial` one.
 
-    Values stay in scratch, and workers join `arity` neighbours at a time until the caller can join the rest.
+    Partial results stay in scratch. Workers reduce `arity` neighbours at a time, until few are left.
     """
     consume = functools.partial(_reduce_partition, function)
     files = [file for file in run.stage("reduce", branches, consume) if file]

@@ -16,7 +16,8 @@ Fold: TypeAlias = Callable[[dict[Any, Any], Iterable[Any]], None]
 
 def folding(merge: Callable[[Any, Any], Any], create: Callable[[Any], Any] | None = None) -> Fold:
     def fold(table: dict[Any, Any], pairs: Iterable[Pair]) -> None:
-        look_up, absent = table.get, object()
+        look_up = table.get
+        absent = object()
         for key, value in pairs:
             known = look_up(key, absent)
             if known is not absent:
@@ -42,8 +43,9 @@ def note(table: dict[Any, Any], items: Iterable[Any]) -> None:
 
 
 def _tables(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[tuple[dict[Any, Any], bool]]:
-    """Tables as large as memory allows, each with whether it is the last. Each is then cleared."""
-    gauge, table = Gauge(context), dict[Any, Any]()
+    """Yields tables as large as memory allows, each with whether it is the last. Each is then cleared."""
+    gauge = Gauge(context)
+    table: dict[Any, Any] = {}
     for block in blocks(items):
         fold(table, block)
         if gauge.is_full():
@@ -53,19 +55,19 @@ def _tables(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[tupl
 
 
 def combine_some(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[Pair]:
-    """Pairs in which a key comes again only if memory filled up."""
+    """Returns combined pairs. A key appears again only if memory filled up."""
     return chain.from_iterable(table.items() for table, _ in _tables(context, items, fold))
 
 
 def combine_all(context: Context, pairs: Iterator[Pair], fold: Fold) -> Iterable[Pair]:
-    """One pair for each key. Keys need not be comparable, so tables that are spilled are in hash order."""
-    runs = []
+    """Returns one pair per key. Keys need not be comparable, so spilled tables are sorted by hash."""
+    spills = []
     for table, is_last in _tables(context, pairs, fold):
         if not is_last:
-            runs.append(spool(context, blocks(sorted(table.items(), key=_key_hash))))
-    if not runs:
+            spills.append(spool(context, blocks(sorted(table.items(), key=_key_hash))))
+    if not spills:
         return table.items()
-    return _fold_groups(merged(context, runs, sorted(table.items(), key=_key_hash), _key_hash), fold)
+    return _fold_groups(merged(context, spills, sorted(table.items(), key=_key_hash), _key_hash), fold)
 
 
 def _key_hash(pair: Pair) -> int:

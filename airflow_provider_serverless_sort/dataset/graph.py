@@ -1,4 +1,4 @@
-"""What a data set is before it runs: where its partitions come from, and the steps that they go through."""
+"""A data set's lazy plan: where its partitions come from, and the steps that they go through."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 #: Turns a split, which says where one partition is, into that partition's items.
 Reader: TypeAlias = Callable[[Context, Any], Iterable[Any]]
 Step: TypeAlias = Callable[[Context, Iterator[Any]], Iterable[Any]]
-#: Consumes a partition, given its number, and gives the task's result.
+#: Consumes a partition, given its number, and returns the task's result.
 Consumer: TypeAlias = Callable[[Context, int, Iterator[Any]], Any]
 
 
@@ -34,10 +34,10 @@ class Partitions:
 class Origin(Protocol):
     @property
     def files(self) -> tuple[Files, ...]:
-        """The inputs that it rests on."""
+        """The input files that it depends on."""
 
     def prepare(self, run: Run) -> Partitions:
-        """Runs whatever must come first."""
+        """Runs any earlier stages, such as a shuffle, and returns the partitions."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Branch:
 
 
 def note_read(context: Context, share: float) -> None:
-    """Work goes on after a partition is read, and an attempt that claimed to be done would get no backup."""
+    """Reports reading as 80% of a task. An attempt at 100% would get no backup, though work remains."""
     context.progress(0.8 * share)
 
 

@@ -29,7 +29,7 @@ def _of_number(key: Any) -> int:
 
 
 def _of_instant(key: datetime) -> int:
-    """Going through UTC gives both readings of a repeated hour, which compare equal, one hash."""
+    """Hashes in UTC, so that both occurrences of a repeated hour, which compare equal, hash alike."""
     naive = key.utcoffset() is None
     return hash((key.replace(tzinfo=UTC) if naive else key.replace(fold=0)) - _EPOCH)
 

@@ -82,9 +82,9 @@ class Run:
         numbers: slice = slice(None),
         speculative: bool = True,
     ) -> list[Any]:
-        """What `consume` gives for each partition, or for those with these `numbers`.
+        """Returns the result of `consume` for each partition, or for those with these `numbers`.
 
-        If a shuffle turns out damaged, all that leads to this stage runs again. Users' functions may give
+        If a shuffle turns out damaged, all that leads to this stage runs again. Users' functions may return
         other items the second time, so repeating one task alone could lose or double some.
         """
         for _ in range(_MOST_REPAIRS):

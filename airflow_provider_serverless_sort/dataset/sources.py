@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,10 +15,9 @@ from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
 from ..engine.options import MAX_TASKS
 from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
-from ..engine.storage.compression import decompressed, split_extension
+from ..engine.storage.compression import decompressed
 from ..engine.storage.manifest import read_manifest
 from .graph import Partitions, note_read
-from .spools import unpickled
 
 if TYPE_CHECKING:
     from .running import Run
@@ -26,9 +26,10 @@ MB = 2**20
 
 #: Opening a file costs about as much as working through this many bytes.
 _FILE_COST = 16 * 1024
-#: On one machine tasks are cheap, and a few for each worker even out their ends.
-_LOCAL_WAVES = 4
-_LEAST_LOCAL_SPLIT, _LEAST_REMOTE_SPLIT = MB // 4, 32 * MB
+#: On one machine tasks are cheap, and a few per worker let the workers finish together.
+_LOCAL_TASKS_PER_WORKER = 4
+_LEAST_LOCAL_SPLIT = MB // 4
+_LEAST_REMOTE_SPLIT = 32 * MB
 _PROGRESS_STEPS = 100
 
 
@@ -44,7 +45,7 @@ class Items:
 
 
 def _usual_count(run: Run) -> int:
-    return run.workers * (1 if run.job.limits.remote else _LOCAL_WAVES)
+    return run.workers * (1 if run.job.limits.remote else _LOCAL_TASKS_PER_WORKER)
 
 
 def _slices(items: Sequence[Any], count: int) -> list[Sequence[Any]]:
@@ -62,15 +63,38 @@ def _read_items(context: Context, items: Sequence[Any]) -> Iterator[Any]:
 
 
 class Range(NamedTuple):
-    """Bytes of a file. Each item that starts among them is theirs."""
+    """A byte range of a file. It owns every item that starts in it."""
 
     entry: Entry
     start: int
     end: int
 
 
-#: Gives a range's items in blocks, and tells the share of the range that is done.
-RangeReader = Callable[[Store, Range, Callable[[float], None]], Iterable[Iterable[Any]]]
+@dataclass(frozen=True)
+class OpenRange:
+    """A `Range` in the task that reads it."""
+
+    entry: Entry
+    start: int
+    end: int
+    store: Store
+    memory: MemoryBudget
+    #: Takes the share of the range that has been read.
+    progress: Callable[[float], None]
+
+    @property
+    def read_size(self) -> int:
+        return 8 * MB if self.store.slow_requests else MB
+
+    @contextmanager
+    def decompressed(self) -> Iterator[BinaryIO]:
+        """Opens the whole file."""
+        with self.store.open(self.entry) as file, decompressed(file, self.entry.path, self.memory) as stream:
+            yield stream
+
+
+#: Returns a range's items, in blocks.
+RangeReader = Callable[[OpenRange], Iterable[Iterable[Any]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +111,15 @@ class Files:
 
     def find(self, access: Access, output: PlannedOutput | None) -> list[Entry]:
         entries = find_inputs(self.paths, access, output)
-        # An empty data set that was saved has a manifest to show for it.
+        # An empty data set that was saved still has a manifest.
         if entries or any(read_manifest(open_store(path, access), path) for path in self.paths):
             return entries
         raise EmptyInput(f"There are no files in {', '.join(self.paths)}.")
 
     def prepare(self, run: Run) -> Partitions:
-        entries, limits, read = run.inputs[self], run.job.limits, self.read
+        entries = run.inputs[self]
+        limits = run.job.limits
+        read = self.read  # The function below is pickled, and should not carry all of `self`.
         size = sum(entry.size + _FILE_COST for entry in entries)
         least = _LEAST_REMOTE_SPLIT if limits.remote else _LEAST_LOCAL_SPLIT
         usual = max(
@@ -106,11 +132,13 @@ class Files:
 
 
 def cut(entries: Sequence[Entry], count: int, splittable: Callable[[Entry], bool]) -> list[list[Range]]:
-    """Up to `count` splits of about equal size, in the files' order."""
+    """Returns up to `count` splits of about equal size, in the files' order."""
     splits: dict[int, list[Range]] = {}
     # A few files count by their size alone, so that even a tiny one is cut as often as was asked.
-    weights = [entry.size + _FILE_COST * (len(entries) > count) for entry in entries]
-    total, offset = max(sum(weights), 1), 0
+    file_cost = _FILE_COST if len(entries) > count else 0
+    weights = [entry.size + file_cost for entry in entries]
+    total = max(sum(weights), 1)
+    offset = 0
     for entry, weight in zip(entries, weights, strict=True):
         start = 0
         while True:
@@ -125,43 +153,32 @@ def cut(entries: Sequence[Entry], count: int, splittable: Callable[[Entry], bool
 
 
 def _read_ranges(read: RangeReader, context: Context, ranges: list[Range]) -> Iterator[Iterable[Any]]:
-    total, done, size = sum(end - start for _, start, end in ranges) or 1, 0, 0
+    total = sum(end - start for _, start, end in ranges) or 1
+    done = size = 0
 
     def progress(share: float) -> None:
         note_read(context, (done + share * size) / total)
 
-    for part in ranges:
-        size = part.end - part.start
+    for entry, start, end in ranges:
+        size = end - start
         progress(0.0)
-        yield from read(context.input_store(part.entry.path), part, progress)
+        store = context.input_store(entry.path)
+        yield from read(OpenRange(entry, start, end, store, MemoryBudget(context.memory), progress))
         done += size
 
 
-def read_size(store: Store) -> int:
-    return 8 * MB if store.remote else MB
-
-
-def read_byte_chunks(
-    chunk_size: int, store: Store, part: Range, progress: Callable[[float], None]
-) -> Iterator[list[bytes]]:
-    start, end = (-(-offset // chunk_size) * chunk_size for offset in (part.start, part.end))
-    size = max(1, read_size(store) // chunk_size) * chunk_size
-    for number, view in enumerate(read_chunks(store, part.entry, start, end, size)):
-        progress(number * size / (end - start))
+def read_byte_chunks(chunk_size: int, source: OpenRange) -> Iterator[list[bytes]]:
+    # Chunks start at multiples of `chunk_size`, so both ends are rounded up to one.
+    start, end = (-(-offset // chunk_size) * chunk_size for offset in (source.start, source.end))
+    size = max(1, source.read_size // chunk_size) * chunk_size
+    for number, view in enumerate(read_chunks(source.store, source.entry, start, end, size)):
+        source.progress(number * size / (end - start))
         yield [bytes(view[at : at + chunk_size]) for at in range(0, len(view), chunk_size)]
 
 
-def codec_of(entry: Entry) -> str | None:
-    return split_extension(entry.path)[1]
-
-
-@contextmanager
-def expanded(store: Store, entry: Entry) -> Iterator[BinaryIO]:
-    with store.open(entry) as file, decompressed(file, entry.path) as stream:
-        yield stream
-
-
-def read_pickles(store: Store, part: Range, progress: Callable[[float], None]) -> Iterator[list[Any]]:
-    with expanded(store, part.entry) as file:
-        for value in unpickled(file):
+def read_pickles(source: OpenRange) -> Iterator[list[Any]]:
+    with source.decompressed() as file:
+        # Catching EOFError instead would hide a pickle that is cut short.
+        while file.peek(1):  # type: ignore[attr-defined]
+            value = pickle.load(file)
             yield value if isinstance(value, list) else [value]

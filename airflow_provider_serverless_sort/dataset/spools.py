@@ -1,4 +1,4 @@
-"""Items kept in scratch, as one pickled block after another, and sorting more of them than memory holds."""
+"""Spools, which are scratch files of pickled blocks of items, and an external sort that uses them."""
 
 import heapq
 import os
@@ -31,18 +31,12 @@ def spool(context: Context, item_blocks: Iterable[list[Any]]) -> ScratchFile:
 
 
 def _read_block(file: BinaryIO, stored: ScratchFile) -> list[Any]:
-    """The next block of a spool, checked before it is unpickled."""
+    """Returns the next block of a spool. Raises DamagedScratch, before unpickling, on a wrong checksum."""
     size = int.from_bytes(file.read(_SIZE_BYTES))
     if size > stored.size - file.tell():
         raise DamagedScratch(stored.path)
     block: list[Any] = pickle.loads(verified(file.read(size), stored.path))
     return block
-
-
-def unpickled(file: BinaryIO) -> Iterator[Any]:
-    """Each pickle in a file. One that is cut short raises, which catching EOFError alone would hide."""
-    while file.peek(1):  # type: ignore[attr-defined]
-        yield pickle.load(file)
 
 
 def spooled(store: Store, spools: Sequence[ScratchFile], progress: Callable[[float], None]) -> Iterator[Any]:
@@ -62,23 +56,23 @@ def read_spools(context: Context, spools: Sequence[ScratchFile]) -> Iterator[Any
 
 def merged(
     context: Context,
-    runs: Sequence[ScratchFile],
+    spills: Sequence[ScratchFile],
     last: list[Any],
     key: Callable[[Any], Any],
     reverse: bool = False,
 ) -> Iterator[Any]:
-    """Sorted runs, and one more in memory, as one. Of equal items, the earlier run's come first."""
-    readers = [spooled(context.store, [run], lambda share: None) for run in runs]
+    """Merges sorted spools and a sorted list. Equal items keep their order."""
+    readers = [spooled(context.store, [spill], lambda share: None) for spill in spills]
     return heapq.merge(*readers, last, key=key, reverse=reverse)
 
 
 def in_order(
     context: Context, items: Iterator[Any], key: Callable[[Any], Any], reverse: bool
 ) -> Iterable[Any]:
-    """A stable sort, which goes through scratch if it must."""
-    runs = []
+    """Sorts stably, spilling to scratch if the items do not fit in memory."""
+    spills = []
     for portion, is_last in portions(context, items):
         portion.sort(key=key, reverse=reverse)
         if not is_last:
-            runs.append(spool(context, blocks(portion)))
-    return merged(context, runs, portion, key, reverse) if runs else portion
+            spills.append(spool(context, blocks(portion)))
+    return merged(context, spills, portion, key, reverse) if spills else portion

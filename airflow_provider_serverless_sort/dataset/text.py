@@ -2,14 +2,15 @@
 
 import codecs
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 from ..engine.errors import DataError, UsageError
-from ..engine.storage import Entry, Store, read_chunks
-from .sources import Range, codec_of, expanded, read_size
+from ..engine.storage import Entry, read_chunks
+from ..engine.storage.compression import split_extension
+from .sources import OpenRange
 
 _BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
 #: Lines are made this many bytes at a time, so that they are still in the cache when they are used.
@@ -24,23 +25,25 @@ class Text:
     @classmethod
     def checked(cls, encoding: str, errors: str) -> "Text":
         try:
-            "".encode(encoding), "\n".encode(encoding), codecs.lookup_error(errors)
+            "\n".encode(encoding)
+            codecs.lookup_error(errors)
         except (LookupError, TypeError) as error:
             raise UsageError(f"Cannot read text with {encoding=} and {errors=}: {error}.") from None
         return cls(codecs.lookup(encoding).name.removesuffix("-sig"), errors)
 
     def splittable(self, entry: Entry) -> bool:
-        return not codec_of(entry) and "\n".encode(self.encoding) == b"\n"
+        return not split_extension(entry.path)[1] and "\n".encode(self.encoding) == b"\n"
 
-    def read_lines(self, store: Store, part: Range, progress: Callable[[float], None]) -> Iterator[list[str]]:
+    def read_lines(self, source: OpenRange) -> Iterator[list[str]]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(self.errors), True)
         unfinished: list[str] = []
-        at_top = part.start == 0
-        with self._decoding(part.entry):
-            for data in chain(_steps(store, part, progress), [b""]):
+        at_top = source.start == 0
+        with self._decoding(source.entry):
+            for data in chain(_steps(source), [b""]):
                 text = decoder.decode(data, final=not data)
                 if at_top and text:
-                    text, at_top = text.removeprefix(_BOM), False
+                    text = text.removeprefix(_BOM)
+                    at_top = False
                 lines = text.split("\n")
                 unfinished.append(lines[0])
                 if len(lines) > 1:
@@ -50,11 +53,9 @@ class Text:
         if last := "".join(unfinished):
             yield [last]
 
-    def read_whole(
-        self, store: Store, part: Range, progress: Callable[[float], None]
-    ) -> list[list[tuple[str, str]]]:
-        [[(path, content)]] = read_whole(store, part, progress)
-        with self._decoding(part.entry):
+    def read_whole(self, source: OpenRange) -> list[list[tuple[str, str]]]:
+        [[(path, content)]] = read_whole(source)
+        with self._decoding(source.entry):
             return [[(path, content.decode(self.encoding, self.errors).removeprefix(_BOM))]]
 
     @contextmanager
@@ -69,36 +70,40 @@ class Text:
             ) from None
 
 
-def read_whole(store: Store, part: Range, progress: Callable[[float], None]) -> list[list[tuple[str, bytes]]]:
-    with expanded(store, part.entry) as file:
-        return [[(part.entry.path, file.read())]]
+def read_whole(source: OpenRange) -> list[list[tuple[str, bytes]]]:
+    with source.decompressed() as file:
+        return [[(source.entry.path, file.read())]]
 
 
-def _steps(store: Store, part: Range, progress: Callable[[float], None]) -> Iterator[bytes]:
-    """The bytes of the lines that start in a range."""
-    entry = part.entry
-    if codec_of(entry):
-        with expanded(store, entry) as file:
+def _steps(source: OpenRange) -> Iterator[bytes]:
+    """Yields the bytes of the lines that start in a range."""
+    entry = source.entry
+    if split_extension(entry.path)[1]:
+        with source.decompressed() as file:
             while data := file.read(_STEP):
-                progress(0.0)
+                source.progress(0.0)
                 yield data
         return
-    start = _line_start(store, entry, part.start, part.end)
-    if start >= part.end:
+    start = _line_start(source, source.start, source.end)
+    if start >= source.end:
         return
-    end, done = _line_start(store, entry, part.end, entry.size), 0
-    for view in read_chunks(store, entry, start, end, read_size(store)):
+    end = _line_start(source, source.end, entry.size)
+    done = 0
+    for view in read_chunks(source.store, entry, start, end, source.read_size):
         for at in range(0, len(view), _STEP):
-            progress((done + at) / (end - start))
+            source.progress((done + at) / (end - start))
             yield bytes(view[at : at + _STEP])
         done += len(view)
 
 
-def _line_start(store: Store, entry: Entry, offset: int, limit: int) -> int:
-    """Where the first line at or after `offset` starts, or `limit` if none does before it."""
-    at, size = offset - 1, _STEP
+def _line_start(source: OpenRange, offset: int, limit: int) -> int:
+    """Returns where the first line at or after `offset` starts, or `limit` if none does before it."""
+    at = offset - 1
+    size = _STEP
     while 0 < offset < limit and at < limit:
-        if (found := store.read(entry.path, at, min(at + size, limit), entry.version).find(b"\n")) >= 0:
+        data = source.store.read(source.entry.path, at, min(at + size, limit), source.entry.version)
+        if (found := data.find(b"\n")) >= 0:
             return at + found + 1
-        at, size = at + size, min(2 * size, read_size(store))
+        at += size
+        size = min(2 * size, source.read_size)
     return limit if offset else 0

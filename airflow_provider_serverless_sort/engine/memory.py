@@ -3,6 +3,8 @@
 Task                  Its shares, beside RUNTIME_BYTES
 map or reduce         shuffle + transfer + longest_record
 the same, on Parquet  ARROW_BYTES + arrow_shuffle + transfer + longest_record
+write a huge file     shuffle + largest_upload_part
+expand                shuffle / 4 + transfer + decompressor
 inspect or sample     16 copies of sample
 join upload parts     2 copies of join
 profile               probe
@@ -81,6 +83,16 @@ class MemoryBudget:
         return int(self.data * _RECORD_SHARE)
 
     @property
+    def largest_upload_part(self) -> int:
+        """An upload part that is sent while its writer waits. That task parses and encodes no records."""
+        return self.transfer + self.longest_record
+
+    @property
+    def decompressor(self) -> int:
+        """The window of an xz or zstd decoder."""
+        return self.data // 2
+
+    @property
     def sample(self) -> int:
         """Text that is read to infer a file's layout, or to choose boundaries."""
         return self.data // _SAMPLE_COPIES
@@ -125,9 +137,14 @@ def memory_for_data(size: float) -> int:
     return math.ceil((RUNTIME_BYTES + size) / MB) + 1
 
 
-def memory_for_transfer(size: int) -> int:
-    """The `worker_memory`, in MB, whose `transfer` is at least `size` bytes."""
-    return memory_for_data(size / _TRANSFER_SHARE)
+def memory_for_upload_part(size: int) -> int:
+    """The `worker_memory`, in MB, whose `largest_upload_part` is at least `size` bytes."""
+    return memory_for_data(size / (_TRANSFER_SHARE + _RECORD_SHARE))
+
+
+def memory_for_decompressor(size: int) -> int:
+    """The `worker_memory`, in MB, whose `decompressor` is at least `size` bytes."""
+    return memory_for_data(2 * size)
 
 
 def memory_for_record(size: int) -> int:

@@ -86,7 +86,7 @@ class LithopsHook(FormHook):
 
 def _storage_sections(bucket_url: str, access: Access) -> Config:
     """Lithops' own storage, and the cloud account that the same keys belong to."""
-    region, bucket, _ = locate(bucket_url)
+    region, bucket, *_ = locate(bucket_url)
     if access.role_arn or access.profile or access.trusted_profile_id:
         raise UsageError(
             "Lithops cannot use a role or a profile. Give it a storage connection with keys, "

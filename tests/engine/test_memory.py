@@ -45,7 +45,8 @@ def test_the_least_default_is_enough_for_every_kind_of_job():
 @pytest.mark.parametrize(
     ("advise", "share"),
     [
-        (memory.memory_for_transfer, "transfer"),
+        (memory.memory_for_upload_part, "largest_upload_part"),
+        (memory.memory_for_decompressor, "decompressor"),
         (memory.memory_for_record, "longest_record"),
         (memory.memory_for_sample, "sample"),
     ],

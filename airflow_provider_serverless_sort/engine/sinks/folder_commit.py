@@ -1,17 +1,15 @@
 """Replacing a folder of parts, which no store can do in one step.
 
-A commit records its intent, publishes its parts, replaces the manifest, and deletes the parts that the
+A commit writes an intent file, publishes its parts, replaces the manifest, and deletes the parts that the
 manifest no longer names. Replacing the manifest is the moment of commit. The intent names every part
 involved, old and new, so the same clean-up ends a commit that worked, failed, or was cut short.
 
-The intent is also a lock. A run that finds another's waits a little, and then takes over by deleting it. A
+The intent is also a lock. A job that finds another's waits a little, and then takes over by deleting it. A
 commit that has lost its intent stops before it touches the manifest.
 
-Its write of the manifest may be on its way already, though, and land at any time. That write is therefore
-conditional on the version that the intent records, and its parts are kept until the manifest has another.
+Its write of the manifest may already be in flight, though, and land at any time. That write is therefore
+conditional on the version that the intent records, and its parts are kept until the manifest has changed.
 """
-
-from __future__ import annotations
 
 import logging
 import os
@@ -22,32 +20,31 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from ..errors import Contested, InputChanged, NotFound, StorageError, UsageError
+from ..execution import Job
 from ..execution.cancelling import UrgentCleanUp
 from ..storage import Entry, Store, basename, join
-from ..storage.manifest import INTENT, MANIFEST, Intent, Manifest, read_manifest, read_whole_intent
+from ..storage.manifest import INTENT, MANIFEST, Intent, Manifest, read_intent, read_manifest
+from ..storage.paths import as_folder
 from ..storage.store import changed, same_version
-from .committing import check_not_cancelled, inputs_in, names_folder, output_store, unread_parts
+from .committing import check_not_cancelled, output_store, overlaps_with, unread_parts
 from .written import Staged
-
-if TYPE_CHECKING:
-    from ..execution import Job
 
 log = logging.getLogger(__name__)
 
-#: How long another run's commit is given to end by itself.
+#: How long another job's commit is given to end by itself.
 TAKE_OVER_SECONDS = 2.0
 
+#: How often a commit tries to take the lock.
 _CLAIMS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class _Survey:
-    """A folder at one moment."""
+class _Listing:
+    """The state of a folder at one moment."""
 
     #: The version of each part, manifest and intent, by name.
     versions: dict[str, str]
@@ -70,42 +67,46 @@ class _Survey:
 
 
 def check_folder(job: Job, folder: str, inputs: Sequence[Entry] = ()) -> None:
-    """Refuse a folder that is not ours to replace, and finish commits that can change nothing more."""
+    """Raises if the folder holds files that we must not replace. Cleans up after commits that are over."""
     store = output_store(job, folder)
     store.check_output(folder)
-    survey = _survey(store, folder)
-    _refuse_foreign(folder, survey)
-    listed = survey.listed
-    for name, _ in inputs_in(folder, inputs):
+    listing = _list_folder(store, folder)
+    _refuse_foreign(folder, listing)
+    listed = listing.listed
+    for name, _ in overlaps_with(job.environment, folder).in_output_folder(inputs):
         if name in listed:
             continue
-        if name.startswith("part-") and name not in survey.versions:
+        if name.startswith("part-") and name not in listing.versions:
             raise unread_parts(folder)
         raise UsageError(
             f"{folder} holds the input {name}, whose rows would then be in it twice. Write to another folder."
         )
-    for name, intent in survey.intents.items():
-        if _is_decided(intent, survey):
-            _settle(store, folder, name)
+    for name, intent in listing.intents.items():
+        if _is_resolved(intent, listing):
+            _clean_up(store, folder, name)
 
 
 def commit_folder(
     job: Job, folder: str, staged: Sequence[Staged], manifest: Manifest, input_paths: Sequence[str] = ()
 ) -> None:
-    """Make the staged parts, which the manifest lists, the folder's only parts.
+    """Makes the staged parts, which the manifest lists, the folder's only parts.
 
-    Raises InputChanged if the run read this folder, and it has changed since. The manifest's inputs tell
-    that, and `input_paths`, as the user named them, tell it for a folder that held no parts.
+    Raises InputChanged if the job read this folder and it has changed since. `input_paths`, as the user
+    named them, show that the job read the folder even if it held no parts. Raises Contested if another job
+    takes over the commit.
     """
     check_not_cancelled(job)
-    commit = _Commit(job, folder, staged, manifest, names_folder(folder, input_paths))
+    commit = _Commit(job, folder, staged, manifest, input_paths)
     urgent = UrgentCleanUp(job.environment.cancel, commit.undo_unless_sent)
     try:
         commit.run()
-    except BaseException:
+    except BaseException as error:
         urgent.end(failed=False)
         with suppress(StorageError):
             commit.undo()
+        # Cancelling deletes the intent and the parts from another thread, which causes errors in this one.
+        if isinstance(error, StorageError) and not commit.sent:
+            check_not_cancelled(job)
         raise
     urgent.end(failed=False)
     commit.finish()
@@ -113,7 +114,7 @@ def commit_folder(
 
 class _Commit:
     def __init__(
-        self, job: Job, folder: str, staged: Sequence[Staged], manifest: Manifest, reads_folder: bool
+        self, job: Job, folder: str, staged: Sequence[Staged], manifest: Manifest, input_paths: Sequence[str]
     ) -> None:
         self._job = job
         self._store = output_store(job, folder)
@@ -121,17 +122,19 @@ class _Commit:
         self._staged = staged
         self._names = {part.name for part in manifest.parts}
         self._document = msgspec.json.encode(manifest)
-        self._read = {name: entry.version for name, entry in inputs_in(folder, manifest.inputs)}
-        self._reads_folder = reads_folder
+        overlaps = overlaps_with(job.environment, folder)
+        #: The version of each file in the folder that the job read, by name.
+        self._read = {name: entry.version for name, entry in overlaps.in_output_folder(manifest.inputs)}
+        self._reads_folder = any(overlaps.is_output_folder(as_folder(path)) for path in input_paths)
         #: The name of our intent, once there may be one.
         self._intent = ""
         #: How many writes of the manifest were sent, and may yet land.
-        self._sent = 0
+        self.sent = 0
         self._last_try_sent = False
         self._sending = threading.Lock()
 
     def run(self) -> None:
-        """Everything up to the moment of commit."""
+        """Does everything up to the moment of commit."""
         before = self._claim()
         self._refuse_unread_parts(before)
         self._store.each(self._publish, self._staged)
@@ -141,7 +144,7 @@ class _Commit:
 
     def finish(self) -> None:
         try:
-            after = _settle(self._store, self._folder, self._intent, self._names)
+            after = _clean_up(self._store, self._folder, self._intent, self._names)
         except StorageError as error:
             raise type(error)(
                 f"The new parts of {self._folder} are committed, but earlier ones remain until the next run. "
@@ -155,19 +158,19 @@ class _Commit:
 
     def undo(self) -> None:
         if self._intent:
-            # Aborting comes first, so that a request that is still on its way cannot publish a part later.
+            # Aborting comes first, so that a request that is still in flight cannot publish a part later.
             self._store.each(self._store.abort_upload, [part.upload for part in self._staged])
-            _settle(self._store, self._folder, self._intent, () if self._sent else self._names)
+            _clean_up(self._store, self._folder, self._intent, () if self.sent else self._names)
 
     def undo_unless_sent(self) -> None:
-        """For another thread, once the run is cancelled. No write of the manifest starts after that."""
+        """Called from another thread once the job is cancelled. No write of the manifest starts later."""
         with self._sending:
-            sent = self._sent
+            sent = self.sent
         if not sent:
             self.undo()
 
-    def _claim(self) -> _Survey:
-        """Become the only commit in the folder, and return what it holds."""
+    def _claim(self) -> _Listing:
+        """Takes the lock by writing the folder's only intent, and returns what the folder then holds."""
         store, folder = self._store, self._folder
         for _ in range(_CLAIMS):
             before = self._wait_for_other_commits()
@@ -176,28 +179,28 @@ class _Commit:
             self._intent = f"_commit-{os.urandom(8).hex()}.json"
             store.write(join(folder, self._intent), msgspec.json.encode(intent), private=False)
             if before.manifest:
-                with suppress(NotFound):  # Another run has taken over, as the next survey shows.
+                with suppress(NotFound):  # Another job has taken over, as the next listing shows.
                     store.sync(folder, [self._intent])
             store.delete(join(folder, other) for other in before.intents)
-            after = _survey(store, folder)
+            after = _list_folder(store, folder)
             if after.intents.keys() == {self._intent} and after.manifest_version == before.manifest_version:
                 return after
         raise _contested(folder)
 
-    def _wait_for_other_commits(self) -> _Survey:
+    def _wait_for_other_commits(self) -> _Listing:
         deadline = time.monotonic() + TAKE_OVER_SECONDS * random.uniform(1, 1.5)
-        while (survey := _survey(self._store, self._folder)).intents.keys() - {self._intent}:
+        while (listing := _list_folder(self._store, self._folder)).intents.keys() - {self._intent}:
             check_not_cancelled(self._job)
             if time.monotonic() >= deadline:
                 log.info("Taking over from a commit to %s that was cut short", self._folder)
                 break
             time.sleep(TAKE_OVER_SECONDS / 10)
-        return survey
+        return listing
 
-    def _refuse_unread_parts(self, survey: _Survey) -> None:
-        if not survey.listed.issuperset(self._read):
+    def _refuse_unread_parts(self, listing: _Listing) -> None:
+        if not listing.listed.issuperset(self._read):
             raise unread_parts(self._folder)
-        parts = survey.manifest.parts if survey.manifest and self._reads_folder else []
+        parts = listing.manifest.parts if listing.manifest and self._reads_folder else []
         if any(part.bytes and part.name not in self._read for part in parts):
             raise unread_parts(self._folder)
 
@@ -211,10 +214,11 @@ class _Commit:
             self._store.write_if(path, self._document, version, partial(self._check_before_sending, version))
         except StorageError as error:
             # A try may have worked, with only its answer lost.
-            if self._sent and self._holds_our_manifest():
+            if self.sent and self._holds_our_manifest():
                 return
-            if not self._store.remote or (self._sent == 1 and self._last_try_sent and not error.transient):
-                self._sent = 0  # The only try was refused, so nothing is on its way.
+            was_refused = self.sent == 1 and self._last_try_sent and not error.transient
+            if was_refused or not self._store.writes_land_late:
+                self.sent = 0  # Nothing is in flight.
             if isinstance(error, InputChanged) and not self._store.has_version(path, version):
                 raise _contested(self._folder) from None
             raise
@@ -234,19 +238,22 @@ class _Commit:
                 raise changed(join(self._folder, name))
         with self._sending:
             check_not_cancelled(self._job)
-            self._sent += 1
+            self.sent += 1
         self._last_try_sent = True
 
 
-def _survey(store: Store, folder: str) -> _Survey:
-    # Parts come and go while their intent exists, so a survey that a commit overtook is made again.
+def _list_folder(store: Store, folder: str) -> _Listing:
+    # Parts come and go while their intent exists, so a listing that a commit overtook is made again.
     versions = _versions(store, folder)
     while True:
         names = filter(INTENT.fullmatch, versions)
-        intents = {name: read_whole_intent(store, join(folder, name)) for name in names}
-        survey = _Survey(versions, intents, read_manifest(store, folder) if MANIFEST in versions else None)
-        if not _foreign_parts(survey) or versions.keys() == (versions := _versions(store, folder)).keys():
-            return survey
+        intents = {name: read_intent(store, join(folder, name)) for name in names}
+        listing = _Listing(versions, intents, read_manifest(store, folder) if MANIFEST in versions else None)
+        if not _foreign_parts(listing):
+            return listing
+        versions = _versions(store, folder)
+        if versions.keys() == listing.versions.keys():
+            return listing
 
 
 def _versions(store: Store, folder: str) -> dict[str, str]:
@@ -254,13 +261,13 @@ def _versions(store: Store, folder: str) -> dict[str, str]:
     return {name: version for name, version in versions.items() if name.startswith(("part-", "_"))}
 
 
-def _foreign_parts(survey: _Survey) -> set[str]:
-    return {name for name in survey.versions.keys() - survey.ours if name.startswith("part-")}
+def _foreign_parts(listing: _Listing) -> set[str]:
+    return {name for name in listing.versions.keys() - listing.ours if name.startswith("part-")}
 
 
-def _refuse_foreign(folder: str, survey: _Survey) -> None:
-    foreign = _foreign_parts(survey)
-    if MANIFEST in survey.versions and survey.manifest is None:
+def _refuse_foreign(folder: str, listing: _Listing) -> None:
+    foreign = _foreign_parts(listing)
+    if MANIFEST in listing.versions and listing.manifest is None:
         foreign.add(MANIFEST)
     if foreign:
         raise StorageError(
@@ -269,35 +276,35 @@ def _refuse_foreign(folder: str, survey: _Survey) -> None:
         )
 
 
-def _is_decided(intent: Intent, survey: _Survey) -> bool:
+def _is_resolved(intent: Intent, listing: _Listing) -> bool:
     """Whether the manifest has changed since the intent, so that no write under it can land any more."""
-    return intent.replaces not in (None, survey.manifest_version)
+    return intent.replaces not in (None, listing.manifest_version)
 
 
-def _settle(store: Store, folder: str, name: str, own: Collection[str] = ()) -> _Survey:
-    """Delete the parts of the intent `name` that no manifest will ever list, and then the intent.
+def _clean_up(store: Store, folder: str, name: str, own: Collection[str] = ()) -> _Listing:
+    """Deletes the parts of the intent `name` that no manifest will ever list, and then the intent.
 
-    `own` are parts that no write still on its way can name. The intent stays while any other is in doubt.
+    `own` are parts that no write in flight can list. The intent stays while any other part may yet be listed.
     """
-    survey = _survey(store, folder)
-    intent = survey.intents.get(name, Intent(parts=[]))
-    present = {part for part in survey.versions if part.startswith("part-")}
-    unlisted = present.intersection([*intent.parts, *own]) - survey.listed
+    listing = _list_folder(store, folder)
+    intent = listing.intents.get(name, Intent(parts=[]))
+    present = {part for part in listing.versions if part.startswith("part-")}
+    unlisted = present.intersection([*intent.parts, *own]) - listing.listed
     stale = unlisted.intersection(own)
-    decided = _is_decided(intent, survey)
-    if decided:
-        # A commit that has taken over answers for the parts that it names.
-        others = {part for other in survey.intents.keys() - {name} for part in survey.intents[other].parts}
+    resolved = _is_resolved(intent, listing)
+    if resolved:
+        # A commit that has taken over is responsible for the parts that it names.
+        others = {part for other in listing.intents.keys() - {name} for part in listing.intents[other].parts}
         stale |= unlisted - others
-    replaces_data = bool(decided and stale and intent.replaces)
+    replaces_data = bool(resolved and stale and intent.replaces)
     if replaces_data:
         store.sync(folder)  # The manifest's writer may have died, or not got so far yet.
     store.delete(join(folder, part) for part in stale)
     if replaces_data:
         store.sync(folder)  # Or a power cut could bring back old parts without the intent that names them.
-    if decided or unlisted == stale:
+    if resolved or unlisted == stale:
         store.delete([join(folder, name)])
-    return survey
+    return listing
 
 
 def _contested(folder: str) -> Contested:

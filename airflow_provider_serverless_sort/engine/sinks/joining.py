@@ -15,7 +15,7 @@ from ..errors import DamagedScratch, StorageError
 from ..execution import Context, Job, Phase
 from ..memory import MemoryBudget
 from ..storage import Store, basename
-from ..storage.digests import crc32, joined_crc32
+from ..storage.checksums import crc32, joined_crc32
 from ..storage.store import MAX_PARTS, MB
 from .committing import check_not_cancelled, output_store
 from .shared_file import SharedFile, begin_file
@@ -84,10 +84,10 @@ def _copy(job: Job, shared: SharedFile, parts: list[_UploadPart]) -> list[_Check
     store = output_store(job, shared.upload.path)
     # Writers to one file on disk take turns, so one thread is as fast as many.
     step = 1
-    if store.remote:
+    if store.slow_requests:
         step = parts_per_task(shared.part_size, len(parts), 1 if job.inline else job.limits.concurrency)
     groups = [parts[first : first + step] for first in range(0, len(parts), step)]
-    if store.remote and len(groups) > 1:
+    if store.slow_requests and len(groups) > 1:
         return list(chain(*job.run(Phase("join", join_task, shared, groups, speculative=True))))
     checksums = []
     for group in groups:
@@ -111,7 +111,7 @@ def _copy_part(scratch: Store, store: Store, shared: SharedFile, part: _UploadPa
     def fetch(one: _Range | bytes) -> bytes | memoryview:
         return scratch.view(one.path, one.start, one.end) if isinstance(one, _Range) else one
 
-    data = scratch.each(fetch, part.slices) if scratch.remote else list(map(fetch, part.slices))
+    data = list(scratch.overlap(fetch, part.slices))
     found = sum(map(len, data))
     wanted = min(shared.part_size, shared.size - part.offset)
     if found != wanted:

@@ -13,9 +13,9 @@ from typing import Any
 
 from ..errors import UsageError
 from ..execution import Context, Job, Limits
-from ..memory import MemoryBudget, memory_for_transfer
+from ..memory import MemoryBudget, memory_for_upload_part
 from ..storage import Upload, join
-from ..storage.digests import crc32
+from ..storage.checksums import crc32
 from ..storage.store import MAX_PARTS, MB, byte_view
 from ..storage.uploads import UploadLog
 from .committing import output_store
@@ -52,9 +52,11 @@ def begin_file(job: Job, path: str, size: int) -> SharedFile:
     store = output_store(job, path)
     store.check_output(path)
     part_size = upload_part_size(size, job.limits)
-    if store.remote and part_size > max(MemoryBudget(job.limits.memory).transfer, MIN_UPLOAD_PART):
+    if store.min_upload_part and part_size > max(
+        MemoryBudget(job.limits.memory).largest_upload_part, MIN_UPLOAD_PART
+    ):
         raise UsageError(
-            f"One file of {size:,} bytes needs worker_memory={memory_for_transfer(part_size)} "
+            f"One file of {size:,} bytes needs worker_memory={memory_for_upload_part(part_size)} "
             "or more. Raise it, or write a folder of parts."
         )
     upload = UploadLog(job.store, job.folder).start(store, path, exclusive=False, size=size)
@@ -84,7 +86,7 @@ class SpanWriter(Writer):
         shared = self._shared
         index, inside = divmod(offset, shared.part_size)
         is_fragment = inside or len(data) < min(shared.part_size, shared.size - offset)
-        if is_fragment and self._store.remote:
+        if is_fragment and self._store.min_upload_part:
             path = join(shared.fragments, f"{offset}-{crc32([data])}")
             return partial(self._scratch.write_verified, path, data)
         return partial(self._store.write_part, shared.upload, index + 1, offset, data)

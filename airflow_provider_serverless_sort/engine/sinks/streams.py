@@ -9,7 +9,7 @@ from functools import partial
 from ..errors import StorageError
 from ..execution import Context
 from ..storage import Store, Upload, join, parent
-from ..storage.digests import crc32
+from ..storage.checksums import crc32
 from ..storage.manifest import MANIFEST
 from ..storage.uploads import UploadLog
 from .writer import MIN_UPLOAD_PART, Writer
@@ -52,7 +52,9 @@ class StagedWriter(_StreamWriter):
     def __init__(self, context: Context, path: str, *, is_part: bool = False) -> None:
         store = context.output_store(path)
         super().__init__(context, store, path, exclusive=is_part, private=False)
-        self._replaces_parts = is_part and not store.remote and os.path.exists(join(parent(path), MANIFEST))
+        self._replaces_parts = (
+            is_part and store.is_file_system and os.path.exists(join(parent(path), MANIFEST))
+        )
 
     def _started(self) -> Upload:
         upload = super()._started()

@@ -1,4 +1,4 @@
-"""A file-like object that cuts what it is given into requests."""
+"""The base of all writers: a file-like object that cuts its bytes into requests to a store."""
 
 import io
 import mmap
@@ -13,7 +13,7 @@ from ..memory import MemoryBudget
 from ..storage.store import MB, Store, byte_view
 from .written import Encoded, Written
 
-#: The smallest part that we upload. The services' own limit is 5 MB.
+#: The smallest upload part that we send. The services' own limit is 5 MB.
 MIN_UPLOAD_PART = 8 * MB
 
 #: On disk, smaller writes are gathered up to this size, and larger ones go straight from the caller's buffer.
@@ -29,7 +29,8 @@ class Writer(io.RawIOBase):
     """
 
     def __init__(self, store: Store, start: int, memory: int) -> None:
-        self._store, self._memory = store, memory
+        self._store = store
+        self._memory = memory
         self._start = self._sent = start
         self._buffer = memoryview(b"")
         self._filled = 0
@@ -38,11 +39,11 @@ class Writer(io.RawIOBase):
 
     @abstractmethod
     def _request_size(self, offset: int) -> int:
-        """On an object store, the size of the request that starts at `offset`, unless it is the last."""
+        """Returns the size of an object store's request that starts at `offset`, unless it is the last."""
 
     @abstractmethod
     def _request(self, offset: int, data: memoryview, last: bool) -> Callable[[], None]:
-        """What stores `data`, to be run in any thread."""
+        """Returns a function that stores `data`, and may be called in any thread."""
 
     def _finish(self) -> None:
         """Called once everything is stored."""
@@ -58,7 +59,7 @@ class Writer(io.RawIOBase):
         return True
 
     def tell(self) -> int:
-        """The number of bytes written so far."""
+        """Returns the number of bytes written so far."""
         return self._sent + self._filled - self._start
 
     def write(self, buffer: Any) -> int:
@@ -66,16 +67,17 @@ class Writer(io.RawIOBase):
             raise ValueError("write to a closed file")
         view = byte_view(buffer)
         size = len(view)
-        if size >= _GATHER and not self._store.remote:
+        if size >= _GATHER and not self._store.min_upload_part:
             self._send_buffer()
             self._request(self._sent, view, False)()
             self._sent += size
             return size
         while view:
-            wanted = self._request_size(self._sent) if self._store.remote else _GATHER
+            wanted = self._request_size(self._sent) if self._store.min_upload_part else _GATHER
             if len(self._buffer) < wanted:
-                # Unlike a bytearray's, these pages cost nothing until they are written.
-                self._buffer = memoryview(mmap.mmap(-1, max(wanted, MIN_UPLOAD_PART), mmap.MAP_PRIVATE))
+                # Every buffer has the size of a whole upload part, from which the number of buffers follows.
+                # Unlike a bytearray's, its pages cost nothing until they are written.
+                self._buffer = memoryview(mmap.mmap(-1, self._request_size(0), mmap.MAP_PRIVATE))
             taken = min(len(view), wanted - self._filled)
             self._buffer[self._filled : self._filled + taken] = view[:taken]
             self._filled += taken
@@ -88,10 +90,11 @@ class Writer(io.RawIOBase):
         if not self._filled:
             return
         request = self._request(self._sent, self._buffer[: self._filled], last)
-        self._sent, self._filled = self._sent + self._filled, 0
+        self._sent += self._filled
+        self._filled = 0
         # One buffer is being filled while the others upload. With room for only one, the caller waits.
         allowed = min(MAX_UPLOADS, MemoryBudget(self._memory).transfer // len(self._buffer) - 1)
-        if last or not self._store.remote or allowed < 1:
+        if last or not self._store.slow_requests or allowed < 1:
             request()
             return
         self._uploads.append((self._threads.submit(request), self._buffer))

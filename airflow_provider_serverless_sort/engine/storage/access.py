@@ -61,7 +61,7 @@ class Access:
         return bool(self.access_key_id or self.api_key or self.trusted_profile_id or self.profile)
 
     def with_variables(self) -> Self:
-        """These settings, completed from the `AWS_*` variables, for a process that will not inherit them."""
+        """Returns these settings completed from the `AWS_*` variables, which remote workers lack."""
         if self.has_credentials:
             return self
         variable = os.environ.get

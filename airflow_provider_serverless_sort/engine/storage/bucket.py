@@ -11,15 +11,15 @@ from typing import Any
 
 from ..errors import AccessDenied, InputChanged, NotFound, StorageError, StoreUnavailable, UsageError
 from .access import Access
+from .checksums import crc32_header, md5_header
 from .clients import new_client, sdk_module
-from .digests import crc32_header, md5_header
-from .paths import Location, as_folder
+from .paths import Location, as_folder, is_folder
 from .retries import Refused, with_retries
-from .store import MAX_PARTS, MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
+from .store import MAX_PARTS, MB, Buffer, Entry, Store, TrafficCounter, Upload, byte_view, byte_views, changed
 
 #: The most in one request, on both services.
 MAX_PUT = 5 * 2**30
-#: COS's limit. S3's is 48.8 TiB, which 9,000 parts of 5 GiB do not reach.
+#: The largest object that we write. COS allows no more, and S3 allows 48.8 TiB.
 MAX_OBJECT = {"cos": 10 * 10**12, "s3": 9_000 * MAX_PUT}
 MAX_KEY_BYTES = 1024
 #: Keys in one listing or deletion.
@@ -31,7 +31,7 @@ _READS = ("get", "head", "list")
 #: Marks an object with the upload that made it.
 _TOKEN = "serverless-sort-upload"
 #: Small enough to stay in cache between the socket and the caller's buffer.
-_PIECE = MB // 2
+_CHUNK = MB // 2
 _SHORT_BUFFER = MB // 16
 
 _Response = dict[str, Any]
@@ -39,11 +39,16 @@ _Response = dict[str, Any]
 
 class BucketStore(Store):
     remote = True
+    slow_requests = True
+    is_file_system = False
+    writes_land_late = True
+    min_upload_part = 5 * MB
     concurrency = 16
 
     def __init__(self, location: Location, access: Access) -> None:
-        super().__init__()
-        self._bucket, self._root = location.bucket, location.root
+        self.counter = TrafficCounter()
+        self._bucket = location.bucket
+        self._root = location.root
         self._exceptions = sdk_module(location, "exceptions")
         self._client = with_retries(
             "open", self._root, self._exceptions, lambda: new_client(location, access)
@@ -53,12 +58,12 @@ class BucketStore(Store):
             "ServerSideEncryption": access.encryption or (access.kms_key_id and "aws:kms"),
             "SSEKMSKeyId": access.kms_key_id,
         }
-        self._wants_digests = False
+        self._requires_md5 = False
         self._may_know_crc32 = True
         self._encryption = {name: value for name, value in encryption.items() if value}
 
     def stat(self, path: str) -> Entry:
-        if path.endswith("/"):
+        if is_folder(path):
             raise NotFound(f"{path} is a folder, not a file.")
         try:
             head = self._call("read", path, "head_object", {"Key": self._key(path)})
@@ -72,21 +77,21 @@ class BucketStore(Store):
         query = {"Prefix": start + prefix, "MaxKeys": PAGE} | ({} if recursive else {"Delimiter": "/"})
         for page in self._pages(folder, "list_objects_v2", query, ["ContinuationToken"]):
             for item in page.get("Contents", ()):
-                if not item["Key"].endswith("/"):  # Consoles mark a folder with such an object.
+                if not is_folder(item["Key"]):  # Consoles mark a folder with such an object.
                     yield Entry(self._root + item["Key"], item["Size"], item["ETag"])
             for item in page.get("CommonPrefixes", ()):
                 yield Entry(self._root + item["Prefix"], 0, "")
 
     def read(self, path: str, start: int = 0, end: int | None = None, version: str | None = None) -> bytes:
-        pieces: builtins.list[bytes] = []
-        self._download(path, start, end, version, lambda _, piece: pieces.append(piece), pieces.clear)
-        return b"".join(pieces)
+        chunks: builtins.list[bytes] = []
+        self._download(path, start, end, version, lambda _, chunk: chunks.append(chunk), chunks.clear)
+        return b"".join(chunks)
 
     def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
         view = byte_view(buffer)
 
-        def place(offset: int, piece: bytes) -> None:
-            view[offset : offset + len(piece)] = piece
+        def place(offset: int, chunk: bytes) -> None:
+            view[offset : offset + len(chunk)] = chunk
 
         if self._download(path, start, start + len(view), version, place, lambda: None) < len(view):
             raise changed(path)
@@ -100,7 +105,7 @@ class BucketStore(Store):
         take: Callable[[int, bytes], None],
         restart: Callable[[], None],
     ) -> int:
-        """Hand a range to `take` piece by piece, and return its length.
+        """Passes a range to `take` chunk by chunk, and returns its length.
 
         A broken download of a pinned version goes on where it stopped. Any other starts again, since the
         object may have been replaced meanwhile.
@@ -123,10 +128,10 @@ class BucketStore(Store):
             with closing(response["Body"]) as body:
                 if "Range" in query and response["ContentLength"] and "ContentRange" not in response:
                     raise StorageError(f"The store that holds {path} does not serve byte ranges.")
-                while piece := body.read(_PIECE):
-                    take(got, piece)
-                    got += len(piece)
-                    self.count(False, len(piece), requests=0)
+                while chunk := body.read(_CHUNK):
+                    take(got, chunk)
+                    got += len(chunk)
+                    self.counter.read(len(chunk), requests=0)
 
         try:
             with_retries("read", path, self._exceptions, request)
@@ -290,7 +295,7 @@ class BucketStore(Store):
     def _pages(
         self, path: str, operation: str, query: dict[str, Any], markers: Sequence[str]
     ) -> Iterator[_Response]:
-        """Each page of a listing. The SDK's paginators could not go on after a failed page."""
+        """Yields each page of a listing. The SDK's paginators could not go on after a failed page."""
         while True:
             page = self._call("list", path, operation, query)
             yield page
@@ -301,7 +306,7 @@ class BucketStore(Store):
     def _call(
         self, verb: str, path: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
     ) -> _Response:
-        digest = {"ContentMD5": md5_header(body.views)} if body is not None and self._wants_digests else {}
+        digest = {"ContentMD5": md5_header(body.views)} if body is not None and self._requires_md5 else {}
         try:
             return with_retries(
                 verb, path, self._exceptions, lambda: self._send(operation, query | digest, body)
@@ -310,13 +315,13 @@ class BucketStore(Store):
             # MD5 costs more than sending, so it waits until a bucket with a retention policy asks for it.
             if digest or body is None or "content-md5" not in str(error).lower():
                 raise
-            self._wants_digests = True
+            self._requires_md5 = True
             return self._call(verb, path, operation, query, body)
 
     def _send_if(
         self, path: str, version: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
     ) -> None:
-        """Make one write that is conditional on `version`, or a plain one if the store cannot do that."""
+        """Makes one write that is conditional on `version`, or a plain one if the store cannot do that."""
         conditions = {"If-Match": version} if version else {"If-None-Match": "*"}
         try:
             self._send(operation, query | {"Conditions": conditions}, body)
@@ -329,7 +334,10 @@ class BucketStore(Store):
             self._send(operation, query, body)
 
     def _send(self, operation: str, query: dict[str, Any], body: "_Body | None" = None) -> _Response:
-        self.count(not operation.startswith(_READS), len(body or ()))
+        if operation.startswith(_READS):
+            self.counter.read()
+        else:
+            self.counter.write(len(body or ()))
         if body is not None:
             body.seek(0)
             query = query | {"Body": body, "ContentLength": len(body)}
@@ -338,7 +346,7 @@ class BucketStore(Store):
 
 
 class _Body:
-    """Buffers as the file that the SDK sends. It lends slices, so the socket reads the caller's memory."""
+    """A request body made of buffers. Reads return views, so the bytes reach the socket uncopied."""
 
     def __init__(self, views: list[memoryview]) -> None:
         self.views = views
@@ -356,8 +364,9 @@ class _Body:
         return self._position
 
     def take(self, size: int) -> list[memoryview]:
-        """The next `size` bytes, or as many as are left."""
-        taken, end = [], min(self._position + size, len(self))
+        """Returns the next `size` bytes, or as many as are left."""
+        taken = []
+        end = min(self._position + size, len(self))
         while self._position < end:
             index = bisect_right(self._starts, self._position) - 1
             start = self._starts[index]

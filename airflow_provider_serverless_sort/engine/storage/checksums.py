@@ -1,9 +1,15 @@
-"""Checksums on what goes through scratch, so that a flipped bit is noticed before anything uses it."""
+"""Checksums, so that a flipped bit is noticed before anything uses it.
 
+Data that stays in scratch gets XXH3, which is fastest. Object stores check CRC-32 or MD5. Data on its way
+from scratch to the output gets CRC-32 too, since the CRCs of slices can be combined.
+"""
+
+import base64
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import xxhash
+from isal import isal_zlib
 
 from ..errors import DamagedScratch, InputChanged, NotFound
 
@@ -13,7 +19,7 @@ _BLOCK_BYTES = 256 * 1024
 
 
 def checksum(buffers: Iterable[bytes | memoryview]) -> int:
-    """XXH3 of the buffers laid end to end, cut to 63 bits so that it fits an int64."""
+    """Returns the XXH3 of the buffers laid end to end, cut to 63 bits so that it fits an int64."""
     digest = xxhash.xxh3_64()
     for buffer in buffers:
         digest.update(buffer)
@@ -25,7 +31,7 @@ def with_checksum(data: bytes) -> bytes:
 
 
 def verified(stored: bytes, path: str) -> bytes:
-    """The data that `with_checksum` was given. Raises DamagedScratch if it has changed since."""
+    """Returns the data that `with_checksum` was given. Raises DamagedScratch if it has changed since."""
     data = stored[:-_DIGEST_BYTES]
     if xxhash.xxh3_64_digest(data) != stored[-_DIGEST_BYTES:]:
         raise DamagedScratch(path)
@@ -73,8 +79,10 @@ def verify_range(
 
 
 def read_verified(path: str, read: Callable[[], _Result]) -> _Result:
-    """Calls `read`, which raises DamagedScratch on a wrong checksum, a second time if it does: the damage
-    may have happened on the way. A file that is missing or too short is damaged too."""
+    """Calls `read`, and once more if it raises DamagedScratch, since the damage may have been in transit.
+
+    A file that is missing or too short also raises DamagedScratch.
+    """
     try:
         try:
             return read()
@@ -82,3 +90,31 @@ def read_verified(path: str, read: Callable[[], _Result]) -> _Result:
             return read()
     except (NotFound, InputChanged):
         raise DamagedScratch(path) from None
+
+
+def crc32(buffers: Iterable[bytes | memoryview], before: int = 0) -> int:
+    """Returns the CRC-32 of these buffers, following bytes whose CRC-32 is `before`."""
+    for buffer in buffers:
+        before = isal_zlib.crc32(buffer, before)
+    return before
+
+
+def joined_crc32(slices: Iterable[tuple[int, int]]) -> int:
+    """Returns the CRC-32 of slices laid end to end, from the `(crc32, size)` of each."""
+    joined = 0
+    for crc, size in slices:
+        joined = isal_zlib.crc32_combine(joined, crc, size)
+    return joined
+
+
+def crc32_header(buffers: Iterable[bytes | memoryview]) -> str:
+    return base64.b64encode(crc32(buffers).to_bytes(4)).decode()
+
+
+def md5_header(buffers: Iterable[bytes | memoryview]) -> str:
+    import hashlib
+
+    digest = hashlib.md5(usedforsecurity=False)
+    for buffer in buffers:
+        digest.update(buffer)
+    return base64.b64encode(digest.digest()).decode()

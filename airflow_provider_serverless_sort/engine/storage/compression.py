@@ -1,57 +1,66 @@
-"""Compressed text, which is known by its file extension."""
+"""Compressed text. A file's extension says which codec it uses."""
 
 import io
-import sys
+import lzma
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, BinaryIO
 
-from ..errors import DataError, SortError
-from ..records.multistream import Bz2Reader, XzReader
+from ..errors import DataError, SortError, UsageError
+from ..memory import MB, MemoryBudget, memory_for_decompressor
+from .multistream import ZSTD_MODULE, Bz2Reader, MultistreamReader, OverMemoryLimit, XzReader, ZstdReader
 
 EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
 _CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_LIBRARIES = {"gzip": "isal.igzip", "zstd": _ZSTD, "bz2": "bz2", "xz": "lzma"}
+_LIBRARIES = {"gzip": "isal.igzip", "zstd": ZSTD_MODULE, "bz2": "bz2", "xz": "lzma"}
+_READERS: dict[str, type[MultistreamReader]] = {"zstd": ZstdReader, "bz2": Bz2Reader, "xz": XzReader}
+#: xz's smallest dictionary, and that of its default preset. Its encoder takes about 12 times the dictionary.
+_LEAST_DICTIONARY = 4096
+_USUAL_DICTIONARY = 8 * MB
 
 
 def split_extension(path: str) -> tuple[str, str | None]:
-    """A path's own extension in lower case, and the codec that a further one names."""
-    parts = path.rpartition("/")[2].lower().split(".")[1:]
-    codec = _CODECS.get(f".{parts[-1]}") if parts else None
-    parts = parts[:-1] if codec else parts
-    return f".{parts[-1]}" if parts else "", codec
-
-
-def _library(codec: str) -> Any:
-    return import_module(_LIBRARIES[codec])
-
-
-def _open(file: BinaryIO, codec: str) -> BinaryIO:
-    if codec == "bz2":
-        return io.BufferedReader(Bz2Reader(file))
-    if codec == "xz":
-        return io.BufferedReader(XzReader(file))
-    stream: BinaryIO = _library(codec).open(file, "rb")
-    return stream
+    """Returns a path's extension in lower case and its codec: `(".csv", "gzip")` for `a.CSV.gz`."""
+    extensions = [f".{name}" for name in path.rpartition("/")[2].lower().split(".")[1:]]
+    codec = _CODECS.get(extensions[-1]) if extensions else None
+    if codec:
+        extensions.pop()
+    return extensions[-1] if extensions else "", codec
 
 
 @contextmanager
-def decompressed(file: BinaryIO, path: str) -> Iterator[BinaryIO]:
-    """A file's own bytes, by its path's extension. Whatever goes wrong in reading them names the file."""
+def decompressed(file: BinaryIO, path: str, memory: MemoryBudget | None = None) -> Iterator[BinaryIO]:
+    """Yields `file`, decompressed if the extension of `path` names a codec.
+
+    Raises DataError if it is damaged, and UsageError if decompressing it needs more than `memory` allows.
+    """
     codec = split_extension(path)[1]
     try:
-        yield _open(file, codec) if codec else file
+        if codec in _READERS:
+            yield io.BufferedReader(_READERS[codec](file, memory.decompressor if memory else None))
+        else:
+            yield import_module(_LIBRARIES[codec]).open(file, "rb") if codec else file
     except (SortError, MemoryError):
         raise
+    except OverMemoryLimit as error:
+        raise UsageError(
+            f"{path} was compressed with a window too large for a worker's memory. Use "
+            f"worker_memory={memory_for_decompressor(error.enough)}, or compress it at a lower level."
+        ) from None
     except Exception as error:
         # Each library has exceptions of its own for this.
         raise DataError(f"{path} is damaged{f', or is not {codec} data' if codec else ''}: {error}") from None
 
 
 def compress(data: bytes | memoryview, codec: str) -> bytes:
-    """One whole stream. Streams that follow each other in a file read as one."""
-    # A fixed time in the gzip header keeps the bytes the same from run to run.
-    packed: bytes = _library(codec).compress(data, **({"mtime": 0} if codec == "gzip" else {}))
+    """Returns one whole stream. Streams that follow each other in a file read as one."""
+    settings: dict[str, Any] = {}
+    if codec == "gzip":
+        settings["mtime"] = 0  # A fixed time in the header gives the same bytes from every attempt.
+    elif codec == "xz":
+        # A dictionary larger than the data compresses no better.
+        size = min(max(len(data), _LEAST_DICTIONARY), _USUAL_DICTIONARY)
+        settings["filters"] = [{"id": lzma.FILTER_LZMA2, "dict_size": size}]
+    packed: bytes = import_module(_LIBRARIES[codec]).compress(data, **settings)
     return packed

@@ -1,4 +1,4 @@
-"""System calls that make a replacement on disk survive a power cut, and keep two of them apart."""
+"""System calls that make a replacement on disk survive a power cut, and lock a folder meanwhile."""
 
 import errno
 import fcntl
@@ -45,7 +45,7 @@ def sync_folder(path: str) -> None:
 
 
 def start_write_back(file: int, start: int, end: int) -> None:
-    """Have Linux send to the disk, without waiting, each megabyte that a write of `[start:end]` completed."""
+    """Asks Linux to start flushing each megabyte that a write of `[start:end]` completed."""
     first, last = start - start % MB, end - end % MB
     if last > first and sys.platform == "linux":
         # This is only a hint. A failure to write shows in the sync before the commit.
@@ -63,7 +63,7 @@ def _sync_file_range() -> Callable[[int, int, int, int], int]:
 
 @contextmanager
 def locked(folder: str) -> Iterator[None]:
-    """Hold a folder's lock, which ends with its process.
+    """Holds a folder's lock. The system releases it if the process dies.
 
     It is a file of our own, since users may run us under `flock` on their file or folder.
     """

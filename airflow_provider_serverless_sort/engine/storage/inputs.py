@@ -12,7 +12,7 @@ from ..errors import AccessDenied, InputChanged, NotFound, UsageError
 from .access import Access
 from .manifest import INTENT, MANIFEST, read_intent, read_manifest
 from .overlaps import Match, Overlaps, PlannedOutput
-from .paths import HIDDEN, as_folder, basename, encodable, join, normalise, parent
+from .paths import HIDDEN, as_folder, basename, encodable, is_folder, join, normalise, parent
 from .registry import open_store
 from .store import Entry, Store
 from .tables import PARTITION, refuse_table_input, refuse_table_output
@@ -21,7 +21,7 @@ MAX_FILES = 200_000
 
 _WILDCARD = re.compile(r"[*?[]")
 _SCRATCH = "_serverless-sort"
-#: Files that people keep beside a result, such as the run's report, and that hold no rows.
+#: Files that people keep beside a result, such as the job's report, and that hold no rows.
 _DOCUMENT = re.compile(
     r"(readme|license|notes)(\.txt)?|.*\.(html?|md|rst|pdf|png|jpe?g|svg|crc|md5|sha256)", re.I
 )
@@ -40,12 +40,12 @@ class Inputs:
 
 
 def find_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> list[Entry]:
-    """Just the files that `search_inputs` finds."""
+    """Returns just the files that `search_inputs` finds."""
     return search_inputs(input_path, access, output).entries
 
 
 def search_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> Inputs:
-    """The files to read, in the order given and then by name.
+    """Returns the files to read, in the order given and then by name.
 
     A file that is named must exist, and is read each time that it is named. A folder or a glob may hold no
     files, and adds only those that the input does not have already. Raises `UsageError` for a Delta, Iceberg
@@ -57,8 +57,8 @@ def search_inputs(input_path: _Paths, access: Access, output: PlannedOutput | No
     _check_count(len(given))
     overlaps = Overlaps(access, output)
     searches = [_Search(open_store(path, access), path, overlaps) for path in map(normalise, given)]
-    remote = next((search.store for search in searches if search.store.remote), None)
-    found = remote.each(_Search.files, searches) if remote else map(_Search.files, searches)
+    slow = next((search.store for search in searches if search.store.slow_requests), None)
+    found = slow.each(_Search.files, searches) if slow else map(_Search.files, searches)
     matches = [match for files in found for match in files]
     _check_count(len(matches))
     matches = overlaps.resolve(matches)
@@ -84,25 +84,27 @@ def _check_count(files: int) -> None:
         )
 
 
-def _is_folder(entry: Entry) -> bool:
-    return entry.path.endswith("/")
-
-
 def _is_document(entry: Entry) -> bool:
-    return not _is_folder(entry) and bool(_DOCUMENT.fullmatch(basename(entry.path)))
+    return not is_folder(entry.path) and bool(_DOCUMENT.fullmatch(basename(entry.path)))
 
 
 def _belongs_to_result(entry: Entry) -> bool:
     name = basename(entry.path)
-    is_part = name.startswith("part-") and not _is_folder(entry)
+    is_part = name.startswith("part-") and not is_folder(entry.path)
     return is_part or name.startswith(HIDDEN) or _is_document(entry)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern) and (pattern.startswith(HIDDEN) or not name.startswith(HIDDEN))
 
 
 class _Search:
     """The files that one path stands for."""
 
     def __init__(self, store: Store, path: str, overlaps: Overlaps) -> None:
-        self.store, self._path, self._overlaps = store, path, overlaps
+        self.store = store
+        self._path = path
+        self._overlaps = overlaps
         #: The folder that was named, or the one that holds a glob's first wildcard.
         self._root = ""
         #: The names of the sub-folders of each folder that was listed in full.
@@ -133,7 +135,7 @@ class _Search:
         return f"{parent(path)}\0{basename(path)}" if path in self._parts else path
 
     def _expand(self, path: str) -> list[Entry] | None:
-        """The files of a folder or a glob, or None if `path` is neither."""
+        """Returns the files of a folder or a glob, or None if `path` is neither."""
         if self._folder_exists(as_folder(path)):
             self._root = as_folder(path)
             return self._walk([self._root])
@@ -141,62 +143,61 @@ class _Search:
             self._root = parent(path[: wildcard.end()])
             matches = list(self._match(self._root, path[len(self._root) :].split("/")))
             files = [entry for entry in matches if entry.size]
-            return files + self._walk([entry.path for entry in matches if _is_folder(entry)])
-        return [] if self.store.remote and path.endswith("/") else None
+            return files + self._walk([entry.path for entry in matches if is_folder(entry.path)])
+        return [] if is_folder(path) and not self.store.is_file_system else None
 
     def _folder_exists(self, folder: str) -> bool:
-        return any(self.store.scan(folder)) if self.store.remote else os.path.isdir(folder)
+        return os.path.isdir(folder) if self.store.is_file_system else any(self.store.scan(folder))
 
     def _children(self, folder: str, prefix: str = "") -> list[Entry]:
         children = list(islice(self.store.scan(folder, prefix), MAX_FILES + 1))
         _check_count(len(children))
         if not prefix:
-            self._listed[folder] = {basename(child.path) for child in children if _is_folder(child)}
+            self._listed[folder] = {basename(child.path) for child in children if is_folder(child.path)}
         if self._overlaps.is_output_folder(folder) and not self._overlaps.is_output_folder(self._root):
-            # An earlier run's result is passed over. Any other data here is kept, for `resolve` to refuse.
+            # An earlier job's result is skipped. Any other data here is kept, for `resolve` to refuse.
             return [child for child in children if not _belongs_to_result(child)]
         return [child for child in children if not basename(child.path).startswith(_SCRATCH)]
 
     def _match(self, folder: str, patterns: list[str]) -> Iterator[Entry]:
-        """What a glob matches, one level at a time, so that only folders that can match are listed."""
+        """Yields what a glob matches. It goes level by level, to list only folders that can match."""
         pattern, *rest = patterns
         if not pattern or patterns == ["**"]:
             yield from self._match(folder, rest) if rest else [Entry(folder, 0, "")]
             return
         if pattern == "**":
             yield from self._match(folder, rest)
-            pattern, rest = "*", patterns
+            pattern = "*"
+            rest = patterns
         children = self._children(folder, _WILDCARD.split(pattern, 1)[0])
-        matches = [child for child in children if basename(child.path) == pattern != "*"] or [
-            child
-            for child in children
-            if fnmatchcase(name := basename(child.path), pattern)
-            and (pattern.startswith(HIDDEN) or not name.startswith(HIDDEN))
-        ]
+        # A name that exists is never a pattern.
+        matches = [child for child in children if pattern != "*" and basename(child.path) == pattern]
+        if not matches:
+            matches = [child for child in children if _fits(basename(child.path), pattern)]
         for match in matches:
             if not rest:
                 yield match
-            elif _is_folder(match):
+            elif is_folder(match.path):
                 yield from self._match(match.path, rest)
 
     def _walk(self, folders: list[str]) -> list[Entry]:
         files: list[Entry] = []
         while folders:
             level = [entry for entries in self.store.each(self._contents, folders) for entry in entries]
-            files += [entry for entry in level if not _is_folder(entry)]
-            folders = [entry.path for entry in level if _is_folder(entry)]
+            files += [entry for entry in level if not is_folder(entry.path)]
+            folders = [entry.path for entry in level if is_folder(entry.path)]
             _check_count(len(files) + len(folders))
         return files
 
     def _contents(self, folder: str) -> list[Entry]:
-        """Whatever in a folder is not hidden or empty. With a manifest, its parts and any other data."""
+        """Returns a folder's entries that are not hidden or empty. Raises if a manifest's part is gone."""
         children = {child.path: child for child in self._children(folder)}
         visible = {path for path in children if not basename(path).startswith(HIDDEN)}
         for path in children:
             if INTENT.fullmatch(basename(path)):
-                visible -= {join(folder, name) for name in read_intent(self.store, path)}
+                visible -= {join(folder, name) for name in read_intent(self.store, path).parts}
         manifest = read_manifest(self.store, folder) if join(folder, MANIFEST) in children else None
-        filled = [children[path] for path in visible if children[path].size or path.endswith("/")]
+        filled = [children[path] for path in visible if children[path].size or is_folder(path)]
         if manifest is None:
             return filled
         sizes = {join(folder, part.name): part.bytes for part in manifest.parts}

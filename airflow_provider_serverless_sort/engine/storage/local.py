@@ -10,8 +10,8 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from ..errors import AccessDenied, NotFound, OutOfSpace, StorageError
 from .durability import closing, if_supported, locked, start_write_back, sync_file, sync_folder
-from .paths import as_folder, join, parent
-from .store import MB, Buffer, Entry, Store, Upload, byte_view, byte_views, changed
+from .paths import as_folder, is_folder, join, parent
+from .store import MB, Buffer, Entry, Store, TrafficCounter, Upload, byte_view, byte_views, changed
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 #: Larger writes make the page cache ask for huge pages, which a virtual machine often has to get anew.
@@ -20,7 +20,7 @@ _MAX_BUFFERS = os.sysconf("SC_IOV_MAX")
 
 
 def nearest_existing(path: str) -> str:
-    """`path`, or else the closest thing above it that exists."""
+    """Returns `path`, or else the closest thing above it that exists."""
     while not os.path.exists(path):
         path = os.path.dirname(path.rstrip("/")) or "/"
     return path
@@ -28,17 +28,21 @@ def nearest_existing(path: str) -> str:
 
 class LocalStore(Store):
     remote = False
+    slow_requests = False
+    is_file_system = True
+    writes_land_late = False
+    min_upload_part = 0
     concurrency = 4
 
     def __init__(self, existing: str) -> None:
-        super().__init__()
+        self.counter = TrafficCounter()
         mount = os.path.realpath(existing)
         while not os.path.ismount(mount):
             mount = os.path.dirname(mount)
         self.identity = f"file://{mount}"
 
     def stat(self, path: str) -> Entry:
-        self.count(False)
+        self.counter.read()
         with _explained("read", path):
             status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -50,7 +54,7 @@ class LocalStore(Store):
         return Entry(path, status.st_size, _version(status))
 
     def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
-        self.count(False)
+        self.counter.read()
         with _explained("list", folder), suppress(*_ABSENT), os.scandir(folder) as children:
             for child in children:
                 if not child.name.startswith(prefix):
@@ -76,14 +80,14 @@ class LocalStore(Store):
                 _check_version(file.fileno(), path, version)
         except OSError as error:
             raise _explain(error, "read", path, version) from error
-        self.count(False, len(data))
+        self.counter.read(len(data))
         return data
 
     def view(self, path: str, start: int, end: int) -> bytes | memoryview:
         # Each mapping holds a file descriptor, so short ranges, of which there can be many, are read.
         if end - start < MB or end > self.stat(path).size:
             return self.read(path, start, end)
-        self.count(False, end - start, requests=0)
+        self.counter.read(end - start, requests=0)
         page = start - start % mmap.ALLOCATIONGRANULARITY
         with _explained("read", path), closing(os.open(path, os.O_RDONLY)) as file:
             pages = mmap.mmap(file, end - page, access=mmap.ACCESS_READ, offset=page)
@@ -91,7 +95,7 @@ class LocalStore(Store):
 
     def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
         view = byte_view(buffer)
-        self.count(False, len(view))
+        self.counter.read(len(view))
         try:
             file = os.open(path, os.O_RDONLY)
             try:
@@ -99,7 +103,8 @@ class LocalStore(Store):
                     got = os.preadv(file, [view], start)
                     if not got:
                         raise changed(path)
-                    view, start = view[got:], start + got
+                    view = view[got:]
+                    start += got
                 _check_version(file, path, version)
             finally:
                 os.close(file)
@@ -124,7 +129,7 @@ class LocalStore(Store):
 
     @contextmanager
     def _written(self, path: str, data: Buffer | Sequence[Buffer], private: bool) -> Iterator[str]:
-        """A hidden file beside `path` that holds `data`, and is removed if the block fails."""
+        """Yields a hidden file beside `path` that holds `data`, and is removed if the block fails."""
         hidden = _hidden_path(Upload(path, os.urandom(8).hex()))
         try:
             with _explained("write", path):
@@ -139,12 +144,12 @@ class LocalStore(Store):
     def delete(self, paths: Iterable[str]) -> None:
         # Freeing a large file's cached pages takes a core's time, and the GIL is released meanwhile.
         paths = list(paths)
-        lanes = min(self.concurrency, len(paths))
-        self.each(self._unlink, [paths[lane::lanes] for lane in range(lanes)])
+        threads = min(self.concurrency, len(paths))
+        self.each(self._unlink, [paths[first::threads] for first in range(threads)])
 
     def _unlink(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self.count(True)
+            self.counter.write()
             with _explained("delete", path), suppress(*_ABSENT):
                 os.unlink(path)
 
@@ -166,7 +171,7 @@ class LocalStore(Store):
 
     def check_output(self, path: str) -> None:
         target = os.path.realpath(path)
-        if not path.endswith("/") and os.path.exists(path):
+        if not is_folder(path) and os.path.exists(path):
             if os.path.isdir(path):
                 raise StorageError(
                     f"{path} is a folder. Name a file, or write {path}/ for a folder of parts."
@@ -175,7 +180,7 @@ class LocalStore(Store):
                 raise StorageError(f"{path} is a pipe or a device. Name a file or a folder as the output.")
             if not os.access(path, os.W_OK):
                 raise AccessDenied(f"Cannot write {path}: it is read-only.")
-        folder = nearest_existing(target if path.endswith("/") else os.path.dirname(target))
+        folder = nearest_existing(target if is_folder(path) else os.path.dirname(target))
         if not os.path.isdir(folder):
             raise StorageError(f"Cannot write {path}: {folder} is a file, not a folder.")
         if not os.access(folder, os.W_OK | os.X_OK):
@@ -185,7 +190,7 @@ class LocalStore(Store):
         self, path: str, token: str, size: int | None = None, *, private: bool = False
     ) -> Upload:
         upload = Upload(path, token, will_sync=os.path.exists(path))
-        self.count(True)
+        self.counter.write()
         with _explained("write", path):
             # A file that will take an earlier one's permissions stays private until then.
             private = private or upload.will_sync
@@ -202,8 +207,9 @@ class LocalStore(Store):
                 start_write_back(file, offset, offset + size)
 
     def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
-        hidden, target = _hidden_path(upload, follow=True), os.path.realpath(upload.path)
-        self.count(True)
+        hidden = _hidden_path(upload, follow=True)
+        target = os.path.realpath(upload.path)
+        self.counter.write()
         with _explained("write", upload.path):
             if (written := os.stat(hidden).st_size) != size:
                 raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
@@ -214,8 +220,9 @@ class LocalStore(Store):
     def _publish(
         self, hidden: str, path: str, version: str | None, check: Callable[[], None] = lambda: None
     ) -> None:
-        """Rename a finished file into place. The checks follow the sync, which may take long."""
-        folder, replaces = os.path.dirname(path), os.path.exists(path)
+        """Renames a finished file into place. The checks follow the sync, which may take long."""
+        folder = os.path.dirname(path)
+        replaces = os.path.exists(path)
         if replaces:
             sync_file(hidden)
         with nullcontext() if version is None else locked(folder):
@@ -232,7 +239,7 @@ class LocalStore(Store):
     def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer]) -> int:
         views = byte_views(data)
         total = sum(map(len, views))
-        self.count(True, total)
+        self.counter.write(total)
         pending = deque(
             view[at : at + _WRITE_BYTES] for view in views for at in range(0, len(view), _WRITE_BYTES)
         )
@@ -271,13 +278,14 @@ def _leads_back(link: str) -> bool:
 
 
 def _hidden_path(upload: Upload, follow: bool = False) -> str:
-    """Where a file is written before its rename: beside it or, with `follow`, beside what it links to."""
+    """Returns a file's temporary name: beside it or, with `follow`, beside what it links to."""
     path = os.path.realpath(upload.path) if follow and os.path.islink(upload.path) else upload.path
     return f"{os.path.dirname(path)}/.{upload.token}.partial"
 
 
 def _create(path: str, private: bool) -> int:
-    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    mode = 0o600 if private else 0o666
     # Another job's clean-up may remove an empty folder that we share, just after it is made.
     for _ in range(3):
         with suppress(FileNotFoundError):
@@ -288,14 +296,14 @@ def _create(path: str, private: bool) -> int:
 
 
 def _reserve(file: int, size: int) -> None:
-    """Claim the space now: a full disk shows at once, and writes need not allocate."""
+    """Claims the space now: a full disk shows at once, and writes need not allocate."""
     if hasattr(os, "posix_fallocate"):
         with if_supported():
             os.posix_fallocate(file, 0, size)
 
 
 def _inherit(path: str, earlier: str) -> None:
-    """Give a file the owner, group, mode and access list of the one it replaces, as far as we may."""
+    """Copies the owner, group, mode and access list of the file that is replaced, as far as we may."""
     status = os.stat(earlier)
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
         with suppress(OSError):

@@ -41,7 +41,7 @@ class Manifest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Intent:
-    """Every part that a commit may add or delete. Those that the manifest does not name are rubbish."""
+    """Every part that a commit may add or delete. Those that the manifest does not name can be deleted."""
 
     format: str = _FORMAT
     version: int = _VERSION
@@ -57,17 +57,13 @@ class _Label:
 
 
 def read_manifest(store: Store, folder: str) -> Manifest | None:
-    """The folder's manifest; None if it has none, or one that another program wrote."""
+    """Returns the folder's manifest; None if it has none, or one that another program wrote."""
     manifest: Manifest | None = _read(store, join(folder, MANIFEST), Manifest)
     return manifest
 
 
-def read_intent(store: Store, path: str) -> list[str]:
-    """The parts that an intent names; none if its commit has just ended."""
-    return read_whole_intent(store, path).parts
-
-
-def read_whole_intent(store: Store, path: str) -> Intent:
+def read_intent(store: Store, path: str) -> Intent:
+    """Returns an intent, which names no parts if its commit has just ended."""
     intent: Intent | None = _read(store, path, Intent)
     return intent or Intent(parts=[])
 

@@ -4,12 +4,13 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from ..errors import UsageError
 from .access import Access
-from .paths import HIDDEN, ancestors, as_folder, basename, is_remote, join, locate, parent
+from .paths import HIDDEN, ancestors, as_folder, basename, is_folder, is_remote, locate, parent
 from .registry import open_store
 from .store import Entry
 
@@ -21,12 +22,12 @@ _CLOUD_ENDPOINT = re.compile(r"https?://[^/]*\.(amazonaws\.com|cloud-object-stor
 
 @dataclass(frozen=True)
 class PlannedOutput:
-    """What a run is going to write."""
+    """What a job is going to write."""
 
     #: A file, or a folder if it ends in `/`.
     path: str
     access: Access
-    #: Whether the run drops repeated rows, so that reading its earlier output doubles none.
+    #: Whether the job drops repeated rows, so that reading its earlier output doubles none.
     deduplicates: bool = False
 
 
@@ -42,46 +43,49 @@ class Match:
 
 
 class Overlaps:
-    """Compares paths by where they lead: through links on disk, and by service and bucket on a store."""
+    """Compares paths by where they lead: through links on disk, and by service and bucket on a store.
+
+    `access` is that of the inputs. Each folder is looked up once, so make a new one to see later changes.
+    """
 
     def __init__(self, access: Access, output: PlannedOutput | None) -> None:
         self._access = access
         self._output = output
-        self._real_folders: dict[str, str] = {}
-        self._real_output = _real_path(output.path, output.access) if output else None
+        self._identify = cache(partial(_identity, access=access))
+        self._output_identity = _identity(output.path, output.access) if output else None
 
     def is_output_folder(self, folder: str) -> bool:
-        if not self._output or not self._output.path.endswith("/"):
+        if not self._output or not is_folder(self._output.path):
             return False
-        return folder == self._output.path or self._real_folder(folder) == self._real_output
+        return folder == self._output.path or self._identify(folder) == self._output_identity
+
+    def in_output_folder(self, inputs: Iterable[Entry]) -> list[tuple[str, Entry]]:
+        """Returns the inputs whose data lies directly in the output folder, each with its name there."""
+        targets = ((follow_link(entry.path), entry) for entry in inputs)
+        return [(basename(path), entry) for path, entry in targets if self.is_output_folder(parent(path))]
 
     def resolve(self, matches: Sequence[Match]) -> list[Match]:
-        """The matches without accidental repeats. Raises if the output would then hold some rows twice."""
+        """Returns the matches without accidental repeats. Raises if the output would double some rows."""
         matches = self._without_repeats(matches)
         if not self._output:
             return matches
-        if self._output.path.endswith("/"):
+        if is_folder(self._output.path):
             self._check_output_folder(matches, self._output)
             return matches
         return self._check_output_file(matches, self._output)
 
-    def _real_folder(self, folder: str) -> str:
-        if folder not in self._real_folders:
-            self._real_folders[folder] = _real_path(folder, self._access)
-        return self._real_folders[folder]
+    def _location(self, path: str) -> Hashable:
+        """Identifies a file's name in its folder. If the file is itself a link, that is not followed."""
+        return self._identify(parent(path)), basename(path)
 
-    def _location(self, path: str) -> str:
-        """Where a file's name really is. If the file is itself a link, that is not followed."""
-        return join(self._real_folder(parent(path)), basename(path))
-
-    def _target(self, path: str) -> str:
-        """Where a file's data really is."""
-        return os.path.realpath(path) if _is_link(path) else self._location(path)
+    def _target(self, path: str) -> Hashable:
+        """Identifies where a file's data is."""
+        return self._location(follow_link(path))
 
     def _without_repeats(self, matches: Sequence[Match]) -> list[Match]:
         """Drops what a folder or a glob finds again, and links to files that are inputs themselves.
 
-        Hard links, and links to one file elsewhere, all count: tools store equal files that way.
+        Hard links, and several links to one file elsewhere, are all kept: tools store equal files that way.
         """
         # Only files of one size and version can be the same file, which spares most of them a look-up.
         versions = Counter((match.entry.size, match.entry.version) for match in matches)
@@ -127,7 +131,7 @@ class Overlaps:
                 match
                 for match in matches
                 if (path := match.entry.path).endswith(name)
-                and (path == output.path or self._location(path) == self._real_output)
+                and (path == output.path or _identity(path, self._access) == self._output_identity)
             ]
         if not os.path.isfile(output.path):
             return []
@@ -147,7 +151,7 @@ class Overlaps:
         inside: dict[str, str | None] = {}
         for match in matches:
             path = match.entry.path
-            for alias in [path, os.path.realpath(path)] if _is_link(path) else [path]:
+            for alias in dict.fromkeys([path, follow_link(path)]):
                 folder = parent(alias)
                 if folder not in inside:
                     inside[folder] = self._below_output(folder)
@@ -164,8 +168,8 @@ class Overlaps:
                     )
 
     def _below_output(self, folder: str) -> str | None:
-        """The way down from the output folder to `folder`, or None if that is not inside it."""
-        for alias in [folder] if is_remote(folder) else [folder, self._real_folder(folder)]:
+        """Returns `folder` relative to the output folder, or None if it is not inside that."""
+        for alias in [folder] if is_remote(folder) else [folder, as_folder(os.path.realpath(folder))]:
             for above in (alias, *ancestors(alias)):
                 if self.is_output_folder(above):
                     return alias.removeprefix(above)
@@ -176,10 +180,16 @@ def _is_link(path: str) -> bool:
     return not is_remote(path) and os.path.islink(path)
 
 
-def _real_path(path: str, access: Access) -> str:
-    """One spelling for all the paths that lead to the same place."""
+def follow_link(path: str) -> str:
+    return os.path.realpath(path) if _is_link(path) else path
+
+
+def _identity(path: str, access: Access) -> Hashable:
+    """Returns a value that is equal for all paths that lead to the same place."""
     if is_remote(path):
-        bucket = _CLOUD_ENDPOINT.sub(r"\1", open_store(path, access).identity)
-        return f"{bucket}/{locate(path).key}"
-    real = os.path.realpath(path)
-    return as_folder(real) if path.endswith("/") else real
+        return _CLOUD_ENDPOINT.sub(r"\1", open_store(path, access).identity), locate(path).key
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

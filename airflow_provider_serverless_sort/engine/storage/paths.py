@@ -8,11 +8,17 @@ from urllib.parse import unquote
 
 from ..errors import UsageError
 
-#: Readers of a folder pass over names that start with one of these.
+#: Readers of a folder skip names that start with one of these.
 HIDDEN = ("_", ".")
 
+#: The URL schemes that have a store. `register_store` adds to them.
+SCHEMES: set[str] = set()
+
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_OBJECT = re.compile(r"(?:s3://|cos://(?P<region>[a-z0-9-]+)/)(?P<bucket>[\w.-]+)(?:/(?P<key>.*))?", re.S)
+_OBJECT = re.compile(
+    r"(?P<root>(?:cos://(?P<region>[a-z0-9-]+)/|(?!cos:)[a-z0-9+.-]+://)(?P<bucket>[\w.-]+))(?:/(?P<key>.*))?",
+    re.S,
+)
 _FORMS = "Use a local path, file:///path, s3://bucket/key or cos://region/bucket/key."
 
 
@@ -22,10 +28,8 @@ class Location(NamedTuple):
     region: str | None
     bucket: str
     key: str
-
-    @property
-    def root(self) -> str:
-        return f"cos://{self.region}/{self.bucket}/" if self.region else f"s3://{self.bucket}/"
+    #: The URL of the bucket, ending in `/`.
+    root: str
 
 
 def locate(url: str) -> Location:
@@ -33,17 +37,18 @@ def locate(url: str) -> Location:
     if not match:
         shown = re.sub(r"://.*@", "://***@", url)
         raise UsageError(f"{shown} does not name a bucket. {_FORMS}")
-    return Location(match["region"], match["bucket"], match["key"] or "")
+    return Location(match["region"], match["bucket"], match["key"] or "", match["root"] + "/")
 
 
 def normalise(path: str | os.PathLike[str]) -> str:
-    """The absolute path or URL for what a user wrote. A trailing `/` is kept: it marks a folder."""
+    """Returns the absolute path or URL for what a user wrote. A trailing `/` is kept: it marks a folder."""
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     if not isinstance(text, str) or not text or "\0" in text:
         raise UsageError(f"{path!r} is not a path. {_FORMS}")
     if scheme := _SCHEME.match(text):
-        name, rest = scheme[1].lower(), text[scheme.end() :]
-        if name in ("s3", "cos"):
+        name = scheme[1].lower()
+        rest = text[scheme.end() :]
+        if name in SCHEMES:
             location = locate(f"{name}://{rest}")
             return encodable(location.root + location.key)
         if name != "file":
@@ -57,11 +62,11 @@ def normalise(path: str | os.PathLike[str]) -> str:
     # The parent of a symbolic link is that of its target, which only the file system knows.
     above, dots, below = text.rpartition("/../")
     absolute = os.path.abspath(f"{os.path.realpath(above + dots)}/{below}" if dots else text)
-    return encodable(absolute.rstrip("/") + "/" if text.endswith("/") else absolute)
+    return encodable(absolute.rstrip("/") + "/" if is_folder(text) else absolute)
 
 
 def encodable(path: str) -> str:
-    """`path`, if it can travel to workers and into a manifest, which hold UTF-8."""
+    """Returns `path`. Raises unless it is valid UTF-8, as messages to workers and manifests must be."""
     try:
         path.encode()
     except UnicodeEncodeError:
@@ -70,11 +75,17 @@ def encodable(path: str) -> str:
 
 
 def is_remote(path: str) -> bool:
-    return path.startswith(("s3://", "cos://"))
+    """Whether `path` is the URL of an object, which other machines can reach too."""
+    scheme, separator, _ = path.partition("://")
+    return bool(separator) and scheme in SCHEMES
+
+
+def is_folder(path: str) -> bool:
+    return path.endswith("/")
 
 
 def as_folder(path: str) -> str:
-    return path if path.endswith("/") else path + "/"
+    return path if is_folder(path) else path + "/"
 
 
 def join(folder: str, *names: str) -> str:
@@ -84,14 +95,14 @@ def join(folder: str, *names: str) -> str:
 
 
 def parent(path: str) -> str:
-    """The folder that holds `path`, ending in `/`. A bucket, like `/`, is its own parent."""
+    """Returns the folder that holds `path`, ending in `/`. A bucket, like `/`, is its own parent."""
     root = locate(path).root if is_remote(path) else "/"
     inside = path[len(root) :].removesuffix("/")
     return root + inside[: inside.rfind("/") + 1]
 
 
 def ancestors(path: str) -> Iterator[str]:
-    """The folders above `path`, from the nearest up to the bucket or `/`."""
+    """Yields the folders above `path`, from the nearest up to the bucket or `/`."""
     while (folder := parent(path)) != path:
         yield folder
         path = folder

@@ -1,20 +1,27 @@
-"""The stores that this process has opened."""
+"""The store for each URL scheme, and the stores that this process has opened."""
 
 import os
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from .access import Access
 from .local import LocalStore, nearest_existing
-from .paths import is_remote, locate
+from .paths import SCHEMES, Location, is_remote, locate
 from .store import Store, Traffic
 
+_openers: dict[str, Callable[[Location, Access], Store]] = {}
 _stores: dict[Hashable, Store] = {}
 _opening = threading.Lock()
 
 
+def register_store(scheme: str, opener: Callable[[Location, Access], Store]) -> None:
+    """Makes `scheme://bucket/key` a path. Workers must import the module that calls this, too."""
+    SCHEMES.add(scheme)
+    _openers[scheme] = opener
+
+
 def open_store(path: str, access: Access) -> Store:
-    """The store that holds a normalised path. One object serves the whole process."""
+    """Returns the store that holds a normalised path. One object serves the whole process."""
     key: Hashable
     if is_remote(path):
         # The SDK reads these variables once, and a long-lived process may change them between jobs.
@@ -34,16 +41,20 @@ def open_store(path: str, access: Access) -> Store:
 
 
 def total_traffic() -> Traffic:
-    """The traffic of every store in this process."""
+    """Returns the traffic of every store in this process."""
     return sum((store.traffic() for store in list(_stores.values())), Traffic())
 
 
 def _new_store(path: str, access: Access) -> Store:
-    if not is_remote(path):
-        return LocalStore(path)
+    if is_remote(path):
+        return _openers[path.partition(":")[0]](locate(path), access)
+    return LocalStore(path)
+
+
+def _open_bucket(location: Location, access: Access) -> Store:
     from .bucket import BucketStore
 
-    return BucketStore(locate(path), access)
+    return BucketStore(location, access)
 
 
 def _forget() -> None:
@@ -53,4 +64,6 @@ def _forget() -> None:
     _stores.clear()
 
 
+register_store("s3", _open_bucket)
+register_store("cos", _open_bucket)
 os.register_at_fork(after_in_child=_forget)

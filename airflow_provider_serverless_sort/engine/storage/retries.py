@@ -1,4 +1,4 @@
-"""What an object store's failures mean, and trying again after those that pass."""
+"""Turns the SDKs' failures into our errors, and retries those that are transient."""
 
 import logging
 import random
@@ -24,7 +24,7 @@ UNREACHABLE_RETRIES = 6
 #: No retry starts later than this after the first failure.
 PATIENCE_SECONDS = 90
 
-_PASSING = {
+_TRANSIENT = {
     "ConditionalRequestConflict",
     "RequestTimeout",
     "OperationAborted",
@@ -50,8 +50,9 @@ class Unreachable(StoreUnavailable):
 
 
 def with_retries(verb: str, path: str, exceptions: Any, request: Callable[[], _Result]) -> _Result:
-    """The result of `request`. `exceptions` is the SDK's module of that name."""
-    retries, deadline = 0, 0.0
+    """Returns the result of `request`, or raises a StorageError. `exceptions` is the SDK's module."""
+    retries = 0
+    deadline = 0.0
     while True:
         try:
             return request()
@@ -80,7 +81,7 @@ def _from_response(verb: str, path: str, response: dict[str, Any]) -> StorageErr
         return OutOfSpace(f"{message} Raise the quota, or put the output or scratch_path elsewhere.")
     if code in _DAMAGED:
         return StoreUnavailable(f"{message} The bytes were damaged on their way. Check the network.")
-    if code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
+    if code in _TRANSIENT or status in (408, 429) or (status >= 500 and status != 501):
         return StoreUnavailable(f"{message} If the store is overloaded, use fewer workers.")
     if code == "InvalidObjectState":
         return StorageError(f"{path} is archived. Restore it first.")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import builtins
 import io
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeAlias, TypeVar
 
 from ..errors import InputChanged, NotFound
+from .paths import is_folder
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -56,6 +57,25 @@ class Traffic:
         return Traffic(*(getattr(self, name) + sign * getattr(other, name) for name in self.__slots__))
 
 
+class TrafficCounter:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._reads = self._writes = self._bytes_read = self._bytes_written = 0
+
+    def read(self, size: int = 0, requests: int = 1) -> None:
+        with self._lock:
+            self._reads += requests
+            self._bytes_read += size
+
+    def write(self, size: int = 0) -> None:
+        with self._lock:
+            self._writes += 1
+            self._bytes_written += size
+
+    def total(self) -> Traffic:
+        return Traffic(self._reads, self._writes, self._bytes_read, self._bytes_written)
+
+
 @dataclass(frozen=True, slots=True)
 class Upload:
     """A file that nobody sees until it is finished: a multipart upload, or a hidden local file."""
@@ -81,7 +101,7 @@ def same_version(one: str, other: str) -> bool:
 
 
 def byte_view(buffer: Buffer) -> memoryview:
-    """Any contiguous buffer as a flat run of bytes, without a copy."""
+    """Returns any contiguous buffer as flat bytes, without a copy."""
     view = memoryview(buffer)  # type: ignore[arg-type]
     return view.cast("B") if view.nbytes else memoryview(b"")
 
@@ -91,25 +111,33 @@ def byte_views(data: Buffer | Sequence[Buffer]) -> list[memoryview]:
     return [view for view in map(byte_view, buffers) if view]
 
 
-class Store(ABC):
-    """One bucket, or one local file system. Every failure is a `StorageError`."""
+class Store(Protocol):
+    """One bucket, or one local file system. Every failure is a `StorageError`.
+
+    Subclass it to inherit the methods that are not abstract.
+    """
 
     remote: bool
-    #: Tells stores apart, and stays the same from run to run.
-    identity: str
+    #: Whether each request waits for a network, so that requests should be few, large and overlapped.
+    slow_requests: bool
+    #: Whether paths are the operating system's, with real folders, links and permissions.
+    is_file_system: bool
+    #: Whether a write that has failed or timed out may still take effect afterwards.
+    writes_land_late: bool
+    #: The least size of every upload part but the last. With 0, any bytes can be written at any offset.
+    min_upload_part: int
     #: How many requests are worth having under way at once.
     concurrency: int
-
-    def __init__(self) -> None:
-        self._counting = threading.Lock()
-        self._counts = [0, 0, 0, 0]
+    #: Tells stores apart, and stays the same from job to job.
+    identity: str
+    counter: TrafficCounter
 
     @abstractmethod
     def stat(self, path: str) -> Entry:
         """Raises NotFound unless `path` is a file."""
 
     def version(self, path: str) -> str:
-        """The file's present version, which is empty if there is no such file."""
+        """Returns the file's present version, which is empty if there is no such file."""
         try:
             return self.stat(path).version
         except NotFound:
@@ -120,47 +148,47 @@ class Store(ABC):
 
     @abstractmethod
     def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
-        """What `folder` holds under names that start with `prefix`, in any order.
+        """Yields what `folder` holds under names that start with `prefix`, in any order.
 
         Unless `recursive`, that includes its folders, whose paths end in `/`.
         """
 
     def list(self, folder: str, recursive: bool = False) -> builtins.list[Entry]:
-        """A folder's files in name order; none if it does not exist."""
-        files = (entry for entry in self.scan(folder, recursive=recursive) if not entry.path.endswith("/"))
+        """Returns a folder's files in name order; none if it does not exist."""
+        files = (entry for entry in self.scan(folder, recursive=recursive) if not is_folder(entry.path))
         return sorted(files, key=lambda entry: entry.path)
 
     @abstractmethod
     def read(self, path: str, start: int = 0, end: int | None = None, version: str | None = None) -> bytes:
-        """The bytes `[start:end]`, cut short by the file's end. Raises InputChanged on another version."""
+        """Returns the bytes `[start:end]`, or up to the end. Raises InputChanged on another version."""
 
     @abstractmethod
     def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
-        """Fill `buffer` exactly. Raises InputChanged on another version, or if the file is too short."""
+        """Fills `buffer` exactly. Raises InputChanged on another version, or if the file is too short."""
 
     def view(self, path: str, start: int, end: int) -> bytes | memoryview:
         """Like `read`, for a file that nobody will change. On disk, a long range is mapped and not copied."""
         return self.read(path, start, end)
 
     def open(self, entry: Entry) -> BinaryIO:
-        """A seekable file that only ever gives this version's bytes."""
-        return io.BufferedReader(_PinnedFile(self, entry), MB if self.remote else MB // 16)
+        """Returns a seekable file, whose reads raise InputChanged once the version is another."""
+        return io.BufferedReader(_PinnedFile(self, entry), MB if self.slow_requests else MB // 16)
 
     @abstractmethod
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
-        """Create or replace a file in one step.
+        """Creates or replaces a file in one step.
 
         A `private` one is scratch: on disk, only this user can read it. Any other is output, which an object
         store verifies, and which a disk holds safely before it replaces a file.
         """
 
     def write_verified(self, path: str, data: Buffer) -> None:
-        """Write a private file, which an object store verifies as it does output."""
+        """Writes a private file, which an object store verifies as it does output."""
         self.write(path, data)
 
     @abstractmethod
     def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
-        """Write output only if `path` has this `version`, or for an empty one, is absent.
+        """Writes output only if `path` has this `version`, or for an empty one, is absent.
 
         Raises InputChanged otherwise, which may also follow a try whose answer was lost. `check` is called
         just before each try, and may raise. On a store with no conditional writes it is the only guard.
@@ -168,46 +196,43 @@ class Store(ABC):
 
     @abstractmethod
     def sync(self, folder: str, names: Iterable[str] = ()) -> None:
-        """Return once these files of a folder, and its list of names, would survive a power cut."""
+        """Returns once these files of a folder, and its list of names, would survive a power cut."""
 
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:
-        """Delete those of these files that exist."""
+        """Deletes those of these files that exist."""
 
     @abstractmethod
     def delete_tree(self, folder: str) -> None:
-        """Delete a folder, if it exists, with all that it holds."""
+        """Deletes a folder, if it exists, with all that it holds."""
 
     @abstractmethod
     def check_output(self, path: str) -> None:
-        """Raise now if it is already plain that this file or folder cannot be written."""
+        """Raises if it is already clear that this file or folder cannot be written."""
 
     @abstractmethod
     def start_upload(
         self, path: str, token: str, size: int | None = None, *, private: bool = False
     ) -> Upload:
-        """Begin a file of `size` bytes, if that is known. `token` must never have been used before."""
+        """Begins a file of `size` bytes, if that is known. `token` must never have been used before."""
 
     @abstractmethod
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
-        """Write or rewrite part `number` (from 1), which lies at `offset`.
-
-        On an object store, every part but the last must have at least 5 MB.
-        """
+        """Writes or rewrites upload part `number` (from 1), which lies at `offset`."""
 
     @abstractmethod
     def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
-        """Make the file appear in one step. If it replaces one, it is on stable storage first.
+        """Makes the file appear in one step. If it replaces one, it is on stable storage first.
 
         With `version`, raises InputChanged unless the earlier file still has that version.
         """
 
     @abstractmethod
     def abort_upload(self, upload: Upload) -> None:
-        """Discard the upload, unless it is finished. With no `id`, discard every upload to its path."""
+        """Discards the upload, unless it is finished. With no `id`, discards every upload to its path."""
 
     def each(self, action: Callable[[_Item], _Result], items: Iterable[_Item]) -> builtins.list[_Result]:
-        """`action` for every item, several at once. None is still running when this returns or raises."""
+        """Calls `action` on the items in threads. No call is still running when this returns or raises."""
         items = builtins.list(items)
         if len(items) < 2:
             return [action(item) for item in items]
@@ -216,18 +241,19 @@ class Store(ABC):
         with ThreadPoolExecutor(self.concurrency) as pool:
             return builtins.list(pool.map(action, items))
 
-    def traffic(self) -> Traffic:
-        return Traffic(*self._counts)
+    def overlap(self, request: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterable[_Result]:
+        """Like `each` if requests are slow. Otherwise calls `request` lazily, for one item at a time."""
+        return self.each(request, items) if self.slow_requests else map(request, items)
 
-    def count(self, write: bool, size: int = 0, requests: int = 1) -> None:
-        with self._counting:
-            self._counts[write] += requests
-            self._counts[write + 2] += size
+    def traffic(self) -> Traffic:
+        return self.counter.total()
 
 
 class _PinnedFile(io.RawIOBase):
     def __init__(self, store: Store, entry: Entry) -> None:
-        self._store, self._entry, self._position = store, entry, 0
+        self._store = store
+        self._entry = entry
+        self._position = 0
 
     def readable(self) -> bool:
         return True

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ..errors import AccessDenied, NotFound, UsageError
-from .paths import HIDDEN, ancestors, as_folder, basename, is_remote, parent
+from .paths import HIDDEN, ancestors, as_folder, basename, is_folder, is_remote, parent
 from .store import Entry, Store
 
 #: Matches the name of a Hive partition's folder.
@@ -78,7 +78,7 @@ def refuse_table_input(
 
 def refuse_table_output(store: Store, path: str) -> None:
     """Raises if this file or folder would be written into a table's folder."""
-    if table := _first_table(store, _candidates([path if path.endswith("/") else parent(path)])):
+    if table := _first_table(store, _candidates([path if is_folder(path) else parent(path)])):
         folder, kind = table
         raise UsageError(
             f"The output {path} is in the {kind.name} table {folder}, whose readers would not see it and "
@@ -87,7 +87,7 @@ def refuse_table_output(store: Store, path: str) -> None:
 
 
 def _candidates(folders: Iterable[str]) -> list[_Candidate]:
-    """The tables that could own the files of these folders."""
+    """Returns the tables that could own the files of these folders."""
     found: dict[_Candidate, None] = {}
     for given in sorted(folders):
         folder = given if is_remote(given) else as_folder(os.path.realpath(given))
@@ -108,5 +108,5 @@ def _first_table(store: Store, candidates: Sequence[_Candidate]) -> _Candidate |
             # Many roles may list only their own prefix, and must still be able to work in it.
             return False
 
-    answers = store.each(is_table, candidates) if store.remote else map(is_table, candidates)
+    answers = store.overlap(is_table, candidates)
     return next((candidate for candidate, answer in zip(candidates, answers, strict=True) if answer), None)

@@ -1,4 +1,4 @@
-"""A record of each upload in its job's folder, so that it can be aborted after its writer has died."""
+"""A log of uploads in the job's scratch folder, so that each can be aborted after its writer has died."""
 
 import logging
 import os
@@ -27,12 +27,12 @@ class UploadLog:
     def start(
         self, store: Store, path: str, *, exclusive: bool, size: int | None = None, private: bool = False
     ) -> Upload:
-        """Start and record an upload. `exclusive` says that no other job uploads to `path`.
+        """Starts and logs an upload. `exclusive` says that no other job uploads to `path`.
 
-        The record comes first wherever it is enough to find the upload, so that no crash can strand one.
+        The log entry comes first if it suffices to find the upload, so that no crash can strand one.
         """
         intended = Upload(path, os.urandom(8).hex())
-        record_first = exclusive or not store.remote
+        record_first = exclusive or store.is_file_system
         if record_first:
             self._record(intended)
         upload = store.start_upload(path, intended.token, size, private=private)
@@ -49,7 +49,7 @@ class UploadLog:
 
 
 def abort_recorded(store_for: Callable[[str], Store], job_folder: str) -> None:
-    """Abort the job's uploads that are not finished. One that resists is logged, and the rest go on."""
+    """Aborts the job's unfinished uploads. A failure to abort one is only a warning."""
     scratch = store_for(job_folder)
 
     def abort(record: Entry) -> None:

@@ -86,3 +86,24 @@ def test_no_bit_of_a_spool_flips_unnoticed(place):
                 list(spools.spooled(job.store, [file], lambda _: None))
             flip(job.store, file.path, at)
         assert list(spools.spooled(job.store, [file], lambda _: None)) == [data()[:9], "second"]
+
+
+@only_on("local", "s3")
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_bit_flipped_in_transit_from_scratch_is_copied_again(place, monkeypatch, exact):
+    monkeypatch.setattr(joining, "_TASK_BYTES", 8 * MB)
+    view, spoilt = type(place.store).view, set()
+
+    def spoil_first_read(store, path, start, end):
+        found = bytearray(view(store, path, start, end))
+        if path not in spoilt:
+            spoilt.add(path)
+            found[0] ^= 1
+        return bytes(found)
+
+    monkeypatch.setattr(type(place.store), "view", spoil_first_read)
+    with new_job(place, place / "out") as job:
+        sink, written = tasks.stage_file(job, place / "out", [0, 10, 9 * MB, 17 * MB], exact)
+        sink.commit(job, written)
+    assert spoilt or (exact and not place.server)
+    assert place.contents() == {"out": data()[: 17 * MB]}

@@ -15,7 +15,7 @@ from airflow_provider_serverless_sort.engine.errors import (
     UsageError,
 )
 from airflow_provider_serverless_sort.engine.execution import Phase
-from airflow_provider_serverless_sort.engine.sinks import ScratchFile, choose_sink, joining
+from airflow_provider_serverless_sort.engine.sinks import RawOutput, ScratchFile, choose_sink, joining
 from airflow_provider_serverless_sort.engine.sinks.shared_file import SpanWriter, begin_file, upload_part_size
 from tests.support import output_tasks as tasks
 from tests.support.output_tasks import MB, data, new_job, stage_file, write_file, write_segments
@@ -135,15 +135,18 @@ def test_uploads_overlap_with_writing_within_memory(place, monkeypatch, memory, 
 
 
 @only_on("s3")
-def test_a_huge_file_keeps_within_the_part_limit_and_memory(place):
-    with new_job(place, place / "out") as job:
-        shared = begin_file(job, place / "out", 10**12)
-        assert shared.size / shared.part_size <= 10_000
-    with (
-        new_job(place, place / "out", worker_memory=256) as job,
-        pytest.raises(UsageError, match="worker_memory=6"),
-    ):
-        begin_file(job, place / "out", 10**12)
+@pytest.mark.parametrize("memory", [256, 2048])
+def test_the_largest_file_is_as_documented_and_a_larger_one_is_refused_before_any_task(place, memory):
+    def prepare(size, memory):
+        with new_job(place, place / "out", worker_memory=memory) as job:
+            return choose_sink(place / "out").prepare(job, RawOutput(exact_top=0), [size]).shared
+
+    largest = 4200 * (memory - 104) * MB
+    assert largest > 2250 * memory * MB
+    shared = prepare(largest - MB, memory)
+    assert shared.size / shared.part_size <= 10_000
+    with pytest.raises(UsageError, match=f"worker_memory={memory + 2} "):
+        prepare(largest + MB, memory)
 
 
 @only_on("local")

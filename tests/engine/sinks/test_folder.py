@@ -6,7 +6,12 @@ from itertools import count
 
 import pytest
 
-from airflow_provider_serverless_sort.engine.errors import StorageError, StoreUnavailable, UsageError
+from airflow_provider_serverless_sort.engine.errors import (
+    Cancelled,
+    StorageError,
+    StoreUnavailable,
+    UsageError,
+)
 from airflow_provider_serverless_sort.engine.sinks import choose_sink
 from airflow_provider_serverless_sort.engine.sinks import folder_commit as folders
 from airflow_provider_serverless_sort.engine.sinks.folder import part_name
@@ -192,3 +197,29 @@ def test_names_sort_as_their_numbers_do():
     assert names == sorted(names)
     assert part_name(7, "run", "csv.gz") == "part-00007-run.csv.gz"
     assert part_name(7, "run", "") == "part-00007-run"
+
+
+@only_on("local")
+def test_cancelling_during_any_sync_is_reported_as_cancelled(place, monkeypatch):
+    undone = threading.Event()
+    undo, fsync = folders._Commit.undo_unless_sent, os.fsync
+    monkeypatch.setattr(folders._Commit, "undo_unless_sent", lambda commit: (undo(commit), undone.set()))
+    write_folder(place, [1])
+    # The intent, the folder, the part, the folder again, and the new manifest before its rename.
+    for step in range(5):
+        undone.clear()
+        syncs = count()
+        with new_job(place, place / "out/") as job, monkeypatch.context() as patch:
+
+            def slow_sync(file, step=step, syncs=syncs, job=job):
+                if next(syncs) == step:
+                    job.environment.cancel.set()
+                    assert undone.wait(30)
+                fsync(file)
+
+            commit = stage_folder(job, place / "out/", [2])
+            patch.setattr(os, "fsync", slow_sync)
+            with pytest.raises(Cancelled):
+                commit()
+        assert sizes_read(place) == [1]
+        assert_tidy(place)

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import pytest
 
-from airflow_provider_serverless_sort.dataset import saving
 from airflow_provider_serverless_sort.engine import Dataset, sort
 from airflow_provider_serverless_sort.engine.errors import InputChanged, StorageError, StoreUnavailable
 from airflow_provider_serverless_sort.engine.sinks import folder_commit as folders
@@ -49,7 +48,7 @@ def run(place, sources, target, **options):
 @pytest.mark.parametrize(
     "options",
     [{}, {"unique_by": "n", "num_reducers": 1}, {"unique_by": "n", "num_reducers": 2}],
-    ids=["spans", "stream", "pieces"],
+    ids=["spans", "stream", "scratch"],
 )
 def test_a_row_appended_after_the_last_read_is_kept(place, monkeypatch, options):
     place.put({"a.csv": OLD})
@@ -123,15 +122,15 @@ def test_a_folder_onto_itself_keeps_parts_that_it_never_read(place, monkeypatch,
 
 
 @only_on("local")
-@pytest.mark.parametrize(("name", "step"), [("a.txt", "join_pieces"), ("out/", "commit_folder")])
-def test_a_data_set_saved_onto_its_input_keeps_what_came_meanwhile(place, monkeypatch, name, step):
+@pytest.mark.parametrize(("name", "sink"), [("a.txt", FileSink), ("out/", FolderSink)])
+def test_a_data_set_saved_onto_its_input_keeps_what_came_meanwhile(place, monkeypatch, name, sink):
     here = place.environment(in_process=True)
 
     def save(lines):
         Dataset.load(lines, environment=here).save_as_text_file(place / name)
 
     save(["a"])
-    before(monkeypatch, saving, step, lambda: save(["a", "b"]))
+    before(monkeypatch, sink, "commit", lambda: save(["a", "b"]))
     with pytest.raises(InputChanged):
         Dataset.load_text_file(place / name, environment=here).save_as_text_file(place / name)
     assert Dataset.load_text_file(place / name, environment=here).collect() == ["a", "b"]

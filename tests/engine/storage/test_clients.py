@@ -81,7 +81,7 @@ def test_every_write_is_encrypted(place, settings, expected):
     store.write_part(upload, 1, 0, b"1")
     store.finish_upload(upload, 1)
     for entry in store.list(place.root):
-        _, bucket, key = locate(entry.path)
+        _, bucket, key, _ = locate(entry.path)
         assert place.server.client.head_object(Bucket=bucket, Key=key)["ServerSideEncryption"] == expected
         assert store.read(entry.path, version=entry.version) == b"1"
     assert len(place.contents()) == 2

@@ -55,9 +55,11 @@ def _errors(encoding: str) -> str:
     return "surrogatepass" if encoding.startswith("utf-") else "surrogateescape"
 
 
-def blocks_of(file: BinaryIO, path: str, size: int = _BLOCK) -> Iterator[bytes]:
+def blocks_of(
+    file: BinaryIO, path: str, size: int = _BLOCK, memory: MemoryBudget | None = None
+) -> Iterator[bytes]:
     """A file's bytes, decompressed if its extension says so."""
-    with decompressed(file, path) as stream:
+    with decompressed(file, path, memory) as stream:
         while block := stream.read(size):
             yield block
 
@@ -102,7 +104,9 @@ def expand_files(context: Context, how: tuple[str | None, Role], entries: list[E
             for entry, file in zip(
                 some, store.each(fetch, some) if store.remote else map(fetch, some), strict=True
             ):
-                blocks, start, checksums = blocks_of(file, entry.path), writer.tell(), BlockChecksums()
+                blocks = blocks_of(file, entry.path, memory=MemoryBudget(context.memory))
+                start = writer.tell()
+                checksums = BlockChecksums()
                 for block in _as_utf8(blocks, encoding, entry.path) if encoding else blocks:
                     writer.write(block)
                     checksums.update(block)

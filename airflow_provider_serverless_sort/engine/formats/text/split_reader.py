@@ -16,7 +16,7 @@ from ...memory import MB, MemoryBudget, memory_for_record
 from ..protocols import BadInput, BadRecord, Split, SplitReport
 from .header import bom_size, later_top
 from .scanner import MAX_RECORD, Scanned, scan_buffer
-from .sources import OVERRUN, ReadAhead, Source, SourceReader
+from .sources import OVERRUN, Source, SourceReader
 from .table import Keyer, Table, refuse_binary, terminated, usual_line_end
 
 BLOCK = 2**20
@@ -62,7 +62,7 @@ class TextReader:
         self._longest = min(MAX_RECORD, memory.longest_record)
         #: The most that the buffer has held for a long record, and the most bytes of key values among them.
         self._most_text = self._most_keys = 0
-        self._ahead = ReadAhead(reader, self._sources, split.start, split.end, chunk)
+        self._ahead = reader.read_ahead(self._sources, split.start, split.end, chunk)
         self._progress, self._keyer = progress, keyer
         self._block = min(BLOCK, max(chunk, 64))
         self._capacity = self._block
@@ -126,7 +126,10 @@ class TextReader:
             self._capacity = max(size, self._longest + 2 * BLOCK) if size > BLOCK else 2 * size
             self._buffer = scan_buffer(self._capacity + 2)
         self._buffer[: len(kept)] = kept
-        self._ahead.read_into(source, offset + len(kept), self._buffer[len(kept) : size])
+        filled = len(kept)
+        filled += self._ahead.copy_into(source.base + offset + filled, self._buffer[filled:size])
+        if filled < size:
+            self._reader.read_into(source, offset + filled, self._buffer[filled:size])
         self._origin, self._size = offset, size
 
     def _grow(self, source: Source, at: int, scanned: Scanned, final: bool) -> None:

@@ -26,7 +26,7 @@ _Words = NDArray[np.uint64]
 
 
 def generate(layout: str, first: int, end: int) -> Iterator[Bytes]:
-    """Rows `[first:end]` in blocks. Each block is overwritten by the next."""
+    """Yields rows `[first:end]` in blocks. Each block is overwritten by the next."""
     blank, fill = _LAYOUTS[layout]
     records = np.resize(np.frombuffer(blank(first), np.uint8), (min(_BLOCK, end - first), RECORD_BYTES))
     for start in range(first, end, _BLOCK):
@@ -36,15 +36,16 @@ def generate(layout: str, first: int, end: int) -> Iterator[Bytes]:
 
 
 def _jump(steps: int) -> tuple[int, int]:
-    """The factor and the term of the map that takes `steps` steps: A**n, and C (A**n - 1) / (A - 1)."""
+    """Returns the factor and the term of the map for n `steps`: A**n, and C (A**n - 1) / (A - 1)."""
     power = pow(_A, steps, _STATES * (_A - 1))
     return power % _STATES, (power - 1) // (_A - 1) * _C % _STATES
 
 
 @cache
 def _maps() -> tuple[_Words, ...]:
-    """For 1 to _BLOCK steps: the factors' high and low words, then the terms'."""
-    factor, term, packed = 1, 0, bytearray()
+    """Returns, for 1 to _BLOCK steps, the factors' high and low words, then the terms'."""
+    factor, term = 1, 0
+    packed = bytearray()
     for _ in range(_BLOCK):
         factor, term = factor * _A % _STATES, (term * _A + _C) % _STATES
         packed += factor.to_bytes(16) + term.to_bytes(16)
@@ -52,7 +53,7 @@ def _maps() -> tuple[_Words, ...]:
 
 
 def _states(first: int, count: int) -> tuple[_Words, _Words]:
-    """The high and low words of the state for `count` rows."""
+    """Returns the high and low words of the state for `count` rows."""
     factor_high, factor_low, term_high, term_low = (words[:count] for words in _maps())
     high, low = divmod(_jump(first)[1], 2**64)
     lows = factor_low * low + term_low
@@ -61,7 +62,7 @@ def _states(first: int, count: int) -> tuple[_Words, _Words]:
 
 
 def _product_high(words: _Words, word: int) -> _Words:
-    """The high 64 bits of each product, from 32-bit halves."""
+    """Returns the high 64 bits of each product, from 32-bit halves."""
     upper, lower = words >> 32, words & _HALF
     middle = upper * (word & _HALF) + (lower * (word & _HALF) >> 32)
     other = lower * (word >> 32) + (middle & _HALF)
@@ -69,24 +70,22 @@ def _product_high(words: _Words, word: int) -> _Words:
     return high
 
 
-def _put(records: Bytes, at: int, spellings: NDArray[Any], values: NDArray[Any]) -> None:
-    """Store each value's spelling at byte `at` of its record, as one word."""
-    records[:, at : at + spellings.itemsize].view(spellings.dtype)[:, 0] = spellings.take(
-        values.view(np.int64)
-    )
+def _put(records: Bytes, at: int, numerals: NDArray[Any], values: NDArray[Any]) -> None:
+    """Writes `numerals[value]` at byte `at` of each record, as one machine word."""
+    records[:, at : at + numerals.itemsize].view(numerals.dtype)[:, 0] = numerals.take(values.view(np.int64))
 
 
 @cache
-def _spellings(digits: bytes, places: int, repeat: int = 1, reverse: bool = False) -> NDArray[Any]:
-    """Every number of so many places, spelt in these digits, each as one unsigned word."""
+def _numerals(digits: bytes, places: int, repeat: int = 1, reverse: bool = False) -> NDArray[Any]:
+    """Returns the text of every number with `places` of these digits, each packed into one word."""
     columns = np.indices((len(digits),) * places).reshape(places, -1).T
-    spelt = np.frombuffer(digits, np.uint8)[columns[:, ::-1] if reverse else columns].repeat(repeat, axis=1)
-    return np.ascontiguousarray(spelt).view(f"u{places * repeat}").ravel()
+    text = np.frombuffer(digits, np.uint8)[columns[:, ::-1] if reverse else columns].repeat(repeat, axis=1)
+    return np.ascontiguousarray(text).view(f"u{places * repeat}").ravel()
 
 
 def _put_key(records: Bytes, highs: _Words, lows: _Words, digits: bytes) -> None:
-    """Eight digits of the high word and two of the low, least significant first."""
-    pairs = _spellings(digits, 2, reverse=True)
+    """Writes eight digits of the high word and two of the low, least significant first."""
+    pairs = _numerals(digits, 2, reverse=True)
     for at in range(0, 8, 2):
         rest = highs // len(pairs)
         _put(records, at, pairs, highs - rest * len(pairs))
@@ -95,12 +94,12 @@ def _put_key(records: Bytes, highs: _Words, lows: _Words, digits: bytes) -> None
 
 
 def _put_number(records: Bytes, end: int, values: _Words, digits: bytes, groups: tuple[int, ...]) -> None:
-    """A number's last digits, up to byte `end`. `groups` says how many to store at a time, from the right."""
+    """Writes a number's last digits up to byte `end`, from the right, `groups` of them at a time."""
     for places in groups:
-        spellings = _spellings(digits, places)
-        rest = values // len(spellings)
+        numerals = _numerals(digits, places)
+        rest = values // len(numerals)
         end -= places
-        _put(records, end, spellings, values - rest * len(spellings))
+        _put(records, end, numerals, values - rest * len(numerals))
         values = rest
 
 
@@ -108,9 +107,9 @@ _HEX = b"0123456789ABCDEF"
 
 
 def _put_filler(records: Bytes, end: int, lows: _Words) -> None:
-    """The low 12 hex digits, each four times, up to byte `end`."""
+    """Writes the low 12 hex digits, each four times, up to byte `end`."""
     for byte in range(6):
-        _put(records, end - 8 * (byte + 1), _spellings(_HEX, 2, repeat=4), lows >> 8 * byte & 0xFF)
+        _put(records, end - 8 * (byte + 1), _numerals(_HEX, 2, repeat=4), lows >> 8 * byte & 0xFF)
 
 
 def _blank_text(first: int) -> bytes:
@@ -130,7 +129,7 @@ def _blank_gensort(first: int) -> bytes:
 def _fill_gensort(records: Bytes, rows: _Words, highs: _Words, lows: _Words) -> None:
     _put_key(records, highs, lows, bytes(range(32, 127)))
     _put_number(records, 44, rows, _HEX, (4, 4, 4, 4))
-    _put(records, 46, _spellings(_HEX, 1, repeat=4), lows >> 48 & 0xF)
+    _put(records, 46, _numerals(_HEX, 1, repeat=4), lows >> 48 & 0xF)
     _put_filler(records, 98, lows)
 
 

@@ -1,14 +1,18 @@
 """Compressed files are read to their last byte, or refused."""
 
 import io
+import lzma
 import random
+import re
 import tracemalloc
+from importlib import import_module
 
 import pytest
 
 from airflow_provider_serverless_sort.engine import Dataset, Environment, plan, sort, validate
-from airflow_provider_serverless_sort.engine.errors import DataError
+from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.storage.compression import EXTENSIONS, compress, decompressed
+from airflow_provider_serverless_sort.engine.storage.multistream import ZSTD_MODULE
 
 HERE = Environment(in_process=True)
 FIRST, SECOND = b"k\n1\n2\n", b"3\n4\n"
@@ -70,3 +74,38 @@ def test_every_reader_refuses_a_damaged_tail(tmp_path, codec):
     ):
         with pytest.raises(DataError, match="is damaged"):
             reader()
+
+
+def with_large_window(data, codec):
+    if codec == "xz":
+        return lzma.compress(data, filters=[{"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 2**26}])
+    zstd = import_module(ZSTD_MODULE)
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 26})
+    return compressor.compress(data) + compressor.flush()
+
+
+@pytest.mark.parametrize("codec", ["xz", "zstd"])
+@pytest.mark.parametrize("reader", ["sort", "dataset"])
+def test_a_window_that_does_not_fit_names_a_worker_memory_that_does(tmp_path, codec, reader):
+    path = tmp_path / f"a.csv{EXTENSIONS[codec]}"
+    path.write_bytes(compress(FIRST, codec) + with_large_window(SECOND, codec))
+
+    def rows(memory):
+        if reader == "sort":
+            return sort(path, tmp_path / "out.csv", key="k", worker_memory=memory, environment=HERE).rows
+        return Dataset.load_text_file(path, environment=HERE).with_options(worker_memory=memory).count() - 1
+
+    with pytest.raises(UsageError, match=r"a\.csv.* worker_memory=\d+") as refusal:
+        rows(128)
+    named = int(re.search(r"worker_memory=(\d+)", str(refusal.value))[1])
+    assert named < 300
+    assert rows(named) == 4
+
+
+def test_the_xz_encoder_takes_memory_in_proportion_to_its_data():
+    tracemalloc.start()
+    try:
+        compress(bytes(2**20), "xz")
+        assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
+    finally:
+        tracemalloc.stop()
