@@ -78,7 +78,7 @@ class ShuffleDriver:
     def publish_if_due(self, reducers: PhaseRun[ReduceTask, Any]) -> None:
         """Each update costs every reducer a read, so there are few: one when the reducers start, and then
         one whenever the number of mappers still running has halved."""
-        start_at, finished = reducers.phase.start_at, len(self._outputs)
+        start_at, finished = reducers.definition.start_at, len(self._outputs)
         if start_at is None or finished == self._mappers or self._updates == INDEX_BATCHES - 1:
             return
         if finished >= (
