@@ -45,7 +45,8 @@ JOBS = {
 
 
 def run(name, contenders, runs, data):
-    job, source = JOBS[name], data / JOBS[name].input
+    job = JOBS[name]
+    source = data / job.input
     apart(tables.generate, source)
     measured = {each: {"seconds": [], "peak_bytes": []} for each in job.contenders if each in contenders}
     program = [sys.executable, "-m", "benchmarks.dataset_programs"]
@@ -69,7 +70,8 @@ def main():
     parser.add_argument("--data", type=Path, default=DATA)
     arguments = parser.parse_args()
     arguments.data.mkdir(parents=True, exist_ok=True)
-    contenders, data = arguments.contender or CONTENDERS, arguments.data.absolute()
+    contenders = arguments.contender or CONTENDERS
+    data = arguments.data.absolute()
     measured = {name: run(name, contenders, arguments.runs, data) for name in arguments.job or JOBS}
     print(results.markdown(measured, CONTENDERS))
 

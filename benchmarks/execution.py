@@ -21,8 +21,11 @@ from airflow_provider_serverless_sort import engine
 from tests.support.shaped_store import Shape, ShapedStore, Stall
 
 TERA = {"key": 0, "format": "csv", "delimiter": "\t", "header": False}
-TASKS, SLOTS, ROWS = 20, 24, 1_600_000
-LATENCY, BANDWIDTH = 0.02, 1.2e6
+TASKS = 20
+SLOTS = 24
+ROWS = 1_600_000
+LATENCY = 0.02
+BANDWIDTH = 1.2e6
 
 # The first two workers to begin a phase sleep before each of that phase's reads and writes.
 SLOW_MAPPERS = Stall(10, r"GET bucket/in|PUT .*-map/", trigger=r"GET bucket/in", victims=TASKS // 10)

@@ -124,7 +124,8 @@ def sweep_size(site, sweep, size, runs):
     engine.teragen(f"{site.folder}in", rows=size * 10_000, environment=site.environment)
     plan = engine.plan(f"{site.folder}in", profile_path=site.profiles, environment=site.environment)
     os.sync()
-    sorts, counts = [], sorted({*sweep.counts, plan.optimal_p})
+    sorts = []
+    counts = sorted({*sweep.counts, plan.optimal_p})
     # A virtual machine's first use of its memory is slow, so one sort goes untimed and the order turns.
     if not sweep.shape:
         in_new_process(measure_sort, site, plan.optimal_p)

@@ -12,7 +12,7 @@ class Place:
     source: str
     target: str
     environment: dict[str, str]
-    #: Gives the output as a local path, and leaves no other copy of it.
+    #: Returns the output as a local path, and leaves no other copy of it.
     take_output: Callable[[], Path]
 
 

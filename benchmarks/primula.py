@@ -8,20 +8,21 @@ from dataclasses import replace
 
 from airflow_provider_serverless_sort.engine.execution import Limits
 from airflow_provider_serverless_sort.engine.jobs.forecasting import forecast_for
-from airflow_provider_serverless_sort.engine.model.demand import Place, Setting, Workload
+from airflow_provider_serverless_sort.engine.memory import MB
+from airflow_provider_serverless_sort.engine.model.demand import Scenario, StoreModel, Workload
 from airflow_provider_serverless_sort.engine.model.equations import Transfer, transfer_step
 from airflow_provider_serverless_sort.engine.model.prices import Prices
 from airflow_provider_serverless_sort.engine.model.store_speeds import (
-    MB,
-    Channel,
-    StoreFigures,
+    Direction,
+    StoreSpeeds,
     built_in_workers,
 )
 from airflow_provider_serverless_sort.engine.storage.bucket import BucketStore
 
-CHUNK, CONCURRENCY = 64 * MB, 1200
+CHUNK = 64 * MB
+CONCURRENCY = 1200
 #: Its peak request rates. It has no figures for total bandwidth or latency.
-PRIMULA = StoreFigures(read=Channel(39.3e6, math.inf, 342, 0), write=Channel(29.5e6, math.inf, 364, 0))
+PRIMULA = StoreSpeeds(read=Direction(39.3e6, math.inf, 342, 0), write=Direction(29.5e6, math.inf, 364, 0))
 #: For each size, its published (p, seconds).
 PUBLISHED = {5.1e9: (35, 42.5), 19.7e9: (55, 83.3), 100e9: (200, 243), 1e12: None}
 
@@ -45,11 +46,11 @@ def primulas_p(size, shuffle_only=True):
 def projection(size, p=None, memory=2048):
     """Our sort to a folder of parts, with built-in figures where Primula has none, and no call timeout."""
     limits = Limits("cloud", True, CONCURRENCY, math.inf, 1, memory * MB, memory, memory)
-    figures = StoreFigures(replace(PRIMULA.read, latency=0.03), replace(PRIMULA.write, latency=0.05))
-    store = Place(figures, True, BucketStore.concurrency)
+    speeds = StoreSpeeds(replace(PRIMULA.read, latency=0.03), replace(PRIMULA.write, latency=0.05))
+    store = StoreModel(speeds, True, BucketStore.concurrency)
     workers = built_in_workers(limits, remote_store=True)
-    setting = Setting(Workload(int(size), parts=True), store, store, workers, limits, CONCURRENCY, CHUNK)
-    return forecast_for(setting, Prices(), "Primula", p)
+    scenario = Scenario(Workload(int(size), parts=True), store, store, workers, limits, CONCURRENCY, CHUNK)
+    return forecast_for(scenario, Prices(), "Primula", p)
 
 
 def shuffle_reads(forecast):
@@ -69,7 +70,7 @@ def main():
         reduce = next(phase for phase in result.phases if phase.name == "reduce")
         theirs = "{1:g} s at p = {0}".format(*PUBLISHED[size]) if PUBLISHED[size] else ""
         print(
-            f"| {size / 1e9:,g} GB | {memory // 1024} GB | {result.workers}{' (set)' * bool(p)} "
+            f"| {size / 1e9:,g} GB | {memory // 1024} GB | {result.workers}{' (set)' if p else ''} "
             f"| {result.seconds:,.0f} | {shuffle_reads(result):,} | {result.requests:,} | {reduce.bound} "
             f"| ${result.cost:.2f} | {theirs} |"
         )

@@ -5,7 +5,7 @@ map or reduce         shuffle + transfer + longest_record
 the same, on Parquet  ARROW_BYTES + arrow_shuffle + transfer + longest_record
 write a huge file     shuffle + largest_upload_part
 expand                shuffle / 4 + transfer + decompressor
-inspect or sample     16 copies of sample
+sample                16 copies of sample
 join upload parts     2 copies of join
 profile               probe
 Dataset               3 of dataset_step
@@ -32,7 +32,7 @@ ANNOTATION_RUNTIME_BYTES = 256 * MB
 
 _TRANSFER_SHARE = 0.17
 _RECORD_SHARE = 0.25
-#: Sampled text is copied about this often: for each dialect that is tried, or on its way to boundaries.
+#: Sampled text is copied about this often on its way to boundaries, if all of it is keys.
 _SAMPLE_COPIES = 16
 #: Even the smallest worker must hold one upload part.
 _UPLOAD_PART = 8 * MB
@@ -94,7 +94,7 @@ class MemoryBudget:
 
     @property
     def sample(self) -> int:
-        """Text that is read to infer a file's layout, or to choose boundaries."""
+        """Text that is read to choose boundaries."""
         return self.data // _SAMPLE_COPIES
 
     @property
@@ -132,26 +132,21 @@ def return_freed_memory(budget: MemoryBudget) -> None:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, MB // 4)
 
 
-def memory_for_data(size: float) -> int:
+def _memory_for_data(size: float) -> int:
     """The `worker_memory`, in MB, whose `data` is at least `size` bytes."""
     return math.ceil((RUNTIME_BYTES + size) / MB) + 1
 
 
 def memory_for_upload_part(size: int) -> int:
     """The `worker_memory`, in MB, whose `largest_upload_part` is at least `size` bytes."""
-    return memory_for_data(size / (_TRANSFER_SHARE + _RECORD_SHARE))
+    return _memory_for_data(size / (_TRANSFER_SHARE + _RECORD_SHARE))
 
 
 def memory_for_decompressor(size: int) -> int:
     """The `worker_memory`, in MB, whose `decompressor` is at least `size` bytes."""
-    return memory_for_data(2 * size)
+    return _memory_for_data(2 * size)
 
 
 def memory_for_record(size: int) -> int:
     """The `worker_memory`, in MB, whose `longest_record` is at least `size` bytes."""
-    return memory_for_data(size / _RECORD_SHARE)
-
-
-def memory_for_sample(size: int) -> int:
-    """The `worker_memory`, in MB, whose `sample` is at least `size` bytes."""
-    return memory_for_data(size * _SAMPLE_COPIES)
+    return _memory_for_data(size / _RECORD_SHARE)

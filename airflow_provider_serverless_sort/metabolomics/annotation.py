@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.errors import UsageError
-from ..engine.execution import Job, Phase
+from ..engine.execution import Job, Phase, backend_limits
 from ..engine.options import accepts
 from ..engine.sinks import RawOutput, Written, choose_sink
 from ..engine.storage import join, normalise, open_store
@@ -86,7 +86,8 @@ def annotate(options: AnnotateOptions) -> AnnotateResult:
 
 def check_memory(grid: Grid, workers: Workers) -> None:
     needed = math.ceil(annotation_tasks.least_memory(grid) / 2**20)
-    if needed > workers.memory:
+    available = workers.memory or backend_limits(workers.environment).memory // 2**20
+    if needed > available:
         raise UsageError(f"Images of {grid.width:,} by {grid.height:,} pixels need worker_memory={needed}.")
 
 

@@ -53,9 +53,8 @@ def convert_task(context: Context, source: Source, item: Spectra) -> Written:
         source.sink.value.open(context, item.part_number) as part,
         pq.ParquetWriter(part, schema, compression="none", use_dictionary=["x", "y"]) as writer,
     ):
-        for batch in batches(
-            spectra[:, 2] + 64, min(_ROW_GROUP_VALUES, MemoryBudget(context.memory).data // _VALUE_BYTES)
-        ):
+        most_values = min(_ROW_GROUP_VALUES, MemoryBudget(context.memory).data // _VALUE_BYTES)
+        for batch in batches(spectra[:, 2] + 64, most_values):
             context.progress(batch.start / len(spectra))
             peaks = _peaks(store, source, spectra[batch], schema)
             if len(peaks):

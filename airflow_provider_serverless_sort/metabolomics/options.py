@@ -8,7 +8,7 @@ from ..engine.options.kinds import Number, OnePath, Strings, Switch, Text, Whole
 class StepOptions(WorkerCountOptions, ScratchOptions):
     def check(self) -> None:
         super().check()
-        whole_number("worker_memory", self.worker_memory, least=512, most=1 << 20)
+        whole_number("worker_memory", self.worker_memory or 512, least=512, most=1 << 20)
         whole_number("num_workers", self.num_workers or 1, most=MAX_TASKS)
 
 

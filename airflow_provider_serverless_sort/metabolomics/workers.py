@@ -29,7 +29,7 @@ class Workers:
     """The options that every step shares."""
 
     requested: int | None
-    memory: int
+    memory: int | None
     scratch_path: str | None
     environment: Environment
 

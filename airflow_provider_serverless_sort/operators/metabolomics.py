@@ -23,7 +23,7 @@ class ImzMLToPeaksOperator(InputOutputOperator):
     :param ibd_path: The `.ibd` file. Default: the one beside the imzML.
     :param verify_checksum: Check an `.ibd` of up to 8 GiB against its declared checksum. Default: on.
     :param num_workers: How many workers. Default: by the size.
-    :param worker_memory: MB for each worker. Default: 2048.
+    :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     :param scratch_path: For temporary files. Default: a `_` folder beside the output.
     """
 
@@ -66,7 +66,7 @@ class AnnotateOperator(InputOutputOperator):
     :param resolving_power: The instrument's, at m/z 200. Default: 140000.
     :param encoding: The formula list's encoding. Default: utf-8.
     :param num_workers: How many workers. Default: by the size.
-    :param worker_memory: MB for each worker. Default: 2048.
+    :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     :param scratch_path: For temporary files. Default: a `_` folder beside the output.
     """
 

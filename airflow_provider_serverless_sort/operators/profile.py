@@ -20,7 +20,7 @@ class ProfileCOSOperator(OnePathOperator):
 
     :param path: A folder or prefix in the store. What is written there is removed.
     :param input_path: Also choose p for this input.
-    :param worker_memory: MB for each worker. Default: 2048.
+    :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     :param max_workers: The most workers at once, and the highest p. Default: the back end's limit.
     :param seconds: Roughly how long to measure. Default: 20.
     :param max_bytes: The most bytes to write while measuring.

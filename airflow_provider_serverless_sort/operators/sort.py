@@ -48,7 +48,7 @@ class ServerlessSortOperator(InputOutputOperator):
     :param num_mappers: Map tasks. Default: the model's p.
     :param num_reducers: Reduce tasks. Default: the model's p.
     :param max_workers: The most workers at once, and the highest p. Default: the back end's limit.
-    :param worker_memory: MB for each worker. Default: 2048.
+    :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     :param granularity: MB of input read at a time. Default: 64.
     :param speculative_map: Back up slow mappers. Default: on.
     :param speculative_reduce: Back up slow reducers. Default: on.

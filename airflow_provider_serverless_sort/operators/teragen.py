@@ -19,7 +19,7 @@ class TeraGenOperator(OnePathOperator):
     :param rows: How many 100-byte records.
     :param layout: `text` (tab-separated), `gensort` (as `gensort -a` writes) or `hadoop`. Default: text.
     :param num_workers: How many workers. Default: by the size.
-    :param worker_memory: MB for each worker. Default: 2048.
+    :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     """
 
     def __init__(

@@ -21,7 +21,7 @@ class ValidateSortOperator(InputOutputOperator):
     :param path: The sorted file or folder.
     :param key: Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.
     :param against: The sort's input, to check that the result holds the same records.
-    :param worker_memory: MB for each worker. Default: 2048.
+    :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     """
 
     def __init__(

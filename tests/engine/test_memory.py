@@ -48,7 +48,6 @@ def test_the_least_default_is_enough_for_every_kind_of_job():
         (memory.memory_for_upload_part, "largest_upload_part"),
         (memory.memory_for_decompressor, "decompressor"),
         (memory.memory_for_record, "longest_record"),
-        (memory.memory_for_sample, "sample"),
     ],
 )
 def test_the_memory_that_an_error_names_is_enough(advise, share):

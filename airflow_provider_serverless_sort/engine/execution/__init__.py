@@ -8,17 +8,17 @@ from .attempt import Context
 from .control.pace import pace_for
 from .job import Job
 from .lithops.backends import Limits, backend_limits
-from .record import AttemptRecord, RunRecord, WorkerRecord
-from .scheduling.state import Phase, PhaseRun
+from .record import AttemptRecord, JobRecord, WorkerRecord
+from .scheduling.state import Phase, SubmittedPhase
 
 __all__ = [
     "AttemptRecord",
     "Context",
     "Job",
+    "JobRecord",
     "Limits",
     "Phase",
-    "PhaseRun",
-    "RunRecord",
+    "SubmittedPhase",
     "WorkerRecord",
     "backend_limits",
     "pace_for",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .control.channel import Channel
 from .control.messages import Assignments, Payload
 from .lithops.backends import Limits
-from .record import RunRecord, WorkerRecord
+from .record import JobRecord, WorkerRecord
 from .scheduling.attempts import Attempts
 from .scheduling.scheduler import Scheduler
 from .scheduling.workers import Workers
@@ -104,7 +104,7 @@ class Coordination:
             results, self.attempts.to_keep = self.attempts.to_keep, {}
         self._journal(results)
 
-    def record(self, backend: str, moved: int, requests: int) -> RunRecord:
+    def record(self, backend: str, moved: int, requests: int) -> JobRecord:
         """The job so far. `moved` and `requests` are this process's traffic, without control."""
         attempts, workers = self.attempts, self.workers
         with self.changed:
@@ -116,7 +116,7 @@ class Coordination:
             live = [WorkerRecord(w.number, w.launched, w.started, now) for w in workers.live.values()]
             calls = sorted([*workers.records, *live], key=lambda worker: worker.number)
         here = [records[serial] for serial in self.inline_attempts]
-        return RunRecord(
+        return JobRecord(
             began=attempts.began,
             seconds=now,
             backend=backend,

@@ -7,7 +7,7 @@ from typing import Any
 from .attempt import RunningAttempt
 from .control.messages import Assignments, Report, WorkerConfig
 from .coordination import Coordination
-from .scheduling.state import PhaseRun, Worker
+from .scheduling.state import SubmittedPhase, Worker
 
 #: Nothing but the sweep reads an inline job's lease, and that waits a day.
 _RENEWAL_SECONDS = 3600.0
@@ -20,7 +20,7 @@ class Inline:
         self._shared_values: dict[int, Any] = {}
         self._renewed = 0.0
 
-    def run_next(self, phase: PhaseRun[Any, Any], on_progress: Callable[[], None]) -> None:
+    def run_next(self, phase: SubmittedPhase[Any, Any], on_progress: Callable[[], None]) -> None:
         """Runs one attempt of this phase. `on_progress` may raise to end it."""
         coordination = self._coordination
         attempts = coordination.attempts

@@ -21,8 +21,8 @@ from .control.scratch import Scratch, fingerprint
 from .coordination import Coordination
 from .inline import Inline
 from .lithops.backends import find_backend
-from .record import INLINE, RunRecord
-from .scheduling.state import Phase, PhaseRun, R, T, Task
+from .record import INLINE, JobRecord
+from .scheduling.state import Phase, R, SubmittedPhase, T, Task
 
 if TYPE_CHECKING:
     from .loop import Loop
@@ -86,7 +86,7 @@ class Job:
         self._meter = Meter(self._channel)
         self._phases = self._offloaded = 0
         self._reported = float("-inf")
-        self._final_record: RunRecord | None = None
+        self._final_record: JobRecord | None = None
 
     def __enter__(self) -> Self:
         self._check()
@@ -138,13 +138,13 @@ class Job:
     def run(self, phase: Phase[Any, Any, R]) -> list[R]:
         return self.wait(self.submit(phase))
 
-    def submit(self, phase: Phase[Any, T, R]) -> PhaseRun[T, R]:
+    def submit(self, phase: Phase[Any, T, R]) -> SubmittedPhase[T, R]:
         if phase.task.__module__ not in self._worker_config.modules:
             raise ValueError(f"{phase.task.__module__} is not among the job's modules.")
         shared = msgspec.msgpack.encode(phase.shared)
         self._phases += 1
         folder = self._scratch.phase_folder(f"{self._phases}-{phase.name}", phase.resumable)
-        submitted = PhaseRun(self._phases, phase, self._offload([shared])[0], folder)
+        submitted = SubmittedPhase(self._phases, phase, self._offload([shared])[0], folder)
         if phase.resumable and self._resumes:
             submitted.fingerprint = fingerprint(
                 __version__, phase.task.__module__, phase.task.__name__, shared
@@ -155,11 +155,11 @@ class Job:
         self._require(submitted.tasks, phase.items)
         return submitted
 
-    def redo(self, phase: PhaseRun[T, Any], index: int, item: T) -> None:
+    def redo(self, phase: SubmittedPhase[T, Any], index: int, item: T) -> None:
         """Discards a task's result or attempts, and runs it with another item."""
         self._require([phase.tasks[index]], [item])
 
-    def repeat(self, phase: PhaseRun[Any, R], index: int) -> R:
+    def repeat(self, phase: SubmittedPhase[Any, R], index: int) -> R:
         """Runs a task of a finished phase again with the same item, and returns its new result."""
         task = phase.tasks[index]
         with self._changed:
@@ -168,21 +168,21 @@ class Job:
         self._notify_loop()
         return dict(self.as_finished(phase))[index]
 
-    def publish(self, phase: PhaseRun[Any, Any], message: object) -> None:
+    def publish(self, phase: SubmittedPhase[Any, Any], message: object) -> None:
         """Sends a message to every task of a phase that has `fed_by`. They read it with `Context.feed`."""
         self._feed(phase, message, seal=False)
 
-    def seal(self, phase: PhaseRun[Any, Any], message: object) -> None:
+    def seal(self, phase: SubmittedPhase[Any, Any], message: object) -> None:
         """Publishes the last message, after which the phase's tasks can finish."""
         self._feed(phase, message, seal=True)
 
-    def drop(self, phase: PhaseRun[Any, Any]) -> None:
+    def drop(self, phase: SubmittedPhase[Any, Any]) -> None:
         """Abandons a phase and stops its attempts."""
         with self._changed:
             self._attempts.drop(phase, self._coordination.now())
         self._notify_loop()
 
-    def as_finished(self, phase: PhaseRun[Any, R]) -> Iterator[tuple[int, R]]:
+    def as_finished(self, phase: SubmittedPhase[Any, R]) -> Iterator[tuple[int, R]]:
         """Yields (index, result) as tasks finish, each result once, until every task has one.
 
         Raises DamagedScratch for a task that read a damaged file. The job can go on from that: repair the
@@ -191,13 +191,13 @@ class Job:
         while task := self._next_finished(phase):
             yield task.index, self._result(task)
 
-    def wait(self, phase: PhaseRun[Any, R]) -> list[R]:
+    def wait(self, phase: SubmittedPhase[Any, R]) -> list[R]:
         """Returns every result, in the order of the items."""
         results = dict(self.as_finished(phase))
         return [results[task.index] if task.index in results else self._result(task) for task in phase.tasks]
 
     @property
-    def record(self) -> RunRecord:
+    def record(self) -> JobRecord:
         if self._final_record:
             return self._final_record
         return self._coordination.record(INLINE if self.inline else self.limits.name, *self._meter.read())
@@ -215,7 +215,7 @@ class Job:
         if any(task.result is None for task in tasks):
             self._notify_loop()
 
-    def _feed(self, phase: PhaseRun[Any, Any], message: object, seal: bool) -> None:
+    def _feed(self, phase: SubmittedPhase[Any, Any], message: object, seal: bool) -> None:
         if phase.sealed:
             raise ValueError(f"The feed of {phase.definition.name} is sealed, or it has none.")
         [payload] = self._offload([msgspec.msgpack.encode(message)])
@@ -239,7 +239,7 @@ class Job:
 
             self._loop = Loop(self._coordination, self._backend, self._worker_config, self.environment.cancel)
 
-    def _next_finished(self, phase: PhaseRun[Any, Any]) -> Task | None:
+    def _next_finished(self, phase: SubmittedPhase[Any, Any]) -> Task | None:
         if not phase.sealed and phase.tasks:
             raise ValueError(f"{phase.definition.name} cannot finish before its feed is sealed.")
         while phase in self._attempts.phases:
@@ -267,7 +267,7 @@ class Job:
         hint = signature(task.phase.definition.task).result
         return msgspec.msgpack.decode(self._channel.fetch(task.result), type=hint)
 
-    def _poll(self, phase: PhaseRun[Any, Any]) -> None:
+    def _poll(self, phase: SubmittedPhase[Any, Any]) -> None:
         """Raises if the job has failed or is cancelled, and reports progress when that is due."""
         self._check()
         now = self._coordination.now()

@@ -43,7 +43,7 @@ class WorkerRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class RunRecord:
+class JobRecord:
     #: Unix time.
     began: float
     seconds: float

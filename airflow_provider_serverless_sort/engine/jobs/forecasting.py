@@ -11,12 +11,13 @@ import msgspec
 from ..environment import Environment
 from ..errors import JobFailed, StorageError, UsageError
 from ..execution import Limits, backend_limits
+from ..memory import MB
 from ..model.choice import Prediction, best_p, candidates, fits_a_call, predict
-from ..model.demand import Place, Setting, Workload
+from ..model.demand import Scenario, StoreModel, Workload
 from ..model.equations import PhaseForecast
 from ..model.prices import Prices, prices_for
-from ..model.profiles import Budget, Profile, Shelf
-from ..model.store_speeds import MB, StoreFigures, built_in_store, built_in_workers
+from ..model.profiles import Profile, ProfileBudget, ProfileCache
+from ..model.store_speeds import StoreSpeeds, built_in_store, built_in_workers
 from ..storage import Access, is_remote, normalise, open_store, parent
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ BUILT_IN = "built-in"
 #: The requests a second of a poor store, about what Primula measured on IBM COS.
 _POOR_RATE = 350
 #: The most that a sort spends on measuring its store first.
-_FIRST = Budget()
+_LARGEST_BUDGET = ProfileBudget()
 _CURVE_POINTS = 100
 
 
@@ -36,7 +37,7 @@ class Forecast:
     optimal_p: int
     #: The number of mappers that the other figures are for: the user's, or else `optimal_p`.
     workers: int
-    #: Whether they are for a run in the calling process.
+    #: Whether they are for a sort in the calling process.
     inline: bool
     seconds: float
     cost: float
@@ -48,7 +49,7 @@ class Forecast:
     phases: tuple[PhaseForecast, ...]
     #: Predicted seconds by p.
     curve: tuple[tuple[int, float], ...]
-    #: Where the figures come from: "built-in", or the path of a profile.
+    #: Where the speeds come from: "built-in", or the path of a profile.
     source: str
     prices: Prices
 
@@ -88,13 +89,14 @@ def forecast(
 ) -> Forecast:
     """Predict a sort with `workers` mappers and `reducers` reducers, by default the best number of each.
 
-    `scratch_path` is the scratch folder, or an output file beside it. The figures are those of `profile`, or
+    `scratch_path` is the scratch folder, or an output file beside it. The speeds are those of `profile`, or
     of a saved one, or are measured now if that will repay, or are built in.
     """
     input_path, scratch_path = normalise(input_path), normalise(scratch_path)
-    limits, remote = backend_limits(environment, worker_memory), is_remote(scratch_path)
+    limits = backend_limits(environment, worker_memory)
+    remote = is_remote(scratch_path)
     prices = prices_for(prices, remote_workers=limits.remote, remote_store=remote)
-    setting = Setting(
+    scenario = Scenario(
         workload=workload,
         input=_unmeasured(input_path, environment.input_access, limits),
         scratch=_unmeasured(scratch_path, environment.output_access, limits),
@@ -103,39 +105,39 @@ def forecast(
         slots=min(limits.concurrency, max_workers or limits.concurrency),
         chunk=max(1, int(granularity * MB)),
     )
-    shelf, input_shelf = (
-        Shelf.of(path, access, limits).within(profile_path, environment.output_access)
+    cache, input_cache = (
+        ProfileCache.of(path, access, limits).within(profile_path, environment.output_access)
         for path, access in [
             (scratch_path, environment.output_access),
             (input_path, environment.input_access),
         ]
     )
-    profile = profile or shelf.load()
-    if not profile and may_profile and not (workers and reducers) and (budget := _worthwhile(setting)):
-        profile = _profile_first(scratch_path, environment, worker_memory, budget, shelf)
+    profile = profile or cache.load()
+    if not profile and may_profile and not (workers and reducers) and (budget := _worthwhile(scenario)):
+        profile = _profile_first(scratch_path, environment, worker_memory, budget, cache)
     if profile:
-        setting = replace(
-            setting, scratch=replace(setting.scratch, figures=profile.store), workers=profile.workers
+        scenario = replace(
+            scenario, scratch=replace(scenario.scratch, speeds=profile.store), workers=profile.workers
         )
-    of_input = profile if input_shelf.key == shelf.key else input_shelf.load()
+    of_input = profile if input_cache.key == cache.key else input_cache.load()
     if of_input:
-        setting = replace(setting, input=replace(setting.input, figures=of_input.store))
-    return forecast_for(setting, prices, shelf.path if profile else BUILT_IN, workers, reducers)
+        scenario = replace(scenario, input=replace(scenario.input, speeds=of_input.store))
+    return forecast_for(scenario, prices, cache.path if profile else BUILT_IN, workers, reducers)
 
 
 def forecast_for(
-    setting: Setting, prices: Prices, source: str, mappers: int | None = None, reducers: int | None = None
+    scenario: Scenario, prices: Prices, source: str, mappers: int | None = None, reducers: int | None = None
 ) -> Forecast:
-    """The pure part of `forecast`."""
-    found = candidates(setting)
-    best = best_p(setting, found)
-    chosen = predict(setting, mappers or best, reducers or mappers or best)
-    if not fits_a_call(setting, chosen):
+    """Returns the forecast for a scenario whose speeds are known. Does no I/O."""
+    found = candidates(scenario)
+    best = best_p(scenario, found)
+    chosen = predict(scenario, mappers or best, reducers or mappers or best)
+    if not fits_a_call(scenario, chosen):
         log.warning(
             "A task may take %.0f s, and a call has only %.0f s. Raise worker_memory or the back end's "
             "runtime_timeout, or lower max_workers so that each worker gets more of the store.",
             chosen.longest_task,
-            setting.limits.call_seconds,
+            scenario.limits.call_seconds,
         )
     control = chosen.control_requests
     # Of a heartbeat's three requests, one is a write.
@@ -147,10 +149,10 @@ def forecast_for(
         workers=mappers or best,
         inline=not chosen.calls,
         seconds=chosen.seconds,
-        cost=prices.cost(billed, setting.limits.billed_memory, reads, writes),
+        cost=prices.cost(billed, scenario.limits.billed_memory, reads, writes),
         requests=reads + writes,
         control_requests=control,
-        request_rate=setting.scratch.figures.request_rate,
+        request_rate=scenario.scratch.speeds.request_rate,
         phases=chosen.phases,
         curve=_curve(found, best),
         source=source,
@@ -158,9 +160,9 @@ def forecast_for(
     )
 
 
-def _unmeasured(path: str, access: Access, limits: Limits) -> Place:
+def _unmeasured(path: str, access: Access, limits: Limits) -> StoreModel:
     store = open_store(path, access)
-    return Place(
+    return StoreModel(
         built_in_store(store.remote, limits.cores), store.remote, store.concurrency if store.remote else 1
     )
 
@@ -172,26 +174,30 @@ def _curve(found: dict[int, Prediction], best: int) -> tuple[tuple[int, float], 
     return tuple((p, found[p].seconds) for p in sorted({best, *(counts[rank - 1] for rank in ranks)}))
 
 
-def _worthwhile(setting: Setting) -> Budget | None:
+def _worthwhile(scenario: Scenario) -> ProfileBudget | None:
     """What to spend on measuring first, if guessing would lose more time than that on a poor store."""
-    if not setting.scratch.remote:
+    if not scenario.scratch.remote:
         return None
-    guess = best_p(setting, candidates(setting))
-    workers = min(setting.slots, 2 * guess, _FIRST.workers)
-    budget = replace(_FIRST, workers=workers, bytes=min(setting.workload.bytes // 2, _FIRST.bytes))
-    takes = budget.seconds + len(budget.levels) * setting.workers.startup
-    typical = setting.scratch.figures
-    figures = StoreFigures(
-        *(replace(each, request_rate=_POOR_RATE) for each in (typical.read, typical.write))
+    guess = best_p(scenario, candidates(scenario))
+    workers = min(scenario.slots, 2 * guess, _LARGEST_BUDGET.workers)
+    budget = replace(
+        _LARGEST_BUDGET, workers=workers, bytes=min(scenario.workload.bytes // 2, _LARGEST_BUDGET.bytes)
     )
-    poor = replace(setting, scratch=replace(setting.scratch, figures=figures))
+    takes = budget.seconds + len(budget.levels) * scenario.workers.startup
+    typical = scenario.scratch.speeds
+    speeds = StoreSpeeds(*(replace(each, request_rate=_POOR_RATE) for each in (typical.read, typical.write)))
+    poor = replace(scenario, scratch=replace(scenario.scratch, speeds=speeds))
     found = candidates(poor)
     loss = predict(poor, guess, guess).seconds - found[best_p(poor, found)].seconds
     return budget if loss > takes else None
 
 
 def _profile_first(
-    scratch_path: str, environment: Environment, worker_memory: int | None, budget: Budget, shelf: Shelf
+    scratch_path: str,
+    environment: Environment,
+    worker_memory: int | None,
+    budget: ProfileBudget,
+    cache: ProfileCache,
 ) -> Profile | None:
     from .profile.survey import survey
 
@@ -202,5 +208,5 @@ def _profile_first(
     except (JobFailed, StorageError, UsageError) as error:
         log.warning("Could not measure the store, so built-in figures are used: %s", error)
         return None
-    shelf.try_to_save(profile)
+    cache.try_to_save(profile)
     return profile

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..execution import RunRecord
+from ..execution import JobRecord
 from ..storage import Entry
 from .forecasting import Forecast
 
@@ -30,7 +30,7 @@ class SortResult:
     segment_bytes: list[int] = field(repr=False)
     worker_memory: int = field(repr=False)
     forecast: Forecast = field(repr=False)
-    record: RunRecord = field(repr=False)
+    record: JobRecord = field(repr=False)
 
     def summary(self) -> dict[str, Any]:
         """The JSON and XCom keys."""

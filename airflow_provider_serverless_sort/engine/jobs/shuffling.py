@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ..execution import Context, Job, Phase, PhaseRun
+from ..execution import Context, Job, Phase, SubmittedPhase
 from ..formats.protocols import Input, Split, SplitReport
 from ..keys.ordering import Ordering, Segments, choose_ordering
 from ..options import JobOptions
@@ -42,8 +42,8 @@ class Mapped(Generic[R]):
     source: Input
     reports: list[SplitReport]
     driver: ShuffleDriver
-    mappers: PhaseRun[Split, MapResult]
-    reducers: PhaseRun[ReduceTask, R]
+    mappers: SubmittedPhase[Split, MapResult]
+    reducers: SubmittedPhase[ReduceTask, R]
 
 
 def sample(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
 from ..errors import DataError
-from ..execution import Job, PhaseRun
+from ..execution import Job, SubmittedPhase
 from ..formats.protocols import BadInput, Input, Split, SplitReport
 
 
@@ -17,7 +17,7 @@ class Reported(Protocol):
 R = TypeVar("R", bound=Reported)
 
 
-def confirmed(job: Job, run: PhaseRun[Split, R], splits: Sequence[Split]) -> Iterator[tuple[int, R]]:
+def confirmed(job: Job, run: SubmittedPhase[Split, R], splits: Sequence[Split]) -> Iterator[tuple[int, R]]:
     """Yields (split, result) as tasks finish. A later result for the same split replaces an earlier one.
 
     A split is confirmed once it began where the one before it ended. Otherwise it is read again from there.
@@ -40,7 +40,7 @@ def confirmed(job: Job, run: PhaseRun[Split, R], splits: Sequence[Split]) -> Ite
 
 
 @contextmanager
-def located_errors(job: Job, source: Input, runs: Sequence[PhaseRun[Any, Any]]) -> Iterator[None]:
+def located_errors(job: Job, source: Input, runs: Sequence[SubmittedPhase[Any, Any]]) -> Iterator[None]:
     """Turns `BadInput` into a `DataError` that names the file and the line, after stopping these phases."""
     try:
         yield

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from .demand import Setting, SortDemand
+from ..memory import MB
+from .demand import Scenario, SortDemand
 from .equations import PhaseForecast, phase_forecast
-from .store_speeds import MB
 
 #: A task should fit a call with this much to spare, since calls are reused and run at uneven speeds.
 _TIMEOUT_MARGIN = 2
@@ -34,17 +34,17 @@ class Prediction:
         return max(phase.seconds / phase.waves for phase in self.phases if phase.name in _ON_WORKERS)
 
 
-def predict(setting: Setting, mappers: int, reducers: int) -> Prediction:
-    small = setting.workload.bytes <= _LARGEST_INLINE
-    inline = mappers == reducers == 1 and (small or not setting.limits.remote)
-    calls = 0 if inline else min(max(mappers, reducers), setting.slots)
-    demand = SortDemand(setting, mappers, reducers, calls)
+def predict(scenario: Scenario, mappers: int, reducers: int) -> Prediction:
+    small = scenario.workload.bytes <= _LARGEST_INLINE
+    inline = mappers == reducers == 1 and (small or not scenario.limits.remote)
+    calls = 0 if inline else min(max(mappers, reducers), scenario.slots)
+    demand = SortDemand(scenario, mappers, reducers, calls)
     demands = demand.sample(), demand.map(), demand.reduce(), demand.join(), demand.commit()
-    phases = [phase_forecast(each, setting.workers, setting.slots) for each in demands if each]
+    phases = [phase_forecast(each, scenario.workers, scenario.slots) for each in demands if each]
     if inline:
         return Prediction(tuple(phases), 0, 0)
     # Workers start while the coordinator reads its samples.
-    startup = setting.workers.startup + setting.workers.startup_each * (calls - 1)
+    startup = scenario.workers.startup + scenario.workers.startup_each * (calls - 1)
     reading = next(step.seconds for step in phases[0].steps if step.name == "read samples")
     phases.insert(1, PhaseForecast("start", max(0, startup - reading), "worker start-up"))
     prediction = Prediction(tuple(phases), calls, 0)
@@ -52,26 +52,26 @@ def predict(setting: Setting, mappers: int, reducers: int) -> Prediction:
     return replace(prediction, control_requests=round(heartbeats))
 
 
-def candidates(setting: Setting) -> dict[int, Prediction]:
+def candidates(scenario: Scenario) -> dict[int, Prediction]:
     """Every p that the concurrency limit allows, and further waves for as long as tasks would time out."""
-    most = min(setting.slots, max(1, setting.workload.bytes // MB))
+    most = min(scenario.slots, max(1, scenario.workload.bytes // MB))
     # On this machine's own disk nothing waits, so workers beyond its cores only take turns.
-    if not (setting.limits.remote or setting.scratch.remote or setting.input.remote):
-        most = min(most, setting.limits.cores)
-    found = {p: predict(setting, p, p) for p in range(1, most + 1)}
+    if not (scenario.limits.remote or scenario.scratch.remote or scenario.input.remote):
+        most = min(most, scenario.limits.cores)
+    found = {p: predict(scenario, p, p) for p in range(1, most + 1)}
     p = most
-    while not any(fits_a_call(setting, each) for each in found.values()) and p + most <= _MOST_TASKS:
+    while not any(fits_a_call(scenario, each) for each in found.values()) and p + most <= _MOST_TASKS:
         p += most * max(1, p // most // 8)
-        found[p] = predict(setting, p, p)
+        found[p] = predict(scenario, p, p)
     return found
 
 
-def fits_a_call(setting: Setting, prediction: Prediction) -> bool:
-    return prediction.longest_task * _TIMEOUT_MARGIN <= setting.limits.call_seconds
+def fits_a_call(scenario: Scenario, prediction: Prediction) -> bool:
+    return prediction.longest_task * _TIMEOUT_MARGIN <= scenario.limits.call_seconds
 
 
-def best_p(setting: Setting, found: dict[int, Prediction]) -> int:
+def best_p(scenario: Scenario, found: dict[int, Prediction]) -> int:
     """The fastest p whose tasks fit a call, or if none does, the one with the shortest tasks."""
-    if allowed := [p for p, prediction in found.items() if fits_a_call(setting, prediction)]:
+    if allowed := [p for p, prediction in found.items() if fits_a_call(scenario, prediction)]:
         return min(allowed, key=lambda p: found[p].seconds)
     return min(found, key=lambda p: found[p].longest_task)

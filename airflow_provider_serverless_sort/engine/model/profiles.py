@@ -12,10 +12,11 @@ import msgspec
 
 from ..errors import AccessDenied, NotFound, StorageError
 from ..execution import Limits
+from ..memory import MB
 from ..options import ProfileOptions
 from ..storage import Access, is_remote, join, normalise, open_store
 from ..storage.paths import locate
-from .store_speeds import MB, StoreFigures, WorkerFigures
+from .store_speeds import StoreSpeeds, WorkerSpeeds
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +50,13 @@ class ProfileKey:
 
 
 @dataclass(frozen=True)
-class Budget:
+class ProfileBudget:
     """What measuring a profile may take."""
 
     workers: int = 256
     #: For the probes. Waiting for workers to start comes on top.
     seconds: float = ProfileOptions.seconds.default
-    #: To write. No more than this is read.
+    #: The most to write, and the most to read.
     bytes: int = 16 * 1024 * MB
 
     @property
@@ -69,7 +70,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Throughput:
-    """What one level saw in one direction. The first four fields are as in `Channel`."""
+    """What one level saw in one direction. The first four fields are as in `Direction`."""
 
     bandwidth: float
     total_bandwidth: float
@@ -98,9 +99,9 @@ class Profile:
     key: ProfileKey
     #: Unix time.
     measured_at: float
-    store: StoreFigures
-    workers: WorkerFigures
-    #: What the figures were worked out from.
+    store: StoreSpeeds
+    workers: WorkerSpeeds
+    #: The measurements that the speeds were fitted to.
     levels: tuple[Level, ...] = ()
 
 
@@ -109,15 +110,15 @@ _unsaved: dict[str, Profile] = {}
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """The place of one profile."""
+class ProfileCache:
+    """Where the profile of one store and back end is saved."""
 
     key: ProfileKey
     path: str
     access: Access
 
     @classmethod
-    def of(cls, path: str, access: Access, limits: Limits) -> "Shelf":
+    def of(cls, path: str, access: Access, limits: Limits) -> "ProfileCache":
         """For the store that holds `path`. A bucket keeps its own, where every machine finds them."""
         if is_remote(path):
             folder = locate(path).root + _FOLDER
@@ -126,12 +127,12 @@ class Shelf:
         key = ProfileKey.of(path, access, limits)
         return cls(key, join(normalise(folder), key.file_name), access)
 
-    def within(self, folder: str | os.PathLike[str] | None, access: Access) -> "Shelf":
-        """The same profile's place in a folder that the user chose, if there is one."""
-        return Shelf(self.key, join(normalise(folder), self.key.file_name), access) if folder else self
+    def within(self, folder: str | os.PathLike[str] | None, access: Access) -> "ProfileCache":
+        """Returns the same cache in a folder that the user chose, if there is one."""
+        return ProfileCache(self.key, join(normalise(folder), self.key.file_name), access) if folder else self
 
     def load(self, max_age: float = MAX_AGE) -> Profile | None:
-        """None unless there is a sound profile that is at most `max_age` days old."""
+        """Returns None unless there is a readable profile that is at most `max_age` days old."""
         try:
             profile = msgspec.json.decode(open_store(self.path, self.access).read(self.path), type=Profile)
         except (NotFound, AccessDenied):
@@ -143,7 +144,7 @@ class Shelf:
         return profile if fresh and (profile.version, profile.key) == (VERSION, self.key) else None
 
     def try_to_save(self, profile: Profile) -> bool:
-        """Credentials that cover only a prefix are no reason to fail a job that has what it needs."""
+        """Returns False and warns if the store refuses, as with credentials that cover only a prefix."""
         text = msgspec.json.format(msgspec.json.encode(profile)) + b"\n"
         try:
             open_store(self.path, self.access).write(self.path, text, private=False)

@@ -6,15 +6,14 @@ from typing import Annotated
 from msgspec import Meta
 
 from ..execution import Limits
-
-MB = 2**20
+from ..memory import MB
 
 Rate = Annotated[float, Meta(ge=1e-3)]
 Seconds = Annotated[float, Meta(ge=0)]
 
 
 @dataclass(frozen=True)
-class Channel:
+class Direction:
     """One direction of a store: its reads or its writes."""
 
     #: Bytes a second for one worker.
@@ -28,9 +27,9 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class StoreFigures:
-    read: Channel
-    write: Channel
+class StoreSpeeds:
+    read: Direction
+    write: Direction
 
     @property
     def request_rate(self) -> float:
@@ -38,8 +37,8 @@ class StoreFigures:
 
 
 @dataclass(frozen=True)
-class WorkerFigures:
-    #: Until the first worker of a job runs a task.
+class WorkerSpeeds:
+    #: Seconds until the first worker of a job runs a task.
     startup: Seconds
     #: What each further worker adds to that.
     startup_each: Seconds
@@ -53,23 +52,23 @@ class WorkerFigures:
 _COMPUTE_RATE = 20e6
 
 
-def built_in_store(remote: bool, cores: int) -> StoreFigures:
+def built_in_store(remote: bool, cores: int) -> StoreSpeeds:
     """A typical object store with S3's request rates, or a disk whose I/O is a copy to the page cache."""
     if remote:
-        return StoreFigures(
-            read=Channel(80 * MB, 12_000 * MB, 5500, 0.03),
-            write=Channel(60 * MB, 12_000 * MB, 3500, 0.05),
+        return StoreSpeeds(
+            read=Direction(80 * MB, 12_000 * MB, 5500, 0.03),
+            write=Direction(60 * MB, 12_000 * MB, 3500, 0.05),
         )
-    return StoreFigures(
-        read=Channel(15_000 * MB, 15_000 * MB * cores, 100_000 * cores, 1e-5),
-        write=Channel(4000 * MB, 4000 * MB * cores, 10_000 * cores, 1e-4),
+    return StoreSpeeds(
+        read=Direction(15_000 * MB, 15_000 * MB * cores, 100_000 * cores, 1e-5),
+        write=Direction(4000 * MB, 4000 * MB * cores, 10_000 * cores, 1e-4),
     )
 
 
-def built_in_workers(limits: Limits, remote_store: bool) -> WorkerFigures:
+def built_in_workers(limits: Limits, remote_store: bool) -> WorkerSpeeds:
     """Cloud functions that each bring a slower core, or processes that share this machine's cores."""
     if limits.remote:
-        return WorkerFigures(5.0, 0.01, _COMPUTE_RATE / 3, limits.concurrency)
+        return WorkerSpeeds(5.0, 0.01, _COMPUTE_RATE / 3, limits.concurrency)
     # A worker on an object store has an SDK to import.
     own = 0.15 if remote_store else 0.02
-    return WorkerFigures(0.28 + own, own / limits.cores, _COMPUTE_RATE, limits.cores)
+    return WorkerSpeeds(0.28 + own, own / limits.cores, _COMPUTE_RATE, limits.cores)

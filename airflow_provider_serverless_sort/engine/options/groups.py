@@ -163,7 +163,10 @@ class ModelOptions(Options):
 
 class WorkerOptions(Options):
     heading = "workers"
-    worker_memory: Whole[int] = Whole("MB for each worker.", default=DEFAULT_WORKER_MEMORY, metavar="MB")
+    worker_memory: Whole[int | None] = Whole(
+        f"MB for each worker. Default: {DEFAULT_WORKER_MEMORY}, or less to fit one local worker to a core.",
+        metavar="MB",
+    )
     environment: Option[Environment, Environment] = Option(
         "Credentials, the back end, and how to follow or stop the job.", default=Environment
     )

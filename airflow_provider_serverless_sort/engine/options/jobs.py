@@ -30,7 +30,7 @@ class JobOptions(
 
     def check(self) -> None:
         super().check()
-        whole_number("worker_memory", self.worker_memory, least=128)
+        whole_number("worker_memory", self.worker_memory or 128, least=128)
         whole_number("max_workers", self.max_workers or 1, most=MAX_TASKS)
 
 

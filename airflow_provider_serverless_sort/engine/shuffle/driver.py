@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..errors import DamagedScratch
-from ..execution import Context, Job, PhaseRun
+from ..execution import Context, Job, SubmittedPhase
 from ..storage import join
 from ..tagged import Tagged
 from .exchange import Exchange
@@ -75,7 +75,7 @@ class ShuffleDriver:
         index = self._write_index(self._outputs)
         return [ReduceTask(segment, index) for segment in segments]
 
-    def publish_if_due(self, reducers: PhaseRun[ReduceTask, Any]) -> None:
+    def publish_if_due(self, reducers: SubmittedPhase[ReduceTask, Any]) -> None:
         """Each update costs every reducer a read, so there are few: one when the reducers start, and then
         one whenever the number of mappers still running has halved."""
         start_at, finished = reducers.definition.start_at, len(self._outputs)
@@ -90,7 +90,7 @@ class ShuffleDriver:
             self._published = finished
 
     def finish(
-        self, reducers: PhaseRun[ReduceTask, R], sink: object, map_again: Callable[[int], MapOutput]
+        self, reducers: SubmittedPhase[ReduceTask, R], sink: object, map_again: Callable[[int], MapOutput]
     ) -> list[R]:
         """Sends the last update, and returns the reducers' results.
 

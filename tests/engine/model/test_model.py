@@ -7,31 +7,31 @@ import pytest
 from airflow_provider_serverless_sort.engine.errors import UsageError
 from airflow_provider_serverless_sort.engine.execution import Limits
 from airflow_provider_serverless_sort.engine.jobs.forecasting import forecast_for
+from airflow_provider_serverless_sort.engine.memory import MB
 from airflow_provider_serverless_sort.engine.model.choice import predict
-from airflow_provider_serverless_sort.engine.model.demand import Place, Setting, Workload
+from airflow_provider_serverless_sort.engine.model.demand import Scenario, StoreModel, Workload
 from airflow_provider_serverless_sort.engine.model.equations import PhaseDemand, Transfer, phase_forecast
 from airflow_provider_serverless_sort.engine.model.prices import Prices, prices_for
 from airflow_provider_serverless_sort.engine.model.store_speeds import (
-    MB,
-    Channel,
-    StoreFigures,
-    WorkerFigures,
+    Direction,
+    StoreSpeeds,
+    WorkerSpeeds,
 )
 from airflow_provider_serverless_sort.engine.storage import Entry
 from benchmarks import primula
 
-WORKERS = WorkerFigures(startup=2, startup_each=0.01, compute_rate=1e7, cores=1000)
-ROOMY = Channel(bandwidth=50 * MB, total_bandwidth=1e12, request_rate=1e5, latency=0.02)
+WORKERS = WorkerSpeeds(startup=2, startup_each=0.01, compute_rate=1e7, cores=1000)
+ROOMY = Direction(bandwidth=50 * MB, total_bandwidth=1e12, request_rate=1e5, latency=0.02)
 
 
-def cloud(size, channel=ROOMY, slots=300, call_seconds=900, memory=2048):
-    store = Place(StoreFigures(channel, channel), remote=True, lanes=16)
+def cloud(size, direction=ROOMY, slots=300, call_seconds=900, memory=2048):
+    store = StoreModel(StoreSpeeds(direction, direction), remote=True, in_flight=16)
     limits = Limits("cloud", True, slots, call_seconds, 2, memory * MB, memory, memory)
-    return Setting(Workload(int(size), parts=True), store, store, WORKERS, limits, slots, 64 * MB)
+    return Scenario(Workload(int(size), parts=True), store, store, WORKERS, limits, slots, 64 * MB)
 
 
-def best(setting, *counts):
-    return forecast_for(setting, Prices(), "test", *counts)
+def best(scenario, *counts):
+    return forecast_for(scenario, Prices(), "test", *counts)
 
 
 def phase(forecast, name):
@@ -48,30 +48,32 @@ def test_shuffle_reads_at_100_gb_stay_near_p_squared():
 
 
 @pytest.mark.parametrize(
-    ("channel", "seconds", "bound"),
+    ("direction", "seconds", "bound"),
     [
-        (Channel(10, 1e9, 1e9, 0), 25, "worker bandwidth"),
-        (Channel(10, 20, 1e9, 0), 50, "total bandwidth"),
-        (Channel(10, 1e9, 0.5, 0), 80, "request rate"),
-        (Channel(10, 1e9, 1e9, 3), 55, "request latency"),
+        (Direction(10, 1e9, 1e9, 0), 25, "worker bandwidth"),
+        (Direction(10, 20, 1e9, 0), 50, "total bandwidth"),
+        (Direction(10, 1e9, 0.5, 0), 80, "request rate"),
+        (Direction(10, 1e9, 1e9, 3), 55, "request latency"),
     ],
 )
-def test_the_scarcest_resource_bounds_a_phase(channel, seconds, bound):
-    result = phase_forecast(PhaseDemand("map", 4, (Transfer("read", channel, 1000, 40),)), WORKERS, slots=4)
+def test_the_scarcest_resource_bounds_a_phase(direction, seconds, bound):
+    result = phase_forecast(PhaseDemand("map", 4, (Transfer("read", direction, 1000, 40),)), WORKERS, slots=4)
     assert (result.seconds, result.bound, result.reads) == (seconds, bound, 40)
 
 
 def test_waves_cores_and_pipelining():
-    read = Transfer("read", Channel(10, 1e9, 1e9, 0), 1000, 5)
+    read = Transfer("read", Direction(10, 1e9, 1e9, 0), 1000, 5)
     demand = PhaseDemand("map", 5, (read,), work=1e8)
     assert phase_forecast(demand, WORKERS, slots=5).seconds == pytest.approx(20 + 2)
     assert phase_forecast(demand, WORKERS, slots=2).seconds == pytest.approx(3 * (20 + 2))
     assert phase_forecast(demand, replace(WORKERS, cores=2), slots=5).seconds == pytest.approx(20 + 5)
-    assert phase_forecast(replace(demand, pieces=4), WORKERS, slots=5).seconds == pytest.approx(20 + 2 / 4)
+    assert phase_forecast(replace(demand, batches=4), WORKERS, slots=5).seconds == pytest.approx(20 + 2 / 4)
 
 
 def test_transfers_that_take_the_cores_overlap_only_while_cores_are_idle():
-    demand = PhaseDemand("map", 2, (Transfer("read", Channel(10, 20, 1e9, 0), 100, 2),), work=1e8, pieces=5)
+    demand = PhaseDemand(
+        "map", 2, (Transfer("read", Direction(10, 20, 1e9, 0), 100, 2),), work=1e8, batches=5
+    )
     workers = replace(WORKERS, cores=2)
     assert phase_forecast(demand, workers, slots=2).seconds == pytest.approx(5 + 5 / 5)
     assert phase_forecast(replace(demand, shares_cores=True), workers, slots=2).seconds == pytest.approx(
@@ -82,10 +84,10 @@ def test_transfers_that_take_the_cores_overlap_only_while_cores_are_idle():
 @pytest.mark.parametrize("seed", range(20))
 def test_the_choice_is_the_fastest_allowed_p(seed):
     rng = random.Random(seed)
-    channel = Channel(*(10 ** rng.uniform(*span) for span in [(6, 8), (8, 10), (1.5, 4), (-3, -1)]))
-    setting = cloud(10 ** rng.uniform(8, 11), channel, slots=rng.randint(1, 60), call_seconds=math.inf)
-    times = {p: predict(setting, p, p).seconds for p in range(1, setting.slots + 1)}
-    result = best(setting)
+    direction = Direction(*(10 ** rng.uniform(*span) for span in [(6, 8), (8, 10), (1.5, 4), (-3, -1)]))
+    scenario = cloud(10 ** rng.uniform(8, 11), direction, slots=rng.randint(1, 60), call_seconds=math.inf)
+    times = {p: predict(scenario, p, p).seconds for p in range(1, scenario.slots + 1)}
+    result = best(scenario)
     assert result.seconds == times[result.optimal_p] == min(times.values())
     assert (result.optimal_p, result.seconds) in result.curve
     assert set(result.curve) <= set(times.items())
@@ -132,9 +134,9 @@ def test_control_traffic_is_counted_and_stays_under_a_tenth():
 
 
 def test_cost_follows_the_prices():
-    setting = cloud(10e9)
-    by_request = forecast_for(setting, Prices(0, 1000, 1000), "test")
-    by_time = forecast_for(setting, Prices(1, 0, 0), "test")
+    scenario = cloud(10e9)
+    by_request = forecast_for(scenario, Prices(0, 1000, 1000), "test")
+    by_time = forecast_for(scenario, Prices(1, 0, 0), "test")
     working = phase(by_time, "map").seconds + phase(by_time, "reduce").seconds
     assert by_request.cost == pytest.approx(by_request.requests)
     assert by_time.cost == pytest.approx(2 * by_time.workers * working)
@@ -159,8 +161,8 @@ def test_packed_files_count_as_their_likely_contents():
 
 
 def test_cost_follows_the_memory_that_is_billed():
-    setting = cloud(1e10, memory=3000)
-    rounded_up = replace(setting, limits=setting.limits._replace(billed_memory=4096))
+    scenario = cloud(1e10, memory=3000)
+    rounded_up = replace(scenario, limits=scenario.limits._replace(billed_memory=4096))
     prices = Prices(thousand_reads=0, thousand_writes=0)
-    asked, billed = (forecast_for(each, prices, "test").cost for each in (setting, rounded_up))
+    asked, billed = (forecast_for(each, prices, "test").cost for each in (scenario, rounded_up))
     assert billed / asked == pytest.approx(4096 / 3000)

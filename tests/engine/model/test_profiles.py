@@ -13,8 +13,8 @@ from airflow_provider_serverless_sort.engine import Environment
 from airflow_provider_serverless_sort.engine.execution import backend_limits
 from airflow_provider_serverless_sort.engine.jobs.forecasting import forecast
 from airflow_provider_serverless_sort.engine.model.demand import Workload
-from airflow_provider_serverless_sort.engine.model.profiles import VERSION, Profile, ProfileKey, Shelf
-from airflow_provider_serverless_sort.engine.model.store_speeds import Channel, StoreFigures, WorkerFigures
+from airflow_provider_serverless_sort.engine.model.profiles import VERSION, Profile, ProfileCache, ProfileKey
+from airflow_provider_serverless_sort.engine.model.store_speeds import Direction, StoreSpeeds, WorkerSpeeds
 from airflow_provider_serverless_sort.engine.storage import Access
 from tests.support.shaped_store import ShapedStore
 
@@ -24,14 +24,14 @@ LIMITS = backend_limits(LOCAL)
 
 
 def made_up(key, days_old=0, bandwidth=1e6):
-    channel = Channel(bandwidth, 1e9, 123, 0.01)
-    figures = StoreFigures(channel, channel), WorkerFigures(1, 0.1, 1e7, 2)
-    return Profile(VERSION, key, time.time() - days_old * DAY, *figures)
+    direction = Direction(bandwidth, 1e9, 123, 0.01)
+    speeds = StoreSpeeds(direction, direction), WorkerSpeeds(1, 0.1, 1e7, 2)
+    return Profile(VERSION, key, time.time() - days_old * DAY, *speeds)
 
 
 @pytest.fixture
-def shelf(tmp_path):
-    return Shelf.of(str(tmp_path), Access(), LIMITS).within(tmp_path / "profiles", Access())
+def cache(tmp_path):
+    return ProfileCache.of(str(tmp_path), Access(), LIMITS).within(tmp_path / "profiles", Access())
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +45,16 @@ def on_disk(tmp_path, size, **options):
     return forecast(Workload(size), f"{tmp_path}/in", f"{tmp_path}/out", LOCAL, **options)
 
 
-def test_a_saved_profile_is_used_until_it_is_old(shelf, tmp_path):
+def test_a_saved_profile_is_used_until_it_is_old(cache, tmp_path):
     assert on_disk(tmp_path, 10**6).source == "built-in"
-    shelf.try_to_save(saved := made_up(shelf.key, days_old=29))
-    assert shelf.load() == saved
-    assert shelf.load(max_age=28) is None
+    cache.try_to_save(saved := made_up(cache.key, days_old=29))
+    assert cache.load() == saved
+    assert cache.load(max_age=28) is None
     result = on_disk(tmp_path, 10**6)
-    assert (result.source, result.request_rate) == (shelf.path, 123)
+    assert (result.source, result.request_rate) == (cache.path, 123)
     assert result.seconds > 4
     assert on_disk(tmp_path, 10**6, worker_memory=512).source == "built-in"
-    shelf.try_to_save(made_up(shelf.key, days_old=31))
+    cache.try_to_save(made_up(cache.key, days_old=31))
     assert on_disk(tmp_path, 10**6).source == "built-in"
 
 
@@ -68,11 +68,11 @@ def test_a_saved_profile_is_used_until_it_is_old(shelf, tmp_path):
         lambda text: text.replace(b'"backend": "', b'"backend": "other '),
     ],
 )
-def test_an_unsound_profile_is_passed_over(shelf, damage):
-    shelf.try_to_save(made_up(shelf.key))
-    file = Path(shelf.path)
+def test_an_unsound_profile_is_passed_over(cache, damage):
+    cache.try_to_save(made_up(cache.key))
+    file = Path(cache.path)
     file.write_bytes(damage(file.read_bytes()))
-    assert shelf.load() is None
+    assert cache.load() is None
 
 
 def test_each_part_of_the_key_has_its_own_file():
@@ -86,18 +86,18 @@ def test_each_part_of_the_key_has_its_own_file():
     assert len({key.file_name, *(replace(key, **other).file_name for other in others)}) == 5
 
 
-def test_a_profile_that_cannot_be_saved_still_serves_this_process(shelf, tmp_path, caplog):
+def test_a_profile_that_cannot_be_saved_still_serves_this_process(cache, tmp_path, caplog):
     (tmp_path / "profiles").write_text("a file is in the way")
-    assert not shelf.try_to_save(profile := made_up(shelf.key))
+    assert not cache.try_to_save(profile := made_up(cache.key))
     assert "profile_path" in caplog.text
-    assert shelf.load() == profile
+    assert cache.load() == profile
 
 
 def test_the_input_is_read_at_its_own_stores_speed(store):
     environment = store.environment(1)
-    shelf = Shelf.of("s3://slow/in", store.access, backend_limits(environment))
+    cache = ProfileCache.of("s3://slow/in", store.access, backend_limits(environment))
     before = forecast(Workload(10**8), "s3://slow/in", "s3://fast/out", environment)
-    shelf.try_to_save(made_up(shelf.key, bandwidth=1e6))
+    cache.try_to_save(made_up(cache.key, bandwidth=1e6))
     after = forecast(Workload(10**8), "s3://slow/in", "s3://fast/out", environment)
     assert after.seconds - before.seconds == pytest.approx(100, abs=3)
     assert after.request_rate == before.request_rate

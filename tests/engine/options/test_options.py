@@ -50,7 +50,7 @@ JOBS = {
         ("num_mappers", np.int32(3), 3),
         ("num_mappers", "None", None),
         ("num_mappers", "null", None),
-        ("worker_memory", None, 2048),
+        ("worker_memory", None, None),
         ("part_size", "1.5 GiB", 1536),
         ("part_size", ".5mb", 0.5),
         ("part_size", "0.25", 0.25),
@@ -102,7 +102,7 @@ def test_functions_show_their_arguments(name):
     function = getattr(engine, name)
     assert list(inspect.signature(function).parameters) == list(JOBS[name].definitions)
     shown = pydoc.plain(pydoc.render_doc(function))
-    assert "worker_memory=2048" in shown
+    assert "worker_memory=None" in shown
     assert "MB for each worker" in shown
     with pytest.raises(UsageError, match="no option worker_memroy"):
         function(worker_memroy=1)

@@ -6,7 +6,7 @@ from typing import Any
 from ...errors import JobFailed
 from ..control.messages import Failure, Payload, Report
 from ..record import AttemptRecord, Outcome
-from .state import Attempt, PhaseRun, Task, Worker
+from .state import Attempt, SubmittedPhase, Task, Worker
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class Attempts:
 
     def __init__(self, began: float) -> None:
         self.began = began
-        self.phases: list[PhaseRun[Any, Any]] = []
+        self.phases: list[SubmittedPhase[Any, Any]] = []
         self.speculated = self.retried = self.reused = 0
         #: Workers with a new assignment, and results to keep for a later try. The caller empties both.
         self.to_notify: set[int] = set()
@@ -42,13 +42,13 @@ class Attempts:
             self.reused += 1
             self._accept(task, kept)
 
-    def drop(self, phase: PhaseRun[Any, Any], now: float) -> None:
+    def drop(self, phase: SubmittedPhase[Any, Any], now: float) -> None:
         for attempt in list(phase.attempts.values()):
             self._stop_all(attempt.task, "discarded", now)
         phase.pending.clear()
         self.phases.remove(phase)
 
-    def publish(self, phase: PhaseRun[Any, Any], message: Payload, seal: bool) -> None:
+    def publish(self, phase: SubmittedPhase[Any, Any], message: Payload, seal: bool) -> None:
         phase.feed += (message,)
         phase.sealed = seal
         self.to_notify.update(attempt.worker.number for attempt in phase.attempts.values())

@@ -13,7 +13,7 @@ from typing import Any
 
 from .attempts import Attempts
 from .speculation import Score, budget, stragglers
-from .state import Attempt, PhaseRun, Task, Worker
+from .state import Attempt, SubmittedPhase, Task, Worker
 from .workers import Workers
 
 
@@ -51,7 +51,7 @@ class Scheduler:
         self._ready = [worker for worker in reversed(idle[surplus:]) if worker.started is not None]
         self._starting = [worker for worker in reversed(idle[surplus:]) if worker.started is None]
 
-    def _start_pending(self, phase: PhaseRun[Any, Any], now: float, most: int = sys.maxsize) -> int:
+    def _start_pending(self, phase: SubmittedPhase[Any, Any], now: float, most: int = sys.maxsize) -> int:
         """Returns how many more tasks could run if there were workers for them."""
         wanted = min(len(phase.pending), _free_slots(phase), most)
         available = len(self._ready) + len(self._starting) + max(0, self._workers.room(now))
@@ -71,7 +71,7 @@ class Scheduler:
             self._attempts.assign(task, worker, now)
         return True
 
-    def _ready_worker(self, phase: PhaseRun[Any, Any], now: float) -> Worker | None:
+    def _ready_worker(self, phase: SubmittedPhase[Any, Any], now: float) -> Worker | None:
         """An idle worker whose call has time enough left. Those that have not are replaced."""
         needed = min(2 * phase.longest or self._call_seconds, 0.75 * self._call_seconds)
         while self._ready:
@@ -82,7 +82,7 @@ class Scheduler:
             self._workers.dismiss(worker, now)
         return None
 
-    def _take_from_late(self, phase: PhaseRun[Any, Any], now: float) -> int:
+    def _take_from_late(self, phase: SubmittedPhase[Any, Any], now: float) -> int:
         """Moves tasks from workers that have not started to idle ones. Returns how many others are overdue.
 
         The back end may have fewer slots than we believe, and then a call starts only when another ends.
@@ -99,7 +99,7 @@ class Scheduler:
                 overdue += now - attempt.worker.launched > patience
         return overdue
 
-    def _start_early(self, phase: PhaseRun[Any, Any], now: float) -> None:
+    def _start_early(self, phase: SubmittedPhase[Any, Any], now: float) -> None:
         """Starts tasks before their last message, but launches no worker if one will be free as soon."""
         assert phase.definition.fed_by
         soon = now + 2 * self._workers.start_up + self._workers.pace.heartbeat
@@ -110,7 +110,7 @@ class Scheduler:
         )
         self._take_from_late(phase, now)
 
-    def _to_back_up(self, phase: PhaseRun[Any, Any]) -> Iterator[Task]:
+    def _to_back_up(self, phase: SubmittedPhase[Any, Any]) -> Iterator[Task]:
         allowed = min(budget(len(phase.tasks)) - phase.backups, _free_slots(phase))
         if not (phase.definition.speculative and phase.definition.retry) or allowed <= 0 or phase.pending:
             return
@@ -129,7 +129,7 @@ class Scheduler:
         )
         yield from islice((task for task in confirmed if len(task.attempts) == 1), allowed)
 
-    def _make_way(self, needed: int, early: list[PhaseRun[Any, Any]], now: float) -> None:
+    def _make_way(self, needed: int, early: list[SubmittedPhase[Any, Any]], now: float) -> None:
         holders = [a for phase in early for a in phase.attempts.values() if a.worker.started is not None]
         coming = sum(bool(attempt.stopped) for attempt in holders)
         holders = [attempt for attempt in holders if not attempt.stopped]
@@ -139,7 +139,7 @@ class Scheduler:
             self._attempts.stop(attempt, "yielded", now)
 
 
-def _free_slots(phase: PhaseRun[Any, Any]) -> int:
+def _free_slots(phase: SubmittedPhase[Any, Any]) -> int:
     return (
         max(0, phase.definition.slots - len(phase.attempts)) if phase.definition.slots else len(phase.tasks)
     )
@@ -155,7 +155,7 @@ def _expected_end(attempt: Attempt, now: float) -> float:
     return now + abs(max(attempt.launched, attempt.worker.started or now) + usual - now)
 
 
-def _scores(phase: PhaseRun[Any, Any]) -> tuple[list[Attempt], list[Score]]:
+def _scores(phase: SubmittedPhase[Any, Any]) -> tuple[list[Attempt], list[Score]]:
     attempts, scores = [], []
     for attempt in phase.attempts.values():
         report = attempt.report

@@ -36,14 +36,14 @@ class Phase(Generic[S, T, R]):
     slots: int | None = None
     #: The phase whose results the caller passes on to this one with `Job.publish`, as a feed of messages.
     #: Until `Job.seal` sends the last, this phase's tasks give up their workers to any other work.
-    fed_by: "PhaseRun[Any, Any] | None" = None
+    fed_by: "SubmittedPhase[Any, Any] | None" = None
     #: The share of `fed_by` that must have finished before they start. None waits for the last message.
     start_at: float | None = None
     #: Each task's amount of work, in any unit, so that a large task is not mistaken for a slow one.
     sizes: Sequence[float] | None = None
 
 
-class PhaseRun(Generic[T, R]):
+class SubmittedPhase(Generic[T, R]):
     """A phase that has been submitted, with the state of its tasks."""
 
     def __init__(self, number: int, definition: Phase[Any, T, R], shared: Payload, folder: str) -> None:
@@ -94,7 +94,7 @@ class PhaseRun(Generic[T, R]):
 
 
 class Task:
-    def __init__(self, phase: PhaseRun[Any, Any], index: int) -> None:
+    def __init__(self, phase: SubmittedPhase[Any, Any], index: int) -> None:
         self.phase = phase
         self.index = index
         self.size = max(phase.definition.sizes[index], 1e-9) if phase.definition.sizes else 1.0

@@ -29,8 +29,6 @@ from .table import Keyer, Table
 #: A sample's read takes this many records, or these many bytes if that is more.
 _PROBE_ROWS, _PROBE_BYTES = 32, 1024
 _SAMPLE_ROWS, _SAMPLE_BYTES = 16_000, 64 * MB
-#: The sampled text is copied about this often on its way to boundaries, if all of it is keys.
-_SAMPLE_COPIES = 16
 _COUNTED_AT_ONCE = 256 * MB
 
 
@@ -96,7 +94,7 @@ class TextInput(Input):
     def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
         """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
         reader, scanner = self._job_reader(job), Scanner(self.table.dialect)
-        allowed = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).data // _SAMPLE_COPIES)
+        allowed = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).sample)
         # A read that is shorter than a few records would find no whole one.
         reads = max(1, min(reads, int(allowed / (2 * self.record_size))))
         wanted = max(_PROBE_BYTES, self.record_size * max(_PROBE_ROWS, _SAMPLE_ROWS / reads))

@@ -1,4 +1,4 @@
-"""From what the probes recorded to the model's figures."""
+"""Fits the model's speeds to what the probes recorded."""
 
 from collections.abc import Sequence
 from operator import truediv
@@ -6,7 +6,7 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from ...model.profiles import Level, Throughput
-from ...model.store_speeds import Channel, StoreFigures, WorkerFigures
+from ...model.store_speeds import Direction, StoreSpeeds, WorkerSpeeds
 
 if TYPE_CHECKING:
     from .probes import Operation, Probes
@@ -31,7 +31,7 @@ def combined_rate(timelines: Timelines) -> float:
     return done / (high - low)
 
 
-def _throughput(small: Timelines, bulk: Timelines, lanes: int) -> Throughput:
+def _throughput(small: Timelines, bulk: Timelines, in_flight: int) -> Throughput:
     latency = median(end - start for timeline in small for start, end, _ in timeline)
     transfers = [operation for timeline in bulk for operation in timeline]
     largest = max(operation.amount for operation in transfers)
@@ -46,30 +46,31 @@ def _throughput(small: Timelines, bulk: Timelines, lanes: int) -> Throughput:
         total_bandwidth=combined_rate(bulk),
         request_rate=combined_rate(small),
         latency=latency,
-        in_flight=lanes * len(small),
+        in_flight=in_flight * len(small),
     )
 
 
-def level_of(probes: Sequence["Probes"], read_lanes: int, write_lanes: int, startup: float) -> Level:
+def level_of(probes: Sequence["Probes"], read_in_flight: int, write_in_flight: int, startup: float) -> Level:
     small_writes, small_reads, writes, reads, sorts = zip(*probes, strict=True)
     return Level(
         workers=len(probes),
         startup=startup,
-        read=_throughput(small_reads, reads, read_lanes),
-        write=_throughput(small_writes, writes, write_lanes),
+        read=_throughput(small_reads, reads, read_in_flight),
+        write=_throughput(small_writes, writes, write_in_flight),
         compute_rate=combined_rate(sorts),
     )
 
 
 def _ceiling(totals: Sequence[float], unhindered: float, otherwise: float) -> float:
-    """The most that was seen, if the last level fell short of `unhindered`. If not, that is only a floor."""
+    """Returns the best of `totals`, but at least `otherwise` if the last level still neared `unhindered`."""
     return max(totals) if totals[-1] < _SCALING * unhindered else max(*totals, otherwise)
 
 
-def _channel(series: Sequence[Throughput], workers: Sequence[int], built_in: Channel) -> Channel:
+def _direction(series: Sequence[Throughput], workers: Sequence[int], built_in: Direction) -> Direction:
     alone, last = series[0], series[-1]
-    bandwidths, rates = [each.total_bandwidth for each in series], [each.request_rate for each in series]
-    return Channel(
+    bandwidths = [each.total_bandwidth for each in series]
+    rates = [each.request_rate for each in series]
+    return Direction(
         bandwidth=max(alone.bandwidth, *map(truediv, bandwidths, workers)),
         total_bandwidth=_ceiling(bandwidths, workers[-1] * bandwidths[0], built_in.total_bandwidth),
         request_rate=_ceiling(rates, last.in_flight * rates[0], built_in.request_rate),
@@ -77,22 +78,22 @@ def _channel(series: Sequence[Throughput], workers: Sequence[int], built_in: Cha
     )
 
 
-def store_figures(levels: Sequence[Level], built_in: StoreFigures) -> StoreFigures:
+def fit_store_speeds(levels: Sequence[Level], built_in: StoreSpeeds) -> StoreSpeeds:
     """`levels` start at one worker. `built_in` stands in for ceilings that they did not reach."""
     workers = [level.workers for level in levels]
-    return StoreFigures(
-        read=_channel([level.read for level in levels], workers, built_in.read),
-        write=_channel([level.write for level in levels], workers, built_in.write),
+    return StoreSpeeds(
+        read=_direction([level.read for level in levels], workers, built_in.read),
+        write=_direction([level.write for level in levels], workers, built_in.write),
     )
 
 
-def worker_figures(levels: Sequence[Level], built_in: WorkerFigures, remote: bool) -> WorkerFigures:
-    """The cores of this machine are known, and a busy moment should not count against them for a month."""
+def fit_worker_speeds(levels: Sequence[Level], built_in: WorkerSpeeds, remote: bool) -> WorkerSpeeds:
+    """Local cores are counted, not measured: a busy moment would lower the result for a month."""
     alone, last = levels[0], levels[-1]
     cores = [level.compute_rate / alone.compute_rate for level in levels]
     launched = last.workers - levels[-2].workers if len(levels) > 1 else 0
     each = (last.startup - alone.startup) / (launched - 1) if launched > 1 else 0
-    return WorkerFigures(
+    return WorkerSpeeds(
         startup=alone.startup,
         startup_each=each if each > 0 else built_in.startup_each,
         compute_rate=max(level.compute_rate / level.workers for level in levels),

@@ -16,7 +16,7 @@ from ...memory import MB, MemoryBudget
 from ...shuffle.window import stable_order
 from ...storage import join
 
-#: The share of a window that is left idle after it, for late requests to end.
+#: The share of an interval that is left idle after it, for late requests to end.
 GAP = 0.25
 SMALL_BYTES = 16
 
@@ -34,7 +34,7 @@ class Operation(NamedTuple):
 
 
 class Probes(NamedTuple):
-    """One worker's operations in each window, in the order of the timetable."""
+    """One worker's operations in each interval, in the order of the timetable."""
 
     small_writes: list[Operation]
     small_reads: list[Operation]
@@ -44,11 +44,11 @@ class Probes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pressure:
+class Load:
     """How hard each worker pushes in one direction."""
 
     #: Small requests under way at once.
-    lanes: int
+    in_flight: int
     #: The size of the first transfer. Later ones follow the speed that it met.
     first_transfer: int
 
@@ -57,9 +57,9 @@ class Pressure:
 class Round:
     workers: int
     #: Seconds for each probe.
-    window: float
-    write: Pressure
-    read: Pressure
+    interval: float
+    write: Load
+    read: Load
     #: The most that one worker may move in each direction, in bulk and as small requests.
     bytes: int
     requests: int
@@ -87,16 +87,18 @@ def probe_task(context: Context, round: Round, number: int) -> Trace:
     buffer = np.resize(keys.data, largest).data
     alone = round.workers == 1
     begin = time.time() if alone else _meet(context, round, number)
-    if not alone and time.time() > begin + round.window * GAP:
+    if not alone and time.time() > begin + round.interval * GAP:
         return Trace(arrived, None)
-    starts = (begin + round.window * (1 + GAP) * turn for turn in itertools.count())
+    starts = (begin + round.interval * (1 + GAP) * turn for turn in itertools.count())
 
-    def next_window() -> float:
+    def next_interval() -> float:
         start = next(starts)
         _sleep_until(context, start)
-        return start + round.window
+        return start + round.interval
 
-    store, names, objects = context.store, itertools.count(), dict[int, str]()
+    store = context.store
+    names = itertools.count()
+    objects: dict[int, str] = {}
     small = join(context.folder, "small-0")
 
     def write_small() -> None:
@@ -113,19 +115,21 @@ def probe_task(context: Context, round: Round, number: int) -> Trace:
         store.read_into(objects[max(objects)], 0, buffer[:size])
 
     probes = Probes(
-        _repeat(write_small, 1, round.write.lanes, round.requests, next_window()),
-        _repeat(lambda: store.read(small, 0, 1), 1, round.read.lanes, round.requests, next_window()),
-        _transfer(write, round.write.first_transfer, largest, round.bytes, next_window()),
-        _transfer(read, round.read.first_transfer, max(objects), round.bytes, next_window()),
-        _repeat(lambda: stable_order(keys), _KEYS, 1, round.requests, next_window()),
+        _repeat(write_small, 1, round.write.in_flight, round.requests, next_interval()),
+        _repeat(lambda: store.read(small, 0, 1), 1, round.read.in_flight, round.requests, next_interval()),
+        _transfer(write, round.write.first_transfer, largest, round.bytes, next_interval()),
+        _transfer(read, round.read.first_transfer, max(objects), round.bytes, next_interval()),
+        _repeat(lambda: stable_order(keys), _KEYS, 1, round.requests, next_interval()),
     )
     return Trace(arrived, probes)
 
 
 def _meet(context: Context, round: Round, number: int) -> float:
-    """When the round begins, which the first worker announces once all are there."""
-    store, folder = context.store, join(context.job_folder, f"meeting-{round.workers}")
-    signal, deadline = join(folder, "begin"), time.time() + round.patience
+    """Returns the round's start, which worker 0 writes once all have arrived, or 0 if it never does."""
+    store = context.store
+    folder = join(context.job_folder, f"meeting-{round.workers}")
+    signal = join(folder, "begin")
+    deadline = time.time() + round.patience
     store.write(join(folder, "present", str(number)), b"")
     while time.time() < deadline + 2 * round.patience:
         try:
@@ -148,19 +152,21 @@ def _sleep_until(context: Context, moment: float) -> None:
         time.sleep(min(left, _NAP))
 
 
-def _repeat(action: Callable[[], object], amount: int, lanes: int, most: int, end: float) -> list[Operation]:
-    """Keeps `lanes` actions under way until `end`, or until `most` are done. Each lane does at least one."""
+def _repeat(
+    action: Callable[[], object], amount: int, in_flight: int, most: int, end: float
+) -> list[Operation]:
+    """Repeats `action` in `in_flight` threads, at least once each, until `end` or until `most` are done."""
 
-    def lane(_: int) -> list[Operation]:
+    def thread(_: int) -> list[Operation]:
         done: list[Operation] = []
-        while not done or (time.time() < end and len(done) < most // lanes):
+        while not done or (time.time() < end and len(done) < most // in_flight):
             start = time.time()
             action()
             done.append(Operation(start, time.time(), amount))
         return done
 
-    with ThreadPoolExecutor(lanes) as pool:
-        return list(itertools.chain(*pool.map(lane, range(lanes))))
+    with ThreadPoolExecutor(in_flight) as pool:
+        return list(itertools.chain(*pool.map(thread, range(in_flight))))
 
 
 def _transfer(move: Callable[[int], None], size: int, largest: int, most: int, end: float) -> list[Operation]:

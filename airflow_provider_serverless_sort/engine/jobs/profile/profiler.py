@@ -8,10 +8,11 @@ import msgspec
 
 from ...errors import EmptyInput
 from ...execution import backend_limits
+from ...memory import MB
 from ...model.demand import Workload
 from ...model.prices import prices_for
-from ...model.profiles import Budget, Profile, Shelf
-from ...model.store_speeds import MB, Channel
+from ...model.profiles import Profile, ProfileBudget, ProfileCache
+from ...model.store_speeds import Direction
 from ...options import ProfileOptions, accepts
 from ...storage import find_inputs, normalise
 from ...storage.paths import as_folder
@@ -48,10 +49,10 @@ class ProfileResult:
     def __str__(self) -> str:
         key, store, workers = self.profile.key, self.profile.store, self.profile.workers
 
-        def row(name: str, channel: Channel) -> str:
+        def row(name: str, direction: Direction) -> str:
             return (
-                f"  {name:<6}{channel.bandwidth / MB:14,.1f}{channel.total_bandwidth / MB:13,.1f}"
-                f"{channel.request_rate:12,.0f}{channel.latency * 1000:12,.2f}"
+                f"  {name:<6}{direction.bandwidth / MB:14,.1f}{direction.total_bandwidth / MB:13,.1f}"
+                f"{direction.request_rate:12,.0f}{direction.latency * 1000:12,.2f}"
             )
 
         lines = [
@@ -83,14 +84,14 @@ def profile(options: ProfileOptions) -> ProfileResult:
     if input_path is not None and not inputs:
         raise EmptyInput(f"There are no files in {input_path} to choose p for.")
 
-    shelf = Shelf.of(folder, environment.output_access, limits).within(
+    cache = ProfileCache.of(folder, environment.output_access, limits).within(
         options.profile_path, environment.output_access
     )
-    saved = None if options.max_age is None else shelf.load(options.max_age)
-    workers = min(limits.concurrency, options.max_workers or Budget.workers)
-    budget = Budget(workers, options.seconds, options.max_bytes or Budget.bytes)
+    saved = None if options.max_age is None else cache.load(options.max_age)
+    workers = min(limits.concurrency, options.max_workers or ProfileBudget.workers)
+    budget = ProfileBudget(workers, options.seconds, options.max_bytes or ProfileBudget.bytes)
     found = saved or survey(folder, environment, options.worker_memory, budget, options.job_id)
-    place = shelf.path if saved or shelf.try_to_save(found) else None
+    place = cache.path if saved or cache.try_to_save(found) else None
 
     prediction = None
     if inputs:

@@ -7,25 +7,26 @@ import time
 from ...environment import Environment
 from ...errors import UsageError
 from ...execution import Job, Phase
-from ...model.profiles import GROWTH, VERSION, Budget, Level, Profile, ProfileKey, Throughput
-from ...model.store_speeds import MB, built_in_store, built_in_workers
+from ...memory import MB
+from ...model.profiles import GROWTH, VERSION, Level, Profile, ProfileBudget, ProfileKey, Throughput
+from ...model.store_speeds import built_in_store, built_in_workers
 from ...shuffle.geometry import PARALLEL_READS
 from . import probes
-from .fit import level_of, store_figures, worker_figures
-from .probes import GAP, SMALL_BYTES, Pressure, Probes, Round, probe_task
+from .fit import fit_store_speeds, fit_worker_speeds, level_of
+from .probes import GAP, SMALL_BYTES, Load, Probes, Round, probe_task
 
 log = logging.getLogger(__name__)
 
 _WORKER_BYTES, _WORKER_REQUESTS = 256 * MB, 1000
-#: Longer windows tell no more.
-_REMOTE_WINDOW, _LOCAL_WINDOW = 1.5, 0.15
+#: Longer intervals tell no more.
+_REMOTE_INTERVAL, _LOCAL_INTERVAL = 1.5, 0.15
 
 
 def survey(
     folder: str,
     environment: Environment,
     worker_memory: int | None,
-    budget: Budget,
+    budget: ProfileBudget,
     job_id: str | None = None,
 ) -> Profile:
     """Everything is written in a job's scratch inside `folder`, and goes with it."""
@@ -45,12 +46,12 @@ def survey(
         worker_memory=worker_memory,
         modules=[probes],
     ) as job:
-        window = budget.seconds / len(counts) / len(Probes._fields) / (1 + GAP)
-        window = min(window, _REMOTE_WINDOW if job.store.remote else _LOCAL_WINDOW)
+        interval = budget.seconds / len(counts) / len(Probes._fields) / (1 + GAP)
+        interval = min(interval, _REMOTE_INTERVAL if job.store.remote else _LOCAL_INTERVAL)
         spent = 0.0
         for count in counts:
             began = time.monotonic()
-            level = _measure(job, count, window, share, levels)
+            level = _measure(job, count, interval, share, levels)
             if not level:
                 break
             spent += time.monotonic() - began - level.startup
@@ -63,34 +64,34 @@ def survey(
         version=VERSION,
         key=ProfileKey.of(folder, environment.output_access, limits),
         measured_at=time.time(),
-        store=store_figures(levels, built_in_store(job.store.remote, limits.cores)),
-        workers=worker_figures(levels, built_in_workers(limits, job.store.remote), limits.remote),
+        store=fit_store_speeds(levels, built_in_store(job.store.remote, limits.cores)),
+        workers=fit_worker_speeds(levels, built_in_workers(limits, job.store.remote), limits.remote),
         levels=tuple(levels),
     )
 
 
-def _measure(job: Job, workers: int, window: float, share: int, levels: list[Level]) -> Level | None:
+def _measure(job: Job, workers: int, interval: float, share: int, levels: list[Level]) -> Level | None:
     """None if no worker kept to the timetable. A lone one always does."""
 
-    def pressure(series: list[Throughput]) -> Pressure:
+    def load(series: list[Throughput]) -> Load:
         """Enough to find a far higher ceiling, yet little enough to keep time if there is none."""
         if not series:
-            return Pressure(1, 0)
+            return Load(1, 0)
         in_flight = GROWTH**2 * series[-1].request_rate * series[0].latency
-        lanes = min(math.ceil(in_flight / workers), PARALLEL_READS) if job.store.remote else 1
-        return Pressure(lanes, int(series[-1].total_bandwidth / workers * window))
+        in_flight = min(math.ceil(in_flight / workers), PARALLEL_READS) if job.store.remote else 1
+        return Load(in_flight, int(series[-1].total_bandwidth / workers * interval))
 
     # The store takes at least this, so that neither control traffic nor polling disturbs the measurement.
     rate = min(levels[-1].read.request_rate, levels[-1].write.request_rate) if levels else math.inf
     job.set_limits(workers=workers, request_rate=rate if levels else None)
     round = Round(
         workers=workers,
-        window=window,
-        write=pressure([level.write for level in levels]),
-        read=pressure([level.read for level in levels]),
+        interval=interval,
+        write=load([level.write for level in levels]),
+        read=load([level.read for level in levels]),
         bytes=share - SMALL_BYTES * _WORKER_REQUESTS,
         requests=_WORKER_REQUESTS,
-        poll=max(window / 10, min(2 * workers / rate, 1.0)),
+        poll=max(interval / 10, min(2 * workers / rate, 1.0)),
         patience=min(120, job.limits.call_seconds / 4),
     )
     launched = time.time()
@@ -99,6 +100,6 @@ def _measure(job: Job, workers: int, window: float, share: int, levels: list[Lev
     if not present:
         return None
     startup = max(trace.arrived for trace in traces if trace.probes) - launched
-    level = level_of(present, round.read.lanes, round.write.lanes, max(startup, 0))
+    level = level_of(present, round.read.in_flight, round.write.in_flight, max(startup, 0))
     log.info("Measured the store with %d workers.", level.workers)
     return level

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...errors import UsageError
-from ...execution import Job, Limits, Phase, RunRecord, backend_limits
+from ...execution import Job, JobRecord, Limits, Phase, backend_limits
 from ...options import TeraGenOptions, accepts
 from ...sinks import RawOutput, choose_sink
 from ...storage import is_remote, normalise
@@ -36,7 +36,7 @@ class TeraGenResult:
     seconds: float
     layout: str
     workers: int
-    record: RunRecord = field(repr=False)
+    record: JobRecord = field(repr=False)
 
     def summary(self) -> dict[str, Any]:
         names = ("output_path", "parts", "rows", "bytes", "seconds", "layout", "workers")

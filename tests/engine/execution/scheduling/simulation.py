@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from airflow_provider_serverless_sort.engine.execution import Limits, Phase, PhaseRun
+from airflow_provider_serverless_sort.engine.execution import Limits, Phase, SubmittedPhase
 from airflow_provider_serverless_sort.engine.execution.control.messages import Assignment, Report, Status
 from airflow_provider_serverless_sort.engine.execution.coordination import Coordination
 from airflow_provider_serverless_sort.engine.execution.scheduling.state import Task
@@ -105,7 +105,7 @@ class Simulation:
         phase = Phase(
             name, print, None, range(count), world.speculative, fed_by=fed_by, start_at=world.start_at
         )
-        run = PhaseRun(len(attempts.phases), phase, b"", name)
+        run = SubmittedPhase(len(attempts.phases), phase, b"", name)
         run.tasks = [Task(run, index) for index in range(count)]
         attempts.phases.append(run)
         for task in run.tasks:

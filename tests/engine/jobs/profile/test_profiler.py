@@ -9,9 +9,9 @@ from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import Cancelled, EmptyInput, NotFound, UsageError
 from airflow_provider_serverless_sort.engine.jobs import forecasting
 from airflow_provider_serverless_sort.engine.jobs.forecasting import forecast
+from airflow_provider_serverless_sort.engine.memory import MB
 from airflow_provider_serverless_sort.engine.model.demand import Workload
-from airflow_provider_serverless_sort.engine.model.profiles import Budget
-from airflow_provider_serverless_sort.engine.model.store_speeds import MB
+from airflow_provider_serverless_sort.engine.model.profiles import ProfileBudget
 from tests.support.shaped_store import Shape, ShapedStore
 
 
@@ -28,11 +28,11 @@ def test_a_shaped_stores_limits_are_recovered(store):
         "s3://bucket/work", input_path="s3://bucket/in", seconds="9", environment=store.environment(4)
     )
     # Wider than on an idle machine, since other tests run meanwhile.
-    for channel in result.profile.store.read, result.profile.store.write:
-        assert channel.bandwidth == pytest.approx(4 * MB, rel=0.3)
-        assert channel.total_bandwidth == pytest.approx(8 * MB, rel=0.3)
-        assert channel.request_rate == pytest.approx(100, rel=0.3)
-        assert channel.latency >= 0.04
+    for direction in result.profile.store.read, result.profile.store.write:
+        assert direction.bandwidth == pytest.approx(4 * MB, rel=0.3)
+        assert direction.total_bandwidth == pytest.approx(8 * MB, rel=0.3)
+        assert direction.request_rate == pytest.approx(100, rel=0.3)
+        assert direction.latency >= 0.04
     assert result.summary()["optimal_p"] in (2, 3, 4)
     assert store.urls() == [result.profile_path, "s3://bucket/in"]
     assert json.loads(store.get(result.profile_path)) == result.summary()["profile"]
@@ -66,7 +66,7 @@ def test_only_a_job_that_repays_it_profiles_first_and_only_once(store, monkeypat
             Workload(size), "s3://bucket/in", "s3://bucket/out/", store.environment(300), **options
         ).source
 
-    monkeypatch.setattr(forecasting, "_FIRST", Budget(workers=2, seconds=2))
+    monkeypatch.setattr(forecasting, "_FIRST", ProfileBudget(workers=2, seconds=2))
     assert source(10**8) == source(10**11, may_profile=False) == "built-in"
     assert source(10**11, workers=2, reducers=2) == source(10**11, max_workers=2) == "built-in"
     assert store.urls() == []
