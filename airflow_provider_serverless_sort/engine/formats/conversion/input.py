@@ -16,6 +16,7 @@ from ..protocols import Reader, Split, SplitReport, Target
 from ..text.input import TextInput
 from .columns import text_columns
 from .converter import NOT_UTF8
+from .rounding import RoundingKeyer
 from .surveying import Conversion, ConvertingReader, SurveyingReader, conversion_for
 
 
@@ -47,7 +48,7 @@ class CsvForParquet(TextInput):
 
     def read(self, context: Context, split: Split) -> Reader:
         if self.conversion:
-            return ConvertingReader(super().read(context, split), self.conversion)
+            return ConvertingReader(self.reader(context, split, RoundingKeyer(self.table)), self.conversion)
         return SurveyingReader(context, self, self.columns(), split)
 
     def shuffle_memory(self, total: int) -> tuple[int, int]:

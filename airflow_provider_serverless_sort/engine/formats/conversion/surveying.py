@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import msgspec
-import pyarrow as pa
 from msgspec import structs
 
 from ...batch import Batch, Spans
@@ -20,8 +20,9 @@ from ..protocols import BadInput, BadRecord, Reader, Split, SplitReport
 from ..text.input import TextInput
 from ..text.scanner import Scanned
 from ..text.split_reader import TextStatistics
-from ..text.table import Keyer, Table
+from ..text.table import Table
 from .converter import Converter, Survey, Unconvertible, check_utf8, decide
+from .rounding import RoundingKeyer
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Conversion:
         return Converter(self.table, self.columns, self.readings, schema_of(self.footer))
 
 
-class SurveyingKeyer(Keyer):
+class SurveyingKeyer(RoundingKeyer):
     """Scans every column, so that one scan serves the keys and the survey."""
 
     def __init__(self, table: Table, columns: list[TextColumn], budget: ParquetBudget) -> None:
@@ -92,20 +93,14 @@ def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[Sp
         as_text = key.reading > TEXT and readings[column] == TEXT
         text = replace(key, name=columns[column].name) if as_text else None
         keys.append(KeyColumn(column, key.descending, text=text))
-    # Readers order a column by its stored type. A narrow float may also tie values that the sort did not.
-    order = []
-    for stored in keys:
-        if stored.text:
-            break
-        order.append(stored)
-        if schema.logical.types[stored.column] in (pa.float16(), pa.float32()):
-            break
+    # Readers order a column by its stored type, so no order is claimed from the first such key on.
+    order = takewhile(lambda key: not key.text, keys)
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer
     return Conversion(table, tuple(columns), readings, footer, tuple(order), keys[0])
 
 
 class ConvertingReader:
-    """Gives the records that reading the Parquet result would give, under the keys of the text."""
+    """Yields the records that reading the Parquet output would yield, under the keys of the text."""
 
     def __init__(self, reader: Reader, conversion: Conversion) -> None:
         self._reader, self._converter = reader, conversion.converter()

@@ -291,3 +291,20 @@ def test_booleans_in_a_text_output_are_sorted_as_text(dtypes, tmp_path):
     (tmp_path / "in.csv").write_text("v\ntrue\nNA\nfalse\nTRUE\n")
     sort_here(tmp_path / "in.csv", tmp_path / "out.csv", key="v", dtypes=dtypes)
     assert (tmp_path / "out.csv").read_text() == "v\nNA\nTRUE\nfalse\ntrue\n"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        ("float16", ["2049", "2048", "NA", "-1"]),
+        ("float32", ["16777217", "16777216", "NA", "-1"]),
+        ("float32", ["$0,500000001", "$0,5", "", "-$1"]),
+        ("float64", ["9007199254740993", "9007199254740992", "NA", "-inf"]),
+    ],
+)
+@pytest.mark.parametrize(("unique_by", "rows"), [(None, [3, 0, 1, 2]), ("v", [3, 0, 2])])
+def test_numbers_that_a_pinned_float_rounds_together_tie(dtype, values, unique_by, rows, tmp_path):
+    options = {"key": ["v", "k"], "dtypes": {"v": dtype}, "unique_by": unique_by}
+    converted(tmp_path, values, **options)
+    assert pq.read_table(tmp_path / "out")["k"].to_pylist() == rows
+    assert engine.validate(tmp_path / "out", against=tmp_path / "in.csv", environment=HERE, **options).sorted
