@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..engine.execution import Context
+from ..engine.memory import MemoryBudget
 from ..engine.sinks import RawOutput, Sink, Written
 from ..engine.storage.compression import compress, split_extension
 from .graph import Branch
@@ -58,7 +59,7 @@ def _write_text(sink: Sink, context: Context, number: int, items: Iterator[Any])
             except TypeError:
                 text = "\n".join([_as_text(item) for item in block])
             data = f"{text}\n".encode(errors="surrogateescape")
-            writer.write(compress(data, codec) if codec else data)
+            writer.write(compress(data, codec, MemoryBudget(context.memory)) if codec else data)
         if codec and not rows:
             writer.write(compress(b"", codec))
     return [writer.written(rows)]

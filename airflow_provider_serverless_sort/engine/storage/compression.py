@@ -15,9 +15,11 @@ EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
 _CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
 _LIBRARIES = {"gzip": "isal.igzip", "zstd": ZSTD_MODULE, "bz2": "bz2", "xz": "lzma"}
 _READERS: dict[str, type[MultistreamReader]] = {"zstd": ZstdReader, "bz2": Bz2Reader, "xz": XzReader}
-#: xz's smallest dictionary, and that of its default preset. Its encoder takes about 12 times the dictionary.
+#: xz's smallest dictionary, and that of its default preset.
 _LEAST_DICTIONARY = 4096
 _USUAL_DICTIONARY = 8 * MB
+#: xz's encoder takes about this many times its dictionary.
+_XZ_OVERHEAD = 12
 
 
 def split_extension(path: str) -> tuple[str, str | None]:
@@ -53,14 +55,15 @@ def decompressed(file: BinaryIO, path: str, memory: MemoryBudget | None = None) 
         raise DataError(f"{path} is damaged{f', or is not {codec} data' if codec else ''}: {error}") from None
 
 
-def compress(data: bytes | memoryview, codec: str) -> bytes:
+def compress(data: bytes | memoryview, codec: str, memory: MemoryBudget | None = None) -> bytes:
     """Returns one whole stream. Streams that follow each other in a file read as one."""
     settings: dict[str, Any] = {}
     if codec == "gzip":
         settings["mtime"] = 0  # A fixed time in the header gives the same bytes from every attempt.
     elif codec == "xz":
-        # A dictionary larger than the data compresses no better.
-        size = min(max(len(data), _LEAST_DICTIONARY), _USUAL_DICTIONARY)
-        settings["filters"] = [{"id": lzma.FILTER_LZMA2, "dict_size": size}]
+        size = min(len(data), _USUAL_DICTIONARY)  # A dictionary larger than the data gains nothing.
+        if memory:
+            size = min(size, memory.longest_record // _XZ_OVERHEAD)
+        settings["filters"] = [{"id": lzma.FILTER_LZMA2, "dict_size": max(size, _LEAST_DICTIONARY)}]
     packed: bytes = import_module(_LIBRARIES[codec]).compress(data, **settings)
     return packed

@@ -65,6 +65,13 @@ def test_text_on_a_store(name):
         assert store.get("s3://bucket/out.csv") == expected(header, records)
 
 
+def test_xz_output(tmp_path):
+    (tmp_path / "in.csv").write_bytes(b"k,v\n" + b"".join(SHORT) * 2000)
+    run = measured_sort(tmp_path / "in.csv", tmp_path / "out.csv.xz", key="k", worker_memory=128)
+    assert run.error is None
+    assert run.worker < 128
+
+
 def test_an_unclosed_quote(tmp_path):
     (tmp_path / "in.csv").write_bytes(b"k,v\n" + b"".join(SHORT) + b'5,"x\n' + b"".join(SHORT) * 20_000)
     run = measured_sort(tmp_path / "in.csv", tmp_path / "out.csv", key="k", worker_memory=128)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...batch import Spans
+from ...memory import MemoryBudget
 from ...sinks import Encoded, Place, ScratchFile, Writer
 from ...storage.compression import EXTENSIONS, compress
 from .expansion import recode
@@ -45,7 +46,7 @@ class TextOutput:
         return None if self.codec or self.encoding or self.table.unique else len(self.top)
 
     def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> "TextEncoder":
-        return TextEncoder(self, sink, place, record_bytes)
+        return TextEncoder(self, sink, place, record_bytes, MemoryBudget(memory))
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
         return [segment for segment, _ in segments]
@@ -57,7 +58,10 @@ class TextOutput:
 class TextEncoder:
     """For a part it also notes blocks, each with its first key, that can be read and decompressed alone."""
 
-    def __init__(self, output: TextOutput, sink: Writer, place: Place, record_bytes: int) -> None:
+    def __init__(
+        self, output: TextOutput, sink: Writer, place: Place, record_bytes: int, memory: MemoryBudget
+    ) -> None:
+        self._memory = memory
         self._output, self._sink, self._indexed = output, sink, place == "part"
         self._block_bytes = max(_BLOCK_BYTES, record_bytes // _BLOCKS)
         self._blocks: list[tuple[int, str | None]] = []
@@ -87,7 +91,7 @@ class TextEncoder:
         encoding, codec = self._output.encoding, self._output.codec
         for step in _steps(text) if encoding or codec else [text]:
             encoded = recode(step, encoding) if encoding else step
-            self._sink.write(compress(encoded, codec) if codec else encoded)
+            self._sink.write(compress(encoded, codec, self._memory) if codec else encoded)
 
     def _key_text(self, record: bytes | None) -> str | None:
         """The first key's value as the file spells it; None if JSON cannot hold it or it is very long."""
