@@ -14,12 +14,14 @@ BUDGETS = [MemoryBudget(size * MB) for size in [*range(128, 2**14), *range(2**14
         lambda b: [b.shuffle, b.transfer, b.longest_record],
         lambda b: [b.shuffle, b.chunk(2**40), b.chunk(2**40), b.longest_record],
         lambda b: [b.shuffle, b.upload_part, b.longest_record],
+        lambda b: [b.shuffle, b.largest_upload_part],
+        lambda b: [b.shuffle // 4, b.transfer, b.decompressor],
         lambda b: [b.sample] * 16,
         lambda b: [b.join] * 2,
         lambda b: [b.probe],
         lambda b: [b.dataset_step] * 3,
     ],
-    ids=["sort", "chunks", "upload part", "sample", "join", "profile", "dataset"],
+    ids=["sort", "chunks", "upload part", "huge file", "expand", "sample", "join", "profile", "dataset"],
 )
 def test_the_shares_of_a_task_fit_in_its_worker(held):
     for budget in BUDGETS:

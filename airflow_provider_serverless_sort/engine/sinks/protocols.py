@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from ..batch import Spans
 from ..execution import Context, Job
 from ..storage import Entry
 from .writer import Writer
 from .written import Committed, Encoded, ScratchFile, Written
+
+if TYPE_CHECKING:
+    from ..batch import Spans
 
 #: What an encoder writes: a part of a folder, a whole file, or the first or a later segment of one file.
 Place = Literal["part", "whole", "first", "later"]
 
 
 class Encoder(Protocol):
-    def write(self, records: Spans) -> None:
+    def write(self, records: "Spans") -> None:
         """Encodes sorted records, which lie end to end in their buffer."""
 
     @property
@@ -97,7 +99,7 @@ class Sink(Protocol):
         On a sink that has parts, `index` numbers the parts of a segment that is cut into several.
         """
 
-    def write(self, context: Context, number: int, blocks: Iterator[Spans]) -> list[Written]:
+    def write(self, context: Context, number: int, blocks: Iterator["Spans"]) -> list[Written]:
         """Encodes and writes the sorted records of segment `number`."""
 
     def commit(
