@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .environment import Environment as Environment
     from .errors import SortError as SortError
     from .jobs.plan import plan as plan
-    from .jobs.profile.profiler import profile as profile
+    from .jobs.profiler import profile as profile
     from .jobs.read_range import read_range as read_range
     from .jobs.sort import sort as sort
     from .jobs.teragen import teragen as teragen
@@ -21,7 +21,7 @@ else:
         "FunctionFailed": "..dataset",
         "SortError": ".errors",
         "plan": ".jobs.plan",
-        "profile": ".jobs.profile.profiler",
+        "profile": ".jobs.profiler",
         "read_range": ".jobs.read_range",
         "sort": ".jobs.sort",
         "teragen": ".jobs.teragen",

@@ -199,7 +199,7 @@ def _profile_first(
     budget: ProfileBudget,
     cache: ProfileCache,
 ) -> Profile | None:
-    from .profile.survey import survey
+    from .measuring.survey import survey
 
     log.info("This store has no recent profile, so it is measured first.")
     folder = scratch_path if scratch_path.endswith("/") else parent(scratch_path)

@@ -12,11 +12,7 @@ from airflow_provider_serverless_sort.engine.model.choice import predict
 from airflow_provider_serverless_sort.engine.model.demand import Scenario, StoreModel, Workload
 from airflow_provider_serverless_sort.engine.model.equations import PhaseDemand, Transfer, phase_forecast
 from airflow_provider_serverless_sort.engine.model.prices import Prices, prices_for
-from airflow_provider_serverless_sort.engine.model.store_speeds import (
-    Direction,
-    StoreSpeeds,
-    WorkerSpeeds,
-)
+from airflow_provider_serverless_sort.engine.model.store_speeds import Direction, StoreSpeeds, WorkerSpeeds
 from airflow_provider_serverless_sort.engine.storage import Entry
 from benchmarks import primula
 

@@ -67,6 +67,14 @@ def test_nothing_is_kept_when_no_retry_will_come(tmp_path, job_id, will_retry):
     assert os.listdir(tmp_path) == []
 
 
+def test_results_from_before_a_switch_to_workers_are_reused_after_one(tmp_path):
+    fail_after_the_map(new_job(tmp_path, job_id="j", inline=True))
+    with new_job(tmp_path, job_id="j", inline=True) as job:
+        job.use_workers(1)
+        assert [result.value for result in job.run(MAPS)] == [script.value for script in SCRIPTS]
+    assert (job.record.reused, os.listdir(tmp_path)) == (3, [])
+
+
 def test_a_new_try_retires_one_that_is_still_running(tmp_path):
     (markers := tmp_path / "markers").mkdir()
     with new_job(tmp_path, job_id="j") as old:

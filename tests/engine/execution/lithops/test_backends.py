@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine import Environment
 from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.execution import Job, backend_limits
@@ -115,6 +116,15 @@ def test_advice_to_raise_worker_memory_says_when_there_is_no_room(tmp_path, monk
     job = Job(Environment(), beside=str(tmp_path / "out"), modules=[])
     with pytest.raises(DataError, match=message), job:
         raise DataError("Use worker_memory=4096.")
+
+
+@pytest.mark.usefixtures("unconfigured")
+@pytest.mark.parametrize(("asked", "each"), [(None, 819), (2048, 2048)])
+def test_a_sort_in_a_small_pod_shrinks_only_the_default(tmp_path, monkeypatch, asked, each):
+    monkeypatch.setattr(backends, "usable_cores", lambda: 4)
+    monkeypatch.setattr(backends, "usable_memory", lambda: 4096 * MB)
+    (tmp_path / "in.csv").write_text("k\n2\n1\n")
+    assert engine.sort("in.csv", "out.csv", key="k", worker_memory=asked).worker_memory == each
 
 
 def test_the_users_settings_win():

@@ -6,18 +6,18 @@ from typing import Any
 
 import msgspec
 
-from ...errors import EmptyInput
-from ...execution import backend_limits
-from ...memory import MB
-from ...model.demand import Workload
-from ...model.prices import prices_for
-from ...model.profiles import Profile, ProfileBudget, ProfileCache
-from ...model.store_speeds import Direction
-from ...options import ProfileOptions, accepts
-from ...storage import find_inputs, normalise
-from ...storage.paths import as_folder
-from ..forecasting import Forecast, forecast
-from .survey import survey
+from ..errors import EmptyInput
+from ..execution import backend_limits
+from ..memory import MB
+from ..model.demand import Workload
+from ..model.prices import prices_for
+from ..model.profiles import Profile, ProfileBudget, ProfileCache
+from ..model.store_speeds import Direction
+from ..options import ProfileOptions, accepts
+from ..storage import find_inputs, normalise
+from ..storage.paths import as_folder
+from .forecasting import Forecast, forecast
+from .measuring.survey import survey
 
 
 @dataclass(frozen=True)

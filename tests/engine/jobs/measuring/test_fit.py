@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from airflow_provider_serverless_sort.engine.jobs.profile.fit import (
+from airflow_provider_serverless_sort.engine.jobs.measuring.fit import (
     combined_rate,
     fit_store_speeds,
     fit_worker_speeds,
     level_of,
 )
-from airflow_provider_serverless_sort.engine.jobs.profile.probes import Operation, Probes
+from airflow_provider_serverless_sort.engine.jobs.measuring.probes import Operation, Probes
 from airflow_provider_serverless_sort.engine.model.store_speeds import Direction, StoreSpeeds, WorkerSpeeds
 
 UNKNOWN = Direction(1, 1e12, 1e6, 1)
