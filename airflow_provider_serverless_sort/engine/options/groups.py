@@ -1,5 +1,7 @@
 """The options that several jobs share."""
 
+from __future__ import annotations
+
 import codecs
 import re
 from collections.abc import Iterable, Mapping

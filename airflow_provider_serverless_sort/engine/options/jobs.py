@@ -1,5 +1,7 @@
 """The arguments of each job: its paths, its own options and the groups that it shares."""
 
+from __future__ import annotations
+
 from .base import required
 from .groups import (
     MAX_TASKS,
