@@ -6,9 +6,8 @@ writes the whole file, and several write scratch files that the commit concatena
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from ..batch import Spans
 from ..execution import Context, Job
 from ..storage import Entry
 from ..tagged import Tagged
@@ -19,6 +18,9 @@ from .shared_file import SharedFile, SpanWriter, begin_file
 from .streams import ScratchWriter, StagedWriter
 from .writer import Writer
 from .written import Committed, Staged, Written
+
+if TYPE_CHECKING:
+    from ..batch import Spans
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class FileSink:
             return StagedWriter(context, self.path)
         return ScratchWriter(context, "segment")
 
-    def write(self, context: Context, number: int, blocks: Iterator[Spans]) -> list[Written]:
+    def write(self, context: Context, number: int, blocks: Iterator["Spans"]) -> list[Written]:
         assert self.output
         place, size = self._place(number), self.segment_bytes[number]
         rows = 0

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-
-from ..batch import Spans
 from ..execution import Context, Job
 from ..storage import Entry, basename, join
 from ..storage.manifest import Manifest, Part
@@ -17,6 +14,9 @@ from .protocols import Output
 from .streams import StagedWriter
 from .writer import Writer
 from .written import Committed, Written
+
+if TYPE_CHECKING:
+    from ..batch import Spans
 
 #: A segment may exceed a whole number of parts by this share of a part before it gets one more.
 _PART_SLACK = 0.15
@@ -46,7 +46,7 @@ class FolderSink:
         name = part_name(number, context.run_id, self.output.value.extension, index)
         return StagedWriter(context, join(self.path, name), is_part=True)
 
-    def write(self, context: Context, number: int, blocks: Iterator[Spans]) -> list[Written]:
+    def write(self, context: Context, number: int, blocks: Iterator["Spans"]) -> list[Written]:
         assert self.output
         output = self.output.value
         written: list[Written] = []
@@ -60,7 +60,7 @@ class FolderSink:
                 while block and (room := self._next_part(left, ratio) - taken) > 0:
                     if self.part_bytes and output.exact_top is None:
                         room = min(room, int(self.part_bytes / ratio / _PART_STEPS))
-                    count = min(len(block), 1 + int(np.searchsorted(block.ends, block.starts[0] + room)))
+                    count = min(len(block), 1 + int(block.ends.searchsorted(block.starts[0] + room)))
                     records = block.cut(0, count)
                     encoder.write(records)
                     rows += count
