@@ -66,7 +66,7 @@ def test_only_a_job_that_repays_it_profiles_first_and_only_once(store, monkeypat
             Workload(size), "s3://bucket/in", "s3://bucket/out/", store.environment(300), **options
         ).source
 
-    monkeypatch.setattr(forecasting, "_FIRST", ProfileBudget(workers=2, seconds=2))
+    monkeypatch.setattr(forecasting, "_LARGEST_BUDGET", ProfileBudget(workers=2, seconds=2))
     assert source(10**8) == source(10**11, may_profile=False) == "built-in"
     assert source(10**11, workers=2, reducers=2) == source(10**11, max_workers=2) == "built-in"
     assert store.urls() == []
