@@ -55,10 +55,10 @@ class FileSink:
 
     def write(self, context: Context, number: int, blocks: Iterator["Spans"]) -> list[Written]:
         assert self.output
-        place, size = self._place(number), self.segment_bytes[number]
+        size = self.segment_bytes[number]
         rows = 0
         with self.open(context, number) as writer:
-            encoder = self.output.value.encoder(writer, place, size, context.memory)
+            encoder = self.output.value.encoder(writer, self._place(number), size, context.memory)
             for block in blocks:
                 encoder.write(block)
                 rows += len(block)

@@ -171,7 +171,8 @@ class _Commit:
 
     def _claim(self) -> _Listing:
         """Takes the lock by writing the folder's only intent, and returns what the folder then holds."""
-        store, folder = self._store, self._folder
+        store = self._store
+        folder = self._folder
         for _ in range(_CLAIMS):
             before = self._wait_for_other_commits()
             _refuse_foreign(folder, before)
