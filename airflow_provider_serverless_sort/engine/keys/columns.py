@@ -1,4 +1,4 @@
-"""Finding the column that a user means."""
+"""Finds a column by the name or position that the user gave, and quotes the user's text in messages."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ def unknown_column(name: str, columns: Sequence[str], file: str) -> DataError:
 
 
 def find_column(name: str, columns: Sequence[str], file: str) -> int:
-    """By position if there are that many columns, else by the exact name, else by the loose one."""
+    """Looks up by position, then by the exact name, then by `loose`. Raises DataError unless one matches."""
     if is_position(name, len(columns)):
         return int(name)
     matches = [at for at, column in enumerate(columns) if column == name]

@@ -84,20 +84,22 @@ def _year(value: int, size: int) -> int:
 @inlined
 def _number(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The value of the run of up to 9 digits at `at`, and where it ends."""
-    value, end = 0, min(end, at + 9)
+    value = 0
+    end = min(end, at + 9)
     while at < end and is_digit(data[at]):
         value, at = value * 10 + data[at] - _ZERO, at + 1
     return value, at
 
 
 @inlined
-def _only(form: int, day: int) -> tuple[int, int]:
+def _if_valid(form: int, day: int) -> tuple[int, int]:
     return (form if day >= 0 else 0), day
 
 
 @helper
 def _week_day(parts: Parts) -> int:
-    week, weekday = parts.b, parts.c if parts.count_ == 3 else 1
+    week = parts.b
+    weekday = parts.c if parts.count_ == 3 else 1
     if parts.b_size == 3:
         week, weekday = parts.b // 10, parts.b % 10
     if parts.a_size != 4 or parts.b_size < 2 or not (1 <= week <= 53 and 1 <= weekday <= 7):
@@ -112,13 +114,13 @@ def _named_day(parts: Parts, month: int) -> tuple[int, int]:
         likely = parts.count_ == 2 and 1 <= parts.a <= 31 and 1600 <= parts.b <= 2400
         return UNCLEAR * likely, 0
     if parts.count_ == 1 and parts.a_size == 4:
-        return _only(MONTH_NAME, _day(parts.a, month, 1))
+        return _if_valid(MONTH_NAME, _day(parts.a, month, 1))
     if parts.count_ == 1:
         return UNCLEAR * (parts.a_size < 3), 0
     if parts.count_ == 2 and parts.a_size == 4:
-        return _only(MONTH_NAME, _day(parts.a, month, parts.b))
+        return _if_valid(MONTH_NAME, _day(parts.a, month, parts.b))
     if parts.count_ == 2 and parts.b_size in (2, 4):
-        return _only(MONTH_NAME, _day(_year(parts.b, parts.b_size), month, parts.a))
+        return _if_valid(MONTH_NAME, _day(_year(parts.b, parts.b_size), month, parts.a))
     return 0, 0
 
 
@@ -134,10 +136,10 @@ def _partial_day(parts: Parts, separator: int) -> tuple[int, int]:
     if not 1600 <= year <= 2400 or separator in (_DOT, _SPACE, _COLON):
         return 0, 0
     if rest_size == 4 and parts.count_ == 1:
-        return _only(form, _day(year, rest // 100, rest % 100))
+        return _if_valid(form, _day(year, rest // 100, rest % 100))
     if rest_size == 3 and 1 <= rest <= _day(year + 1, 1, 1) - _day(year, 1, 1):
         return form, _day(year, 1, 1) + rest - 1
-    return _only(form, _day(year, rest, 1) if rest_size == 2 and parts.count_ == 2 else -1)
+    return _if_valid(form, _day(year, rest, 1) if rest_size == 2 and parts.count_ == 2 else -1)
 
 
 @inlined
@@ -145,7 +147,7 @@ def _numeric_day(parts: Parts, separator: int, reading: int) -> tuple[int, int]:
     """The orders in which three numbers are a date, and the day in the order that `reading` names."""
     a, b, c = parts.a, parts.b, parts.c
     if parts.a_size == 4 and parts.b_size <= 2 and parts.c_size <= 2 and separator != _SPACE:
-        return _only(ISO, _day(a, b, c))
+        return _if_valid(ISO, _day(a, b, c))
     padded = parts.a_size == 2 and parts.b_size == 2
     if parts.a_size > 2 or parts.b_size > 2 or parts.c_size not in (2, 4) or separator in (_SPACE, _COLON):
         return 0, 0
@@ -192,10 +194,12 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     month, separator, gap, week, timed, half = 0, 0, 0, False, False, 0
     hours, seconds, clock_parts, first, last, offset, zoned = 0, 0, 0, 0, 0, 0, False
     while at < end:
-        byte, start = 0 + data[at], at
+        byte = 0 + data[at]
+        start = at
         if is_digit(byte):
             value, at = _number(data, at, end)
-            size, dated = at - start, parts.count_ + (month > 0) == 3 or parts.a_size >= 7
+            size = at - start
+            dated = parts.count_ + (month > 0) == 3 or parts.a_size >= 7
             before_colon = at < end and data[at] == _COLON and size <= 3 and gap != _COLON
             if not clock_parts and (timed or dated or before_colon):
                 at, hours, seconds, clock_parts = _clock(data, start, end)
@@ -213,7 +217,8 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             elif parts.count_ == 0:
                 parts = Parts(1, value, size, 0, 0, 0, 0)
             elif parts.count_ == 1:
-                parts, separator = Parts(2, parts.a, parts.a_size, value, size, 0, 0), gap
+                parts = Parts(2, parts.a, parts.a_size, value, size, 0, 0)
+                separator = gap
             else:
                 parts = Parts(3, parts.a, parts.a_size, parts.b, parts.b_size, value, size)
             gap = 0
@@ -224,13 +229,15 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             if at + 2 <= end and at == start + 1 and short_word(data, at, 2) | 0x2000 == _DOT_M:
                 word = AM * (byte | 32 == _A) + PM * (byte | 32 == _P)
                 at += 2 + (at + 2 < end and data[at + 2] == _DOT)
-            spaced, gap = gap in (_SPACE, _DOT), 0
+            spaced = gap in (_SPACE, _DOT)
+            gap = 0
             if word == TIME_MARK:
                 timed = True
             elif 1 <= word <= 12 and not month:
                 month = word
             elif word in (AM, PM) and clock_parts and not half:
-                half, timed = word, True
+                half = word
+                timed = True
             elif word == WEEK_MARK and parts.count_ == 1:
                 week = True
             elif word > ZONE - 24 and (clock_parts or parts.count_ == 3):
@@ -243,7 +250,9 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             at, zone_hours, zone_seconds, _ = _clock(data, at + 1, end)
             if zone_seconds < 0 or zone_hours > 23 or (not parts.count_ and clock_parts < 3):
                 return nothing
-            offset, zoned, gap = (3600 * zone_hours + zone_seconds) * (1 if byte == _PLUS else -1), True, 0
+            offset = (3600 * zone_hours + zone_seconds) * (1 if byte == _PLUS else -1)
+            zoned = True
+            gap = 0
         elif byte in (_SPACE, _DASH, _SLASH, _DOT, _COLON, _COMMA) and (
             parts.count_ or month or byte != _DASH
         ):
@@ -268,7 +277,7 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     elif month:
         form, day = _named_day(parts, month)
     elif week:
-        form, day = _only(ISO, _week_day(parts))
+        form, day = _if_valid(ISO, _week_day(parts))
     elif parts.count_ == 3:
         form, day = _numeric_day(parts, separator, reading)
     elif parts.count_ == 2 or parts.a_size == 8 or (parts.a_size == 7 and clock_parts):
@@ -287,7 +296,8 @@ def _pair(word: int, at: int) -> int:
 @inlined
 def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     """Reads a trimmed value. The commonest spelling, 2024-05-01T10:00:00.25Z or less of it, takes no loop."""
-    size, digits = end - at - (data[end - 1] == _Z), digit_mask(data, at)
+    size = end - at - (data[end - 1] == _Z)
+    digits = digit_mask(data, at)
     if size == 19 or (size > 20 and size <= 32 and data[at + 19] == _DOT):
         date, middle, clock = load(data, at), load(data, at + 8), load(data, at + 11)
         shaped = (digits ^ _ISO_DIGITS) & low_bits(size) == 0

@@ -38,7 +38,7 @@ class Key:
 
 
 def guessed_columns(keys: Sequence[Key]) -> list[int]:
-    """Which of these keys are read as numbers or dates by our guess alone, with no `dtypes` to say so."""
+    """Returns the indices of the keys that are numbers or dates by inference, with no `dtypes` to say so."""
     return [
         number
         for number, key in enumerate(keys)
@@ -57,11 +57,13 @@ class KeyWriter:
         self._settings = np.array(settings, np.int64).reshape(-1)
         self._spelled = np.array(guessed_columns(keys[:unique]), np.int64)
         self._tallies = np.zeros(len(keys) * SLOTS * 3, np.int64)
-        self._target, self._digits, self._ends = padded(0), padded(0), np.zeros(1, np.int64)
+        self._target = padded(0)
+        self._digits = padded(0)
+        self._ends = np.zeros(1, np.int64)
         self.invalid_rows = 0
 
     def write(self, fields: Spans, records: Spans, base: int) -> Spans:
-        """The records' keys, valid until the next call."""
+        """Returns the records' keys, valid until the next call."""
         count = len(records)
         # A column's values lie within their records, so they are no longer.
         value_bytes = records.extent
@@ -88,7 +90,7 @@ class KeyWriter:
         return keys
 
     def _with_iso_dates(self, fields: Spans, count: int) -> Spans:
-        """The slow route: Python reads the columns that have a pattern, and spells them as ISO 8601."""
+        """Returns the key columns end to end, with those that have a pattern in ISO 8601. This is slow."""
         values: list[bytes] = []
         for key, at in zip(self._keys, self._offsets, strict=True):
             column = fields.cut(at, at + count)
@@ -104,7 +106,7 @@ class KeyWriter:
 
 
 def iso_dates(values: Spans, pattern: str) -> list[bytes]:
-    """Dates of a `strptime` pattern in ISO 8601: empty for a missing value, and unreadable for a misfit."""
+    """Rewrites dates in ISO 8601. A missing value becomes empty, and one that does not match becomes "?"."""
     nulls = (forms_of(values) == NULL).tolist()
     return [b"" if null else _iso(values[row], pattern) for row, null in enumerate(nulls)]
 
@@ -118,14 +120,14 @@ def _iso(text: bytes, pattern: str) -> bytes:
 
 
 def forms_of(values: Spans) -> Ints:
-    """Each value's form. An empty one's is NULL."""
+    """Returns each value's form. An empty one's is NULL."""
     forms = np.empty(len(values), np.int64)
     classify(values, len(values), forms, padded(0), padded(len(values.data)))
     return forms
 
 
 def write_values(key: Key, values: Sequence[bytes]) -> Spans:
-    """One column's keys for values as the file spells them."""
+    """Returns one column's keys for values as the file spells them."""
     fields = Spans.of(values)
     return KeyWriter([key], [0]).write(fields, fields, 0)
 

@@ -95,7 +95,8 @@ def _between(data: Bytes, start: int, low: int, high: int) -> int:
 def _surely_text(data: Bytes, start: int, end: int) -> bool:
     """A quick test that lets most text skip the parsers: the value has punctuation that no number or date
     has, or it has no digit and is not a word for infinity, a missing value or a boolean."""
-    inside, first = low_bits(end - start) & 0xFFFFFFFF, data[start]
+    inside = low_bits(end - start) & 0xFFFFFFFF
+    first = data[start]
     signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
     # After 16 bytes, a date may have its zone's name in brackets.
     if (signs & inside & 0xFFFF != 0) & (first != _BRACKET) & (first != _ANGLE):
@@ -196,7 +197,8 @@ def _write_spellings(target: Bytes, at: int, fields: Spans, row: int, columns: C
             store(target, at, _SEPARATOR_WORD)
             at += 2
         column = columns.spelled[index]
-        field, reading = columns.settings[4 * column] + row, columns.settings[4 * column + 1]
+        field = columns.settings[4 * column] + row
+        reading = columns.settings[4 * column + 1]
         start, end = fields.starts[field], fields.ends[field]
         if not (reading & NUMBERS and _is_plain_integer(fields.data, start, end)):
             at = write_text(target, at, fields.data, start, end, 0) - 1
@@ -215,7 +217,8 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
         leading = 0
         invalid = False
         for column in range(columns.size):
-            field, reading = settings[4 * column] + row, settings[4 * column + 1]
+            field = settings[4 * column] + row
+            reading = settings[4 * column + 1]
             start, end, descending = fields.starts[field], fields.ends[field], settings[4 * column + 3]
             target[at] = MISSING
             if start == end and reading != LINE:

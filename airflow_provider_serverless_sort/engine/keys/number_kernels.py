@@ -1,7 +1,7 @@
 """Reads numbers in their usual spellings, and writes keys that order by exact value.
 
-A key is a byte for the sign and power of ten, then the significant digits, eight to each 4-byte limb. A
-limb's lowest bit says that another follows. A negative number's limbs are inverted.
+A key is a byte for the sign and power of ten, then the significant digits in 4-byte limbs of eight each.
+A limb's lowest bit says that another follows. A negative number's limbs are inverted.
 """
 
 from typing import NamedTuple
@@ -74,7 +74,7 @@ def read_plain(data: Bytes, start: int, end: int) -> Number:
 
 @inlined
 def _sign(data: Bytes, at: int, end: int) -> tuple[int, bool]:
-    """Passes over a sign, if there is one, and says whether it is a minus."""
+    """Returns the position after the sign, if there is one, and whether it is a minus."""
     if at + 3 <= end and short_word(data, at, 3) == _TYPESET_MINUS:
         return at + 3, True
     if at < end and (data[at] == _MINUS or data[at] == _PLUS):
@@ -143,7 +143,8 @@ def _copy_digits(data: Bytes, at: int, end: int, decimal: int, digits: Bytes) ->
             separator = byte
         else:
             return -1, 0
-        group, at = 0, at + _separator_size(data, at, end)
+        group = 0
+        at += _separator_size(data, at, end)
     if whole < 0:
         whole = -1 if separator and group != 3 else count
     return whole, count
@@ -165,7 +166,8 @@ def _exponent(data: Bytes, start: int, end: int) -> tuple[int, int]:
 def _is_unit(data: Bytes, start: int, end: int) -> bool:
     fits = end - start <= 16 and (start == end or data[start] != _SLASH)
     while fits and start < end:
-        byte, start = data[start], start + 1
+        byte = data[start]
+        start += 1
         fits = is_letter(byte) or byte > 127 or byte in (_PERCENT, _DOLLAR, _SLASH)
     return fits
 
@@ -184,8 +186,10 @@ def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> N
     if prefix == at:
         body, negative = _sign(data, body, end)
         if body == prefix_end and end > body and data[end - 1] == _MINUS:
-            end, negative = end - 1, True
-    at, form = body, 0
+            end -= 1
+            negative = True
+    at = body
+    form = 0
     while at < end:
         step = 1 if is_digit(data[at]) else _separator_size(data, at, end)
         leads_on = at + step < end and is_digit(data[at + step])
@@ -242,7 +246,9 @@ def write_limbs(target: Bytes, at: int, digits: Bytes, first: int, size: int, ga
 def write_number(target: Bytes, at: int, digits: Bytes, number: Number, descending: int) -> int:
     """Writes the key, and returns where it ends."""
     invert = -(number.negative ^ (descending != 0))
-    rank, size, start = number.power + _POWER_BIAS, number.size, at + 1
+    rank = number.power + _POWER_BIAS
+    size = number.size
+    start = at + 1
     if not size:
         rank = 0
     elif number.power == _ENDLESS:

@@ -77,7 +77,8 @@ def _distinct(written: Sequence[str]) -> list[str]:
     reserved = {stem.casefold() for stem in stems}
     names: dict[str, str] = {}
     for stem in stems:
-        name, copy = stem, 0
+        name = stem
+        copy = 0
         while name.casefold() in names or (copy and name.casefold() in reserved):
             copy += 1
             name = f"{stem}_{copy}"

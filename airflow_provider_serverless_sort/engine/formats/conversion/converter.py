@@ -31,7 +31,7 @@ NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in e
 
 
 class Unconvertible(Exception):
-    """What is wrong with one of the records that were given."""
+    """A record cannot be converted. `row` is its index in the batch."""
 
     def __init__(self, row: int, message: str) -> None:
         super().__init__(message)
@@ -39,7 +39,7 @@ class Unconvertible(Exception):
 
 
 class Splitter:
-    """Finds some columns' fields in records that have been cut out already."""
+    """Finds the fields of some columns, in records whose boundaries are already known."""
 
     def __init__(self, table: Table, columns: range) -> None:
         self.scanner = Scanner(
@@ -48,8 +48,9 @@ class Splitter:
         self._buffer = scan_buffer(0)
 
     def scans(self, records: Spans) -> Iterator[Scanned]:
-        """The records, some at a time."""
-        size, at = records.extent, 0
+        """Yields the records and their fields, a batch at a time."""
+        size = records.extent
+        at = 0
         if len(self._buffer) < 2 * (size + 2 * PAD):
             self._buffer = scan_buffer(2 * size)
         self._buffer[:size] = np.frombuffer(records.joined, np.uint8)
@@ -65,7 +66,7 @@ def _prepared(column: TextColumn, fields: Spans) -> Spans:
 
 
 class Survey:
-    """Gathers, scan after scan, which readings fit each column."""
+    """Tracks which readings fit all values of each column, and the range of the values under each."""
 
     def __init__(self, table: Table, columns: Sequence[TextColumn]) -> None:
         self._table, self._columns = table, columns
@@ -73,7 +74,7 @@ class Survey:
         self.evidence: list[Evidence] = [dict.fromkeys(column.readings, Extent()) for column in columns]
 
     def add(self, scanned: Scanned) -> None:
-        """Takes what the splitter's scanner found."""
+        """Takes a batch from `splitter`. Raises Unconvertible for surplus fields or a misfit of a dtype."""
         if (widest := int(scanned.widths.max())) > len(self._columns):
             self._refuse_surplus(scanned.records, range(len(self._columns), widest))
         for number, evidence in enumerate(self.evidence):
@@ -82,7 +83,8 @@ class Survey:
 
     def _refuse_surplus(self, records: Spans, columns: range) -> None:
         """Fields past the last column may be empty, as after a delimiter at the end of each line."""
-        splitter, first = Splitter(self._table, columns), 0
+        splitter = Splitter(self._table, columns)
+        first = 0
         for scanned in splitter.scans(records):
             surplus = (splitter.scanner.values(scanned, column) for column in columns)
             filled = np.logical_or.reduce([fields.ends > fields.starts for fields in surplus])
@@ -95,7 +97,8 @@ class Survey:
             first += len(filled)
 
     def _add_column(self, number: int, fields: Spans) -> None:
-        column, before = self._columns[number], self.evidence[number]
+        column = self._columns[number]
+        before = self.evidence[number]
         prepared = _prepared(column, fields)
 
         def after(count: int) -> Evidence:
@@ -172,7 +175,7 @@ class Converter:
         self._plans = list(zip(columns, readings, schema.logical.types, schema.bare.types, strict=True))
 
     def batches(self, records: Spans) -> Iterator[list[Any]]:
-        """The records as bare columns, some at a time. Raises Unconvertible for ones that do not fit."""
+        """Yields the records as batches of bare arrays. Raises Unconvertible for one that does not fit."""
         first = 0
         for scanned in self._splitter.scans(records):
             columns = (self._splitter.scanner.values(scanned, number) for number in range(len(self._plans)))
@@ -183,7 +186,7 @@ class Converter:
 
 
 def _typed_array(fields: Spans, first: int, column: TextColumn, reading: int, kind: Any, bare: Any) -> Any:
-    """The values of one column, from row `first` on. Only records that the survey never saw can misfit."""
+    """Returns one column's array, for rows from `first` on. Only records that were not surveyed can fail."""
     if reading == TEXT:
         return text_array(fields)
     parsed = Fields(_prepared(column, fields), reading)

@@ -66,12 +66,12 @@ def _multiples(step: int, count: int) -> Ints:
 
 
 def multiples(step: int, count: int) -> Ints:
-    """0, `step`, twice that and so on: more than `count` of them, shared with other callers."""
+    """Returns over `count` multiples of `step`, from 0. The array is cached, so do not write to it."""
     return _multiples(step, 1 << count.bit_length())
 
 
 def gathered(values: Spans, size: int) -> Bytes:
-    """The values, whose sizes add up to `size`, end to end in a padded buffer."""
+    """Returns the values, whose sizes add up to `size`, end to end in a padded buffer."""
     target = padded(size)
     take(values, multiples(1, len(values)), len(values), target)
     return target

@@ -1,4 +1,4 @@
-"""A key column's values as users and manifests spell them, and where such a value falls among the keys."""
+"""Converts between a Parquet key column's values, their JSON in a manifest, and the keys of range bounds."""
 
 import math
 from dataclasses import replace
@@ -37,7 +37,8 @@ def successor(key: bytes) -> bytes:
 
 class KeyValues:
     def __init__(self, schema: Schema, key: KeyColumn) -> None:
-        self.key, self._name = key, schema.logical.names[key.column]
+        self.key = key
+        self._name = schema.logical.names[key.column]
         self._bare, self._kind = schema.bare.types[key.column], schema.stored_type(key.column)
         # Arrow counts decimals among the fixed-size binaries.
         self._bytes = self._bare.id in (pa.binary().id, pa.binary(1).id) and not key.int96
@@ -46,8 +47,9 @@ class KeyValues:
         return encode_keys([self.key], [array])
 
     def spell(self, array: Any) -> Any:
-        """A bare array's first value for JSON, in a form that `place` takes. None if it is missing."""
-        kind, one = self._kind, array[:1]
+        """Returns a bare array's first value as JSON that `place` accepts, or None if it is missing."""
+        kind = self._kind
+        one = array[:1]
         if one.null_count or nans_of(one) is not None:
             return None
         if self._bytes:
@@ -72,11 +74,14 @@ class KeyValues:
         return str(value) if isinstance(value, Decimal) else value
 
     def own_key(self, spelled: Any) -> bytes:
-        """The key of a value that `spell` gave."""
+        """Returns the key of a value that `spell` returned."""
         return self.keys(self._nearest(spelled)[0])[0]
 
     def place(self, value: Any) -> tuple[bytes, bool]:
-        """The first key that is not before `value`, and whether that is the value's own."""
+        """Returns the first key that is not before `value`, and whether the column's type holds it exactly.
+
+        Raises UsageError if the value cannot be compared with the column.
+        """
         if self.key.text:
             return bound_key(replace(self.key.text, descending=self.key.descending), value), True
         try:
@@ -90,7 +95,7 @@ class KeyValues:
         return successor(key) if before else key, not excess
 
     def _nearest(self, value: Any) -> tuple[Any, int]:
-        """A value of the column's type with none between it and `value`, and the sign of their difference."""
+        """Returns a neighbour of `value` in the column's type, and the sign of neighbour minus value."""
         bare = self._bare
         if self._bytes:
             wanted = _as_bytes(value, bare)

@@ -128,7 +128,9 @@ class Contents:
 
     def _check_chunks(self, pages_end: int) -> None:
         chunks = self.chunks
-        start, stored, filled = chunks["start"], chunks["stored"], chunks["values"] > 0
+        start = chunks["start"]
+        stored = chunks["stored"]
+        filled = chunks["values"] > 0
         types = np.array([leaf.element[TYPE] for leaf in self.schema.leaves], np.int64)
         _refuse(filled & (chunks["type"] != types), "has a column whose type is not the schema's")
         outside = (start < len(MAGIC)) | (stored <= 0) | (stored > pages_end - start)

@@ -118,7 +118,8 @@ def _spell(target: Bytes, at: int, source: Bytes, number: Number) -> int:
         target[at + index] = source[number.first + index + (index >= number.gap)]
     at += max(number.size, 1)
     exponent = number.power - number.size if number.size else 0
-    target[at], target[at + 1] = _E, _MINUS if exponent < 0 else _PLUS
+    target[at] = _E
+    target[at + 1] = _MINUS if exponent < 0 else _PLUS
     exponent = min(abs(exponent), 999_999)
     for index in range(6):
         target[at + 7 - index] = _ZERO + exponent % 10
@@ -161,19 +162,23 @@ def read_numbers(
     fields: Spans, count: int, reading: int, parsed: Parsed, spare: Bytes, spell: bool, texts: Spans
 ) -> int:
     """`spare` has room for the longest field. With `spell`, also writes the numbers plainly in `texts`."""
-    data, at = fields.data, 0
+    data = fields.data
+    at = 0
     for row in range(count):
         start, end = fields.starts[row], fields.ends[row]
         if not spell and _read_short(data, start, end, reading, parsed, row):
             continue
-        number, source, traits = Number(0, False, 0, 0, 0, 0), data, 0
+        number = Number(0, False, 0, 0, 0, 0)
+        source = data
+        traits = 0
         pointed = equal_mask(data, start, _DOT) & low_bits(end - start) != 0
         if start < end and (reading == POINT or not pointed):
             number, traits = read_plain(data, start, end), FRACTIONAL * pointed
         if not number.form:
             start, end = _trimmed(data, start, end)
             if start < end:
-                number, source = read_spelled(data, start, end, reading, spare), spare
+                number = read_spelled(data, start, end, reading, spare)
+                source = spare
                 if not number.form & reading:
                     return row
                 traits = _spelling_traits(data, start, end, _DOT if reading == POINT else _COMMA)
@@ -187,7 +192,8 @@ def read_numbers(
             traits |= NEGATIVE * number.negative | ONE_MARK_ONLY * (number.form & NUMBERS != NUMBERS)
             size = number.size
             if number.power > _ENDLESS:
-                traits, size = traits & ~GROUPED | INFINITE | FRACTIONAL, 0
+                traits = traits & ~GROUPED | INFINITE | FRACTIONAL
+                size = 0
             parsed.traits[row], parsed.digits[row] = traits, size
             parsed.values[row] = _significand(source, number) if size else 0
             parsed.scales[row] = number.power - size if size else 0

@@ -1,4 +1,4 @@
-"""One column of text fields under one reading: what it has in it, and its values as an Arrow array."""
+"""Parses a column of text fields under one reading, to summarise its values or make an Arrow array."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ from .field_kernels import SPELLING_BYTES, Parsed, read_booleans, read_dates, re
 from .layout import Extent
 
 #: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
-#: than midnight; an instant that nanoseconds cannot count; and one outside the first day.
+#: than midnight; an instant outside the range of timestamp[ns]; and one that is not on 1970-01-01.
 PRESENT, INEXACT, BELOW_ZERO, PAST_MIDNIGHT, FAR, DATED = (1 << FORM_BITS + bit for bit in range(6))
 
 #: A double gives back any decimal of this many digits, and holds powers of ten exactly up to this one.
@@ -37,7 +37,9 @@ PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 class Fields:
     def __init__(self, fields: Spans, reading: int) -> None:
-        self._fields, self._reading, self._count = fields, reading, len(fields)
+        self._fields = fields
+        self._reading = reading
+        self._count = len(fields)
         self.parsed = Parsed(*np.empty((4, self._count), np.int64))
         if reading == BOOLEAN:
             read = read_booleans(fields, self._count, self.parsed)
@@ -66,16 +68,21 @@ class Fields:
             return Extent(found)
         if not self._reading & NUMBERS:
             low, high = values.min(), values.max()
-            found |= PAST_MIDNIGHT * bool((values % _DAY).any() or scales.any())
-            found |= FAR * bool(max(-low, high) > _LAST_NANOSECOND) | DATED * bool(low < 0 or high >= _DAY)
+            if (values % _DAY).any() or scales.any():
+                found |= PAST_MIDNIGHT
+            if max(-low, high) > _LAST_NANOSECOND:
+                found |= FAR
+            if low < 0 or high >= _DAY:
+                found |= DATED
             return Extent(found, scale=int(digits.max()))
         whole, scale = max(0, int((digits + scales).max())), max(0, -int(scales.min()))
         units = np.unique(traits[present] >> FORM_BITS)[-2:].tolist() if common >> FORM_BITS else [0]
-        found |= INEXACT * (not self._fit_doubles(whole, scale))
-        found |= BELOW_ZERO * bool(found & NEGATIVE and (traits[digits > 0] & NEGATIVE).any())
-        return Extent(
-            found, whole, scale, 0 if scale or found & INFINITE else self._bits(whole), frozenset(units)
-        )
+        if not self._fit_doubles(whole, scale):
+            found |= INEXACT
+        if found & NEGATIVE and (traits[digits > 0] & NEGATIVE).any():
+            found |= BELOW_ZERO
+        bits = 0 if scale or found & INFINITE else self._bits(whole)
+        return Extent(found, whole, scale, bits, frozenset(units))
 
     def _bits(self, whole: int) -> int:
         if whole > 20:
@@ -111,7 +118,9 @@ class Fields:
 
     def _spelled(self) -> Any:
         """The numbers as plain strings."""
-        fields, count, ends = self._fields, self._count, np.zeros(self._count + 1, np.int64)
+        fields = self._fields
+        count = self._count
+        ends = np.zeros(self._count + 1, np.int64)
         texts = Spans(padded(int(self.parsed.digits.sum()) + SPELLING_BYTES * count), ends[:-1], ends[1:])
         read_numbers(fields, count, self._reading, self.parsed, self._spare(), True, texts)
         return assemble(pa.string(), count, None, ends.astype(np.int32), texts.data)
@@ -129,7 +138,7 @@ class Fields:
         return np.asarray(np.where(traits & NEGATIVE, -magnitudes, magnitudes))
 
     def array(self, kind: Any, bare: Any) -> Any:
-        """The values as the type `kind`, which they must fit, in an array of its `bare` form."""
+        """Returns the values as the type `kind`, which they must fit, in an array of the type `bare`."""
         traits, values, scales, _ = self.parsed
         stored: NDArray[Any]
         if pa.types.is_boolean(kind):

@@ -63,7 +63,8 @@ class FooterBounds:
 class Footprint:
     """One row group, read in batches of up to `batch_rows` within `room` bytes, of which `held` are taken.
 
-    `survey` returns the pages of the chunks at some positions.
+    If the footer's bound exceeds `room`, it calls `survey` with the indices of the heaviest column chunks to
+    measure their pages. The caller compares `needed` with `room`.
     """
 
     def __init__(
@@ -103,7 +104,8 @@ class Footprint:
         return max((chunk.largest for chunk in self._surveyed.values()), default=0)
 
     def _tighten(self) -> None:
-        bounds, surveyed = self._bounds, self._surveyed.values()
+        bounds = self._bounds
+        surveyed = self._surveyed.values()
         others = [leaf for leaf in range(len(bounds.size)) if leaf not in self._surveyed]
         # A chunk that was not surveyed counts as one page.
         pages = [(0, self._rows, bounds.size[n], bounds.base[n], bounds.row_size[n]) for n in others]

@@ -89,7 +89,8 @@ def _wide_keys(array: Any, key: KeyColumn) -> Spans:
 
 def _ordered_words(array: Any, int96: bool) -> list[NDArray[Any]]:
     """Unsigned integers, the most significant first, that order as the values do."""
-    kind, values = array.type, values_of(array)
+    kind = array.type
+    values = values_of(array)
     if int96:
         times = values.view(INT96)
         days, nanoseconds = np.divmod(times["nanoseconds"], NANOSECONDS_A_DAY)

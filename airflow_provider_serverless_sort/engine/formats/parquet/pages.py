@@ -150,7 +150,8 @@ class PageSurvey:
     def _decompressed(self, header: dict[str, int], at: int) -> Iterator[tuple[Bytes, Bytes]]:
         """The page's repetition levels and its values."""
         with _large_page if header["size"] > _ORDINARY_PAGE else contextlib.nullcontext():
-            stored, codec = self._bytes(at, header["stored"]), int(self._chunk["codec"])
+            stored = self._bytes(at, header["stored"])
+            codec = int(self._chunk["codec"])
             if header["type"] == _DATA_V2:
                 levels = header["repetition_bytes"] + header["definition_bytes"]
                 values = _decompress(
@@ -179,7 +180,9 @@ class PageSurvey:
         self._found.long_row = max(self._found.long_row, self._longest_entry)
 
     def _add_page(self, header: dict[str, int], at: int) -> None:
-        count, encoding, leaf = header["values"], header["encoding"], self._leaf
+        count = header["values"]
+        encoding = header["encoding"]
+        leaf = self._leaf
         coded = encoding in (PLAIN_DICTIONARY, RLE_DICTIONARY)
         longest = 0
         if self._strings:
@@ -228,7 +231,8 @@ def _expand(stored: memoryview, size: int, codec: str) -> Bytes:
 
 def _hadoop_blocks(stored: memoryview) -> list[tuple[memoryview, int]]:
     """Each block and its size once decompressed. Empty if the page is plain LZ4, as with some writers."""
-    blocks, at = [], 0
+    blocks = []
+    at = 0
     while at + 8 <= len(stored):
         size, length = int.from_bytes(stored[at : at + 4]), int.from_bytes(stored[at + 4 : at + 8])
         blocks.append((stored[at + 8 : at + 8 + length], size))

@@ -59,7 +59,8 @@ class StoredFile:
         with self._naming_damage():
             footer = self._read_footer()
             self.contents = Contents(footer, entry.size - TAIL - len(footer))
-        self.schema, self.group_rows = self.contents.schema, self.contents.group_rows
+        self.schema = self.contents.schema
+        self.group_rows = self.contents.group_rows
 
     def _read_footer(self) -> bytes:
         path, size, version = self.entry.path, self.entry.size, self.entry.version
@@ -187,7 +188,10 @@ class _ReadPlan:
     def __init__(
         self, store: Store, file: StoredFile, group: int, leaves: tuple[int, ...] | None, limits: ReadLimits
     ) -> None:
-        self._store, self._file, self._group, self._room = store, file, group, limits.memory
+        self._store = store
+        self._file = file
+        self._group = group
+        self._room = limits.memory
         self._leaves = range(len(file.schema.leaves)) if leaves is None else leaves
         chunks = file.contents.chunks[group]
         self._chunks = chunks = chunks if leaves is None else chunks[list(leaves)]
@@ -231,7 +235,9 @@ class _FetchedRange(io.RawIOBase):
     """A file of which only one range is read, and that from memory."""
 
     def __init__(self, data: bytes, start: int, file_size: int) -> None:
-        self._data, self._start, self._file_size = memoryview(data), start, file_size
+        self._data = memoryview(data)
+        self._start = start
+        self._file_size = file_size
         self._position = 0
 
     def readable(self) -> bool:

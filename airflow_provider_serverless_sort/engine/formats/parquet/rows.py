@@ -1,4 +1,4 @@
-"""Columns of the bare schema as records, and back.
+"""Turns Arrow columns of the bare schema (see `schema`) into records for the shuffle, and back.
 
 A record is a head of fixed size, then its strings. The head has a null flag for each column and struct
 member, the fixed-width values, and the strings' sizes. A list is its length, and a string that holds its
@@ -36,7 +36,7 @@ _SIZE = np.dtype("<u4")
 
 
 def table_of(dtypes: Sequence[np.dtype[Any]], count: int) -> tuple[Spans, list[NDArray[Any]]]:
-    """Unfilled records of fixed size, and a writable view of each of their fields."""
+    """Returns uninitialised records of fixed size, and a writable view of each of their fields."""
     width = sum(dtype.itemsize for dtype in dtypes)
     data = padded(count * width)
     offsets = multiples(width, count)
@@ -102,7 +102,8 @@ class RowCodec:
 
     def encode(self, columns: Sequence[Any]) -> Spans:
         heads, fields = table_of(self._dtypes, len(columns[0]))
-        flags, slots = fields[: self._flag_bytes], iter(fields[self._flag_bytes :])
+        flags = fields[: self._flag_bytes]
+        slots = iter(fields[self._flag_bytes :])
         for flag in flags:
             flag[:] = 0
         strings = []
@@ -128,10 +129,11 @@ class RowCodec:
         return interleave([heads, *strings])
 
     def decode(self, rows: Bytes, count: int) -> list[Any]:
-        """The columns of the `count` records that padded `rows` starts with. They share no memory with it."""
+        """Returns copies of the columns of the first `count` records. Raises JobFailed for a bad length."""
         limit = len(rows) - PAD
         _check_end(count * self.head, limit)
-        heads, cursors = rows, np.empty(count if self._strings else 0, np.int64)
+        heads = rows
+        cursors = np.empty(count if self._strings else 0, np.int64)
         if self._strings:
             _check_end(find_rows(rows, limit, count, self.head, self._strings, cursors), limit)
             heads = gathered(Spans(rows, cursors, cursors + self.head), self.head * count)
@@ -146,7 +148,8 @@ class RowCodec:
             return Spans(rows, starts, np.add(cursors, next(sizes), out=cursors))
 
         def next_column(field: Any) -> Any:
-            number, kind = next(numbers), field.type
+            number = next(numbers)
+            kind = field.type
             nulls: Flags | None = flags[number // 8] & (1 << number % 8) > 0 if field.nullable else None
             if pa.types.is_struct(kind):
                 return assemble(kind, count, nulls, children=[next_column(member) for member in kind])

@@ -178,11 +178,13 @@ def _edge(value: Any) -> Any:
 
 def _repetitive_leaves(table: Any) -> list[str]:
     """The paths of the columns whose values repeat enough to repay a dictionary, by a trial on some rows."""
-    trial, sink = table[len(table) // 4 :][:_TRIAL_ROWS], pa.BufferOutputStream()
+    trial = table[len(table) // 4 :][:_TRIAL_ROWS]
+    sink = pa.BufferOutputStream()
     trial = trial[: max(1, 2 * MB * len(table) // max(table.get_total_buffer_size(), 1))]
     pq.write_table(trial, sink, compression="none", write_statistics=False, store_schema=False)
     file = sink.getvalue()
-    group, paths = pq.read_metadata(pa.BufferReader(file)).row_group(0), []
+    group = pq.read_metadata(pa.BufferReader(file)).row_group(0)
+    paths = []
     for chunk in map(group.column, range(group.num_columns)):
         if chunk.has_dictionary_page:
             header = thrift.decode(file[chunk.dictionary_page_offset :][:64].to_pybytes())
