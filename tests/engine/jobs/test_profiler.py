@@ -62,6 +62,8 @@ def test_no_more_than_max_bytes_is_written(store):
 
 def test_only_a_job_that_repays_it_profiles_first_and_only_once(store, monkeypatch):
     def source(size, **options):
+        # As in a cloud. By default, 300 local workers would share this machine's memory.
+        options["worker_memory"] = 2048
         return forecast(
             Workload(size), "s3://bucket/in", "s3://bucket/out/", store.environment(300), **options
         ).source
