@@ -1,8 +1,8 @@
 """Chooses how a column of text is read, for sort keys and for conversions to Parquet alike.
 
 `candidate_readings` lists the readings to try, and `best_readings` picks among those that fit. Keys and
-conversions differ only in what they do with a misfit or a tie: a key stops the sort and asks (`decide`),
-and a converted column stays text. `form_kernels` defines readings, forms and traits.
+conversions differ only in what they do with a misfit or a tie: a key stops the sort and asks, and a
+converted column stays text. `form_kernels` defines readings, forms and traits.
 """
 
 from collections import Counter
@@ -120,7 +120,7 @@ def is_safe_guess(reading: int, traits: int, mark_settled: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class KeyChoice:
     """A key with its best reading, and why the sort must stop, if it must."""
 
     key: Key
@@ -138,7 +138,7 @@ def merge_tallies(tallies: Iterable[Tally]) -> Tally:
     return merged
 
 
-def decide(
+def choose_key_reading(
     key: Key,
     tally: Tally,
     decimal: str | None,
@@ -146,7 +146,7 @@ def decide(
     invalid_last: bool,
     unique: bool,
     booleans: bool,
-) -> Verdict:
+) -> KeyChoice:
     """Chooses a key's reading from the tally of its values.
 
     `unique` is for a column of `unique_by`, where invalid values would tie and so lose rows. `booleans` is
@@ -155,13 +155,13 @@ def decide(
     values = {form: seen for form, seen in tally.items() if form != NULL}
     candidates = candidate_readings(key.dtype, decimal)
     if booleans and BOOLEAN in candidates and (key.dtype or set(values) == {BOOLEAN}):
-        return Verdict(replace(key, reading=BOOLEAN, unit=0))
+        return KeyChoice(replace(key, reading=BOOLEAN, unit=0))
     if key.reading in (PINNED_TEXT, LINE):
-        return Verdict(key)
+        return KeyChoice(key)
     unit = _commonest_unit(values)
     typed = _count(values, NUMBERS | DATES, 0) + (_count(values, NUMBERS, unit) if unit else 0)
     if not key.dtype and 2 * typed <= sum(count for count, _ in values.values()):
-        return Verdict(replace(key, reading=TEXT, unit=0))
+        return KeyChoice(replace(key, reading=TEXT, unit=0))
 
     def counts(unit: int) -> dict[int, int]:
         return {reading: _count(values, reading, unit) for reading in candidates if reading != BOOLEAN}
@@ -174,8 +174,8 @@ def decide(
     if question := _question(key, values, tied=len(best) > 1):
         return question
     if invalid_last and not unique:
-        return Verdict(key)
-    return _misfit(key, values, unique) or Verdict(key)
+        return KeyChoice(key)
+    return _misfit(key, values, unique) or KeyChoice(key)
 
 
 def _commonest_unit(values: Tally) -> int:
@@ -196,11 +196,11 @@ def _first(values: Tally, bits: int) -> int:
     return min((first for form, (_, first) in values.items() if form & bits == bits), default=-1)
 
 
-def _question(key: Key, values: Tally, tied: bool) -> Verdict | None:
+def _question(key: Key, values: Tally, tied: bool) -> KeyChoice | None:
     """Returns what the user must settle, if anything. `tied` means that another reading fits as well."""
     if _count(values, UNCLEAR, 0) > _count(values, key.reading, key.unit):
         remedy = f"Give a strptime pattern, as in {_dtypes(key, '%b-%y')}, or use {_dtypes(key, 'text')}."
-        return Verdict(
+        return KeyChoice(
             key,
             _first(values, UNCLEAR),
             f"seems to be a date, but has no year, no day or no English month. {remedy}",
@@ -208,16 +208,16 @@ def _question(key: Key, values: Tally, tied: bool) -> Verdict | None:
     if tied and key.reading & NUMBERS:
         comma = _first(values, COMMA | MARKED)
         remedy = 'Use decimal="," if it is the decimal mark, or decimal="." if it separates thousands.'
-        return Verdict(key, comma, f"has a comma, and no value shows what that means. {remedy}")
+        return KeyChoice(key, comma, f"has a comma, and no value shows what that means. {remedy}")
     if tied:
         remedy = f"Give a strptime pattern, as in {_dtypes(key, '%d/%m/%Y')} or {_dtypes(key, '%m/%d/%Y')}."
-        return Verdict(
+        return KeyChoice(
             key, _first(values, key.reading), f"is a date, but no value tells day from month. {remedy}"
         )
     return None
 
 
-def _misfit(key: Key, values: Tally, unique: bool) -> Verdict | None:
+def _misfit(key: Key, values: Tally, unique: bool) -> KeyChoice | None:
     misfits = {
         first: form
         for form, (_, first) in values.items()
@@ -234,7 +234,7 @@ def _misfit(key: Key, values: Tally, unique: bool) -> Verdict | None:
     else:
         problem = "is not a number" if kind == NUMBERS else "is not a date or time"
     last = "" if unique else 'invalid="last", '
-    return Verdict(key, position, f"{problem}. Use {last}null_values or {_dtypes(key, 'text')}.")
+    return KeyChoice(key, position, f"{problem}. Use {last}null_values or {_dtypes(key, 'text')}.")
 
 
 def _dtypes(key: Key, dtype: str) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.batch import Spans, padded
 from airflow_provider_serverless_sort.engine.errors import SortError
-from airflow_provider_serverless_sort.engine.formats.parquet.fields import Fields
+from airflow_provider_serverless_sort.engine.formats.parquet.parsed_fields import ParsedFields
 from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
 from airflow_provider_serverless_sort.engine.formats.text.csv_kernels import blank_nulls
 from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum
@@ -75,7 +75,7 @@ def test_booleans_are_read_in_any_case_and_nothing_else_is(rng):
         word = bytearray(rng.choice(list(meanings)))
         for at in range(len(word)):
             word[at] ^= rng.choice([0, 0, 0, 0, 32, 32, 64])
-        fields = Fields(Spans.of([bytes(word)]), forms.BOOLEAN)
+        fields = ParsedFields(Spans.of([bytes(word)]), forms.BOOLEAN)
         # Control characters count as blanks.
         spelled = bytes(word).strip(bytes(range(33))).lower()
         assert fields.readable == (spelled in meanings), word
@@ -85,7 +85,7 @@ def test_booleans_are_read_in_any_case_and_nothing_else_is(rng):
 
 def test_dates_are_read_as_python_wrote_them(rng):
     instants = [random_instant(rng) for _ in range(300)]
-    fields = Fields(Spans.of([spell_instant(rng, instant).encode() for instant in instants]), forms.ISO)
+    fields = ParsedFields(Spans.of([spell_instant(rng, instant).encode() for instant in instants]), forms.ISO)
     microseconds = fields.array(pa.timestamp("us"), pa.int64()).to_pylist()
     assert [datetime.fromtimestamp(0, UTC) + timedelta(microseconds=n) for n in microseconds] == instants
 
@@ -95,8 +95,8 @@ def test_any_field_is_read_or_refused_at_the_very_end_of_its_buffer(rng):
     for _ in range(300):
         value = Spans.of([mutated(rng, rng.choice(samples), TEXT_TOKENS)])
         for reading in (forms.POINT, forms.COMMA, forms.ISO, forms.MONTH_NAME, forms.CLOCK, forms.BOOLEAN):
-            if (fields := Fields(value, reading)).readable:
-                fields.extent()
+            if (fields := ParsedFields(value, reading)).readable:
+                fields.summary()
 
 
 def test_a_key_too_short_for_its_unique_by_suffix_is_compared_within_its_window():

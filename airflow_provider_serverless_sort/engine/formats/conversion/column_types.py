@@ -1,42 +1,67 @@
 """Which Arrow type holds a CSV column's values under a reading. Only a pinned float may round them."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ...keys.dtypes import Dtype
 from ...keys.form_kernels import BOOLEAN, CLOCK, FRACTIONAL, INFINITE, NUMBERS, TIMED, ZONED
 from ...keys.type_inference import is_safe_guess
-from ..parquet.fields import BELOW_ZERO, DATED, FAR, INEXACT, PAST_MIDNIGHT, PRESENT
-from ..parquet.layout import Evidence, Extent, TextColumn
+from ..parquet.parsed_fields import BELOW_ZERO, DATED, FAR, INEXACT, PAST_MIDNIGHT, PRESENT, ValueSummary
 
 _DECIMAL_DIGITS = 38
 _FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
 _CLOCK_DIRECTIVE = re.compile(r"%[HIMSfcX]")
 
+#: For each reading that fits all of a column's values so far, their summary.
+ColumnSummary = dict[int, ValueSummary]
 
-def fitting_types(column: TextColumn, evidence: Evidence) -> dict[int, Any]:
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column of a CSV file on its way to Parquet."""
+
+    name: str
+    #: The readings that mappers try on its values. With none, it stays text.
+    readings: tuple[int, ...]
+    dtype: Dtype | None
+    #: For a key that is not text, the reading that it is sorted by. It is stored by that one, or as text.
+    key_reading: int | None
+    #: Whether it is an error if the values do not fit `dtype`. Otherwise they stay text.
+    must_fit: bool
+    #: Whether the user gave `decimal`, and whether the file's delimiter is a comma.
+    decimal_given: bool
+    comma_separated: bool
+
+    @property
+    def pattern(self) -> str | None:
+        return self.dtype.pattern if self.dtype else None
+
+
+def fitting_types(column: TextColumn, summaries: ColumnSummary) -> dict[int, Any]:
     """Returns the column's Arrow type under each reading, leaving out readings under which none fits."""
     pinned = column.dtype.arrow_type() if column.dtype else None
     mark_settled = column.decimal_given or column.key_reading is not None
     types = {}
-    for reading, extent in evidence.items():
-        guessable = extent.traits & PRESENT and is_safe_guess(reading, extent.traits, mark_settled)
-        if len(extent.units) <= 1 and (column.dtype or guessable):
-            choices = _choices(reading, extent, column.pattern) if pinned is None else [pinned]
-            if fitting := [kind for kind in choices if _fits(kind, extent)]:
+    for reading, summary in summaries.items():
+        guessable = summary.traits & PRESENT and is_safe_guess(reading, summary.traits, mark_settled)
+        if len(summary.units) <= 1 and (column.dtype or guessable):
+            choices = _choices(reading, summary, column.pattern) if pinned is None else [pinned]
+            if fitting := [kind for kind in choices if _fits(kind, summary)]:
                 types[reading] = fitting[0]
     return types
 
 
-def _choices(reading: int, extent: Extent, pattern: str | None) -> list[Any]:
+def _choices(reading: int, summary: ValueSummary, pattern: str | None) -> list[Any]:
     """Returns the types to try, the preferred first."""
-    traits = extent.traits
+    traits = summary.traits
     if reading == BOOLEAN:
         return [pa.bool_()]
     if reading & NUMBERS:
-        decimal = pa.decimal128(_DECIMAL_DIGITS, min(extent.scale, _DECIMAL_DIGITS))
+        decimal = pa.decimal128(_DECIMAL_DIGITS, min(summary.scale, _DECIMAL_DIGITS))
         if not traits & FRACTIONAL:
             return [pa.int64(), decimal]
         return [decimal] if traits & INEXACT else [pa.float64(), decimal]
@@ -48,27 +73,27 @@ def _choices(reading: int, extent: Extent, pattern: str | None) -> list[Any]:
     return [pa.date32()]
 
 
-def _fits(kind: Any, extent: Extent) -> bool:
+def _fits(kind: Any, summary: ValueSummary) -> bool:
     """Whether every value is in the type's range and precision. A float rounds, but may not overflow."""
-    traits = extent.traits
+    traits = summary.traits
     if pa.types.is_integer(kind):
         signed = pa.types.is_signed_integer(kind)
-        whole = not extent.scale and not traits & INFINITE
-        return whole and extent.bits <= kind.bit_width - signed and (signed or not traits & BELOW_ZERO)
+        whole = not summary.scale and not traits & INFINITE
+        return whole and summary.bits <= kind.bit_width - signed and (signed or not traits & BELOW_ZERO)
     if pa.types.is_decimal(kind):
         return (
             not traits & INFINITE
-            and extent.scale <= kind.scale
-            and extent.whole <= kind.precision - kind.scale
+            and summary.scale <= kind.scale
+            and summary.whole <= kind.precision - kind.scale
         )
     if pa.types.is_floating(kind):
         largest = np.finfo(f"f{kind.byte_width}").max
-        return bool(extent.whole <= np.log10(largest) or (kind.byte_width == 8 and not traits & INEXACT))
+        return bool(summary.whole <= np.log10(largest) or (kind.byte_width == 8 and not traits & INEXACT))
     if pa.types.is_date(kind):
         return not traits & PAST_MIDNIGHT
     if pa.types.is_boolean(kind):
         return True
-    if extent.scale > _FRACTION_DIGITS[kind.unit]:
+    if summary.scale > _FRACTION_DIGITS[kind.unit]:
         return False
     if pa.types.is_time(kind):
         return not traits & DATED

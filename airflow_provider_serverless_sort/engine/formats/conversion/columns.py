@@ -10,10 +10,10 @@ from ...keys.columns import find_column
 from ...keys.dtypes import parse_dtype
 from ...keys.key_kernels import TEXT
 from ...keys.type_inference import conversion_readings
-from ..parquet.layout import TextColumn
 from ..text.scanner import Scanner, buffer_of
 from ..text.table import Table
-from .converter import Converter, Survey, decide
+from .column_types import TextColumn
+from .converter import Converter, Survey, choose_schema
 
 
 def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, file: str) -> list[TextColumn]:
@@ -54,7 +54,7 @@ def csv_table(table: Table, text: bytes) -> Any:
     survey = Survey(table, columns)
     for part in survey.splitter.scans(records):
         survey.add(part)
-    schema, readings = decide(columns, [survey.evidence])
+    schema, readings = choose_schema(columns, [survey.summaries])
     batches = list(Converter(table, columns, readings, schema).batches(records))
     arrays = [
         pa.chunked_array([batch[n].view(kind) for batch in batches], kind)

@@ -17,13 +17,12 @@ from ...keys.encoding import iso_dates
 from ...keys.form_kernels import COMMA, FRACTIONAL
 from ...keys.key_kernels import TEXT
 from ...keys.type_inference import best_readings
-from ..parquet.fields import PRESENT, Fields, text_array
-from ..parquet.layout import Evidence, Extent, TextColumn
+from ..parquet.parsed_fields import PRESENT, ParsedFields, ValueSummary, text_array
 from ..parquet.schema import Schema
 from ..text.scan_kernels import LF
 from ..text.scanner import Scanned, Scanner, scan_buffer
 from ..text.table import Table
-from .column_types import fitting_types
+from .column_types import ColumnSummary, TextColumn, fitting_types
 
 #: A scan lists about this many fields, which stay in the processor's cache.
 _FIELDS_AT_ONCE = 2**18
@@ -71,14 +70,16 @@ class Survey:
     def __init__(self, table: Table, columns: Sequence[TextColumn]) -> None:
         self._table, self._columns = table, columns
         self.splitter = Splitter(table, range(len(columns)))
-        self.evidence: list[Evidence] = [dict.fromkeys(column.readings, Extent()) for column in columns]
+        self.summaries: list[ColumnSummary] = [
+            dict.fromkeys(column.readings, ValueSummary()) for column in columns
+        ]
 
     def add(self, scanned: Scanned) -> None:
         """Takes a batch from `splitter`. Raises Unconvertible for surplus fields or a misfit of a dtype."""
         if (widest := int(scanned.widths.max())) > len(self._columns):
             self._refuse_surplus(scanned.records, range(len(self._columns), widest))
-        for number, evidence in enumerate(self.evidence):
-            if evidence:
+        for number, summaries in enumerate(self.summaries):
+            if summaries:
                 self._add_column(number, self.splitter.scanner.values(scanned, number))
 
     def _refuse_surplus(self, records: Spans, columns: range) -> None:
@@ -98,15 +99,15 @@ class Survey:
 
     def _add_column(self, number: int, fields: Spans) -> None:
         column = self._columns[number]
-        before = self.evidence[number]
+        before = self.summaries[number]
         prepared = _prepared(column, fields)
 
-        def after(count: int) -> Evidence:
-            read = {reading: Fields(prepared.cut(0, count), reading) for reading in before}
-            return {reading: before[reading] | one.extent() for reading, one in read.items() if one.readable}
+        def after(count: int) -> ColumnSummary:
+            read = {reading: ParsedFields(prepared.cut(0, count), reading) for reading in before}
+            return {reading: before[reading] | one.summary() for reading, one in read.items() if one.readable}
 
-        self.evidence[number] = after(len(fields))
-        if column.must_fit and not fitting_types(column, self.evidence[number]):
+        self.summaries[number] = after(len(fields))
+        if column.must_fit and not fitting_types(column, self.summaries[number]):
             row = bisect.bisect(
                 range(len(fields)), False, key=lambda n: not fitting_types(column, after(n + 1))
             )
@@ -129,8 +130,8 @@ def check_utf8(records: Spans) -> None:
         raise Unconvertible(row, f"this record {NOT_UTF8}") from None
 
 
-def decide(
-    columns: Sequence[TextColumn], surveys: Sequence[Sequence[Evidence]]
+def choose_schema(
+    columns: Sequence[TextColumn], surveys: Sequence[Sequence[ColumnSummary]]
 ) -> tuple[Schema, tuple[int, ...]]:
     """Returns the schema and each column's reading, given each split's survey of each column.
 
@@ -138,22 +139,25 @@ def decide(
     """
     fields, readings = [], []
     for number, column in enumerate(columns):
-        evidence = {
-            reading: functools.reduce(operator.or_, (survey[number][reading] for survey in surveys), Extent())
+        splits = [survey[number] for survey in surveys]
+        summaries = {
+            reading: functools.reduce(
+                operator.or_, (survey[number][reading] for survey in surveys), ValueSummary()
+            )
             for reading in column.readings
-            if column.key_reading in (None, reading) and all(reading in survey[number] for survey in surveys)
+            if column.key_reading in (None, reading) and all(reading in one for one in splits)
         }
-        reading, kind = _reading_and_type(column, evidence)
+        reading, kind = _reading_and_type(column, summaries)
         fields.append(pa.field(column.name, kind))
         readings.append(reading)
     return Schema.of_arrow(pa.schema(fields)), tuple(readings)
 
 
-def _reading_and_type(column: TextColumn, evidence: Evidence) -> tuple[int, Any]:
-    if types := fitting_types(column, evidence):
+def _reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int, Any]:
+    if types := fitting_types(column, summaries):
         # Each of these readings fits every value, so it matters only whether there are any.
-        counts = {reading: int(bool(evidence[reading].traits & PRESENT)) for reading in types}
-        marked = COMMA if COMMA in types and evidence[COMMA].traits & FRACTIONAL else 0
+        counts = {reading: int(bool(summaries[reading].traits & PRESENT)) for reading in types}
+        marked = COMMA if COMMA in types and summaries[COMMA].traits & FRACTIONAL else 0
         reading, *others = best_readings(counts, marked, column.comma_separated)
         if not others:
             return reading, types[reading]
@@ -189,7 +193,7 @@ def _typed_array(fields: Spans, first: int, column: TextColumn, reading: int, ki
     """Returns one column's array, for rows from `first` on. Only records that were not surveyed can fail."""
     if reading == TEXT:
         return text_array(fields)
-    parsed = Fields(_prepared(column, fields), reading)
+    parsed = ParsedFields(_prepared(column, fields), reading)
     if parsed.readable:
         # These are what a number far outside the type's range raises.
         with contextlib.suppress(pa.ArrowInvalid, IndexError):

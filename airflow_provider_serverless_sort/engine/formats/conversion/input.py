@@ -10,10 +10,11 @@ from ...execution import Context
 from ...options import JobOptions
 from ...sinks import Output
 from ..parquet.budget import ParquetBudget
-from ..parquet.layout import CODECS, FileLayout, TextColumn
+from ..parquet.file_layout import CODECS, FileLayout
 from ..parquet.output import ParquetOutput, with_options
 from ..protocols import Reader, Split, SplitReport, Target
 from ..text.input import TextInput
+from .column_types import TextColumn
 from .columns import text_columns
 from .converter import NOT_UTF8
 from .rounding import RoundingKeyer

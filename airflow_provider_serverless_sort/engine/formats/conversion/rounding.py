@@ -13,7 +13,7 @@ from ...batch import Batch, Spans
 from ...keys.encoding import Key, KeyWriter
 from ...keys.form_kernels import POINT
 from ..parquet.arrays import binary_of, spans_of
-from ..parquet.fields import Fields
+from ..parquet.parsed_fields import ParsedFields
 from ..parquet.rows import interleave
 from ..text.scanner import Scanned, Scanner
 from ..text.table import Keyer, Table
@@ -54,7 +54,7 @@ def _rounded(values: Spans, key: Key, kind: Any) -> Any:
 
     Values that cannot be converted stay as they are, since the job will read them again or stop.
     """
-    parsed = Fields(values, key.reading)
+    parsed = ParsedFields(values, key.reading)
     if parsed.readable:
         with contextlib.suppress(pa.ArrowInvalid):
             return parsed.array(kind, kind).cast(pa.string()).view(pa.binary())

@@ -12,7 +12,7 @@ from ...batch import Batch, Spans
 from ...execution import Context
 from ...keys.key_kernels import TEXT
 from ..parquet.budget import ParquetBudget
-from ..parquet.layout import Evidence, KeyColumn, TextColumn
+from ..parquet.file_layout import KeyColumn
 from ..parquet.rows import RowCodec
 from ..parquet.schema import schema_of
 from ..parquet.text_keys import with_text_keys
@@ -21,14 +21,15 @@ from ..text.input import TextInput
 from ..text.scanner import Scanned
 from ..text.split_reader import TextStatistics
 from ..text.table import Table
-from .converter import Converter, Survey, Unconvertible, check_utf8, decide
+from .column_types import ColumnSummary, TextColumn
+from .converter import Converter, Survey, Unconvertible, check_utf8, choose_schema
 from .rounding import RoundingKeyer
 
 log = logging.getLogger(__name__)
 
 
-class SurveyEvidence(TextStatistics):
-    columns: list[Evidence]
+class SurveyStatistics(TextStatistics):
+    columns: list[ColumnSummary]
 
 
 @dataclass(frozen=True)
@@ -77,14 +78,14 @@ class SurveyingReader:
     def report(self) -> SplitReport:
         report = self._reader.report()
         text = structs.asdict(msgspec.msgpack.decode(report.statistics, type=TextStatistics))
-        evidence = msgspec.msgpack.encode(SurveyEvidence(**text, columns=self._keyer.survey.evidence))
-        return replace(report, statistics=evidence)
+        encoded = msgspec.msgpack.encode(SurveyStatistics(**text, columns=self._keyer.survey.summaries))
+        return replace(report, statistics=encoded)
 
 
 def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[SplitReport]) -> Conversion:
-    schema, readings = decide(
+    schema, readings = choose_schema(
         columns,
-        [msgspec.msgpack.decode(report.statistics, type=SurveyEvidence).columns for report in reports],
+        [msgspec.msgpack.decode(report.statistics, type=SurveyStatistics).columns for report in reports],
     )
     log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in schema.logical))
     keys = []

@@ -5,11 +5,11 @@ from typing import Any
 
 from ...batch import Spans
 from ...sinks import Encoded, Place, Writer
-from .bounds import KeyValues
 from .budget import ParquetBudget
+from .file_layout import FileLayout, KeyColumn
 from .footer import MAGIC, framed
-from .layout import FileLayout, KeyColumn
-from .writing import GroupWriter
+from .group_writer import GroupWriter
+from .key_values import KeyValues
 
 #: Until a part has a row group, its size is foreseen by trial encodings of up to this many bytes.
 _MOST_TRIED = 4 * 2**20

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from ...storage import Entry
 from ..protocols import Role
-from .layout import FileLayout
+from .file_layout import FileLayout
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ...storage import Entry, Store
 from ...storage.compression import split_extension
 from ...storage.manifest import Manifest
 from ..protocols import Files, Format, Input, Target
-from .layout import CODECS
+from .file_layout import CODECS
 
 
 class Parquet(Format):
@@ -32,7 +32,7 @@ class Parquet(Format):
         return inspect_parquet(job, files, options)
 
     def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
-        from .reading import StoredFile
+        from .stored_file import StoredFile
 
         return loose(name) in map(loose, StoredFile(store, entry).schema.logical.names)
 

@@ -11,9 +11,9 @@ from ...options import JobOptions
 from ...shuffle.boundaries import Sample
 from ...sinks import Output
 from ..protocols import Input, Reader, Split, SplitReport, Target
-from .bounds import KeyValues
 from .budget import ParquetBudget
 from .files import ParquetFiles
+from .key_values import KeyValues
 from .output import ParquetOutput, with_options
 from .sampling import draw
 from .schema import schema_of

@@ -15,14 +15,13 @@ from ...options import MB, JobOptions
 from ...storage import Entry
 from ..protocols import Files, Role
 from .budget import ParquetBudget
+from .file_layout import CODECS, FileLayout, KeyColumn
 from .files import File
 from .footer import BYTES, CODEC_NAMES, FIXED_BYTES
 from .input import ParquetInput
-from .layout import CODECS, FileLayout, KeyColumn
-from .limits import naming_memory
-from .reading import ReadLimits, StoredFile, TooLarge
 from .rows import RowCodec
 from .schema import TYPE, Leaf, Schema
+from .stored_file import ReadLimits, StoredFile, TooLarge, naming_memory
 from .text_keys import text_keys, without_text_keys
 
 _MOST_CATEGORIES = 2**15

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...batch import MISSING, Spans, padded
 from ...keys.encoding import KeyWriter
 from .arrays import Flags, nulls_of, spans_of, values_of
-from .layout import KeyColumn
+from .file_layout import KeyColumn
 from .row_kernels import number_keys, string_keys
 from .rows import interleave, table_of
 

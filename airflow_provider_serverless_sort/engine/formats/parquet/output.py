@@ -8,8 +8,8 @@ from ...batch import Spans
 from ...options import JobOptions
 from ...sinks import Encoded, Encoder, Place, ScratchFile, Writer
 from .encoder import ParquetEncoder
+from .file_layout import FileLayout, KeyColumn
 from .footer import MAGIC, framed, merged
-from .layout import FileLayout, KeyColumn
 from .rows import RowCodec
 
 

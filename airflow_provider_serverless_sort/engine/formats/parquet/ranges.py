@@ -9,9 +9,9 @@ from ...batch import MISSING
 from ...options import MB
 from ...storage import Store, join
 from ...storage.manifest import Manifest, Part
-from .bounds import UNKNOWN, KeyValues, successor
-from .layout import KeyColumn
-from .reading import ReadLimits, StoredFile, damage_error
+from .file_layout import KeyColumn
+from .key_values import UNKNOWN, KeyValues, successor
+from .stored_file import ReadLimits, StoredFile, damage_error
 from .text_keys import text_keys
 
 _PAST_ALL = bytes([MISSING])

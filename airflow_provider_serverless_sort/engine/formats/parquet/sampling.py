@@ -21,11 +21,10 @@ from ...shuffle.boundaries import Sample
 from ...storage import Store
 from ..protocols import Role
 from .budget import ParquetBudget
+from .file_layout import KeyColumn
 from .files import Group, ParquetFiles
 from .keys import encode_keys
-from .layout import KeyColumn
-from .limits import naming_memory
-from .reading import ReadLimits, StoredFile, TooLarge
+from .stored_file import ReadLimits, StoredFile, TooLarge, naming_memory
 
 _SAMPLE_ROWS, _ROWS_A_READ, _SAMPLE_BYTES = 16_000, 32, 64 * MB
 #: A key of up to this many bytes is never cut short.

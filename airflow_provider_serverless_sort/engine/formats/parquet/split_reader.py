@@ -9,9 +9,8 @@ from ..protocols import Split, SplitReport
 from .budget import ParquetBudget
 from .files import ParquetFiles
 from .keys import encode_keys
-from .limits import naming_memory
-from .reading import ReadLimits, StoredFile
 from .rows import RowCodec
+from .stored_file import ReadLimits, StoredFile, naming_memory
 
 
 class ParquetReader:

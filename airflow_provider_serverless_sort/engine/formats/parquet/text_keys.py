@@ -10,8 +10,8 @@ import msgspec
 
 from ...keys.encoding import Key
 from ..text.stored_layout import StoredKey
-from .reading import damage_error
 from .schema import Schema
+from .stored_file import damage_error
 
 _ENTRY = b"serverless-sort:text-keys:1"
 

@@ -14,7 +14,7 @@ from ...errors import DataError
 from ...execution import Context, Job, Phase
 from ...keys.columns import listed, shown
 from ...keys.encoding import Key, Tally, bound_key
-from ...keys.type_inference import Verdict, decide, describe, merge_tallies
+from ...keys.type_inference import KeyChoice, choose_key_reading, describe, merge_tallies
 from ...memory import MemoryBudget
 from ...options import MB, JobOptions
 from ...shuffle.boundaries import Sample
@@ -83,7 +83,7 @@ class TextInput(Input):
         batch = keyer.batch(scanned, 0)
         if options:
             source = self._with_keys(
-                [verdict.key for verdict in self._verdicts(keyer.writer.tallies(), options)]
+                [choice.key for choice in self._choices(keyer.writer.tallies(), options)]
             )
             batch = batch if source == self else Keyer(source.table, room).batch(scanned, 0)
         probes = np.searchsorted(starts, batch.records.starts, "right") - 1
@@ -129,18 +129,18 @@ class TextInput(Input):
         if self.table.dialect.format == "jsonl" and any(report.rows for report in reports):
             self._check_paths(job, int(np.bitwise_or.reduce([one.seen for one in evidence])))
         tallies = [merge_tallies(column) for column in zip(*(one.tallies for one in evidence), strict=True)]
-        verdicts = self._verdicts(tallies, options)
-        for number, verdict in enumerate(verdicts):
-            if verdict.complaint:
-                value = shown(self.table.key_value(self._record_at(job, verdict.position), number))
-                message = f"{value} in column {shown(verdict.key.name)} {verdict.complaint}"
-                raise BadInput(BadRecord(message, verdict.position))
-        return self._with_keys([verdict.key for verdict in verdicts])
+        choices = self._choices(tallies, options)
+        for number, choice in enumerate(choices):
+            if choice.complaint:
+                value = shown(self.table.key_value(self._record_at(job, choice.position), number))
+                message = f"{value} in column {shown(choice.key.name)} {choice.complaint}"
+                raise BadInput(BadRecord(message, choice.position))
+        return self._with_keys([choice.key for choice in choices])
 
-    def _verdicts(self, tallies: Sequence[Tally], options: JobOptions) -> list[Verdict]:
+    def _choices(self, tallies: Sequence[Tally], options: JobOptions) -> list[KeyChoice]:
         commas = self.table.dialect.delimiter == b","
         return [
-            decide(
+            choose_key_reading(
                 key,
                 tally,
                 options.decimal,

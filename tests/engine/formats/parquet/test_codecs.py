@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_serverless_sort.engine.formats.parquet import footer, thrift
+from airflow_provider_serverless_sort.engine.formats.parquet.file_layout import KeyColumn
 from airflow_provider_serverless_sort.engine.formats.parquet.keys import encode_keys
-from airflow_provider_serverless_sort.engine.formats.parquet.layout import KeyColumn
-from airflow_provider_serverless_sort.engine.formats.parquet.reading import ReadLimits, StoredFile
 from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
+from airflow_provider_serverless_sort.engine.formats.parquet.stored_file import ReadLimits, StoredFile
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import (
     FLAT_TYPES,

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.formats.parquet import pages
-from airflow_provider_serverless_sort.engine.formats.parquet.reading import StoredFile
+from airflow_provider_serverless_sort.engine.formats.parquet.stored_file import StoredFile
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import sort_here
 from tests.support.peak_memory import measured_sort

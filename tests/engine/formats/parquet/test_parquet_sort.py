@@ -19,7 +19,7 @@ import pytest
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import CheckFailed, DataError, UsageError
 from airflow_provider_serverless_sort.engine.formats.parquet import sampling
-from airflow_provider_serverless_sort.engine.formats.parquet.reading import ReadLimits, StoredFile
+from airflow_provider_serverless_sort.engine.formats.parquet.stored_file import ReadLimits, StoredFile
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import (
     FLAT_TYPES,

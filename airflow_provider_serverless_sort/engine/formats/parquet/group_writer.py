@@ -14,9 +14,9 @@ from ...batch import Spans
 from ...memory import MB
 from . import footer, thrift
 from .arrays import binary_of, offsets_of
-from .bounds import LONGEST_LISTED
+from .file_layout import FileLayout
+from .key_values import LONGEST_LISTED
 from .keys import nans_of
-from .layout import FileLayout
 from .pyarrow_internals import with_dictionary
 
 #: Without `row_group_size`, a row group ends at this many rows or bytes of values.

@@ -1,5 +1,6 @@
 """Parses a column of text fields under one reading, to summarise its values or make an Arrow array."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from ...keys.form_kernels import (
 )
 from .arrays import assemble, binary_of, spans_of, values_of
 from .field_kernels import SPELLING_BYTES, Parsed, read_booleans, read_dates, read_numbers
-from .layout import Extent
 
 #: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
 #: than midnight; an instant outside the range of timestamp[ns]; and one that is not on 1970-01-01.
@@ -35,7 +35,30 @@ _FLOAT_POWERS = np.array([float(10**power) for power in range(_EXACT_POWER + 1)]
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-class Fields:
+@dataclass(frozen=True)
+class ValueSummary:
+    """The traits and the range of some values under one reading. `|` combines two summaries."""
+
+    #: Those of all the fields together, and PRESENT if there was a value.
+    traits: int = 0
+    #: The most digits before and after the decimal mark, and the most bits in a whole number, sign apart.
+    whole: int = 0
+    scale: int = 0
+    bits: int = 0
+    #: Hashes of up to two of the units that numbers carry.
+    units: frozenset[int] = frozenset()
+
+    def __or__(self, other: "ValueSummary") -> "ValueSummary":
+        return ValueSummary(
+            self.traits | other.traits,
+            max(self.whole, other.whole),
+            max(self.scale, other.scale),
+            max(self.bits, other.bits),
+            frozenset(sorted(self.units | other.units)[-2:]),
+        )
+
+
+class ParsedFields:
     def __init__(self, fields: Spans, reading: int) -> None:
         self._fields = fields
         self._reading = reading
@@ -57,15 +80,15 @@ class Fields:
     def _nulls(self) -> NDArray[np.bool_]:
         return np.asarray(self.parsed.traits == ABSENT)
 
-    def extent(self) -> Extent:
+    def summary(self) -> ValueSummary:
         traits, values, scales, digits = self.parsed
         present = ~self._nulls
         if not present.any():
-            return Extent()
+            return ValueSummary()
         common = int(np.bitwise_or.reduce(traits))
         found = common & (1 << FORM_BITS) - 1 | PRESENT
         if self._reading == BOOLEAN:
-            return Extent(found)
+            return ValueSummary(found)
         if not self._reading & NUMBERS:
             low, high = values.min(), values.max()
             if (values % _DAY).any() or scales.any():
@@ -74,7 +97,7 @@ class Fields:
                 found |= FAR
             if low < 0 or high >= _DAY:
                 found |= DATED
-            return Extent(found, scale=int(digits.max()))
+            return ValueSummary(found, scale=int(digits.max()))
         whole, scale = max(0, int((digits + scales).max())), max(0, -int(scales.min()))
         units = np.unique(traits[present] >> FORM_BITS)[-2:].tolist() if common >> FORM_BITS else [0]
         if not self._fit_doubles(whole, scale):
@@ -82,7 +105,7 @@ class Fields:
         if found & NEGATIVE and (traits[digits > 0] & NEGATIVE).any():
             found |= BELOW_ZERO
         bits = 0 if scale or found & INFINITE else self._bits(whole)
-        return Extent(found, whole, scale, bits, frozenset(units))
+        return ValueSummary(found, whole, scale, bits, frozenset(units))
 
     def _bits(self, whole: int) -> int:
         if whole > 20:
@@ -109,7 +132,7 @@ class Fields:
         # Most writers print a double's shortest digits, and Arrow can do that for the whole column.
         spelled = self._spelled()
         doubles = spelled.cast(pa.float64())
-        again = Fields(spans_of(doubles.cast(pa.string()), pad=True), POINT).parsed
+        again = ParsedFields(spans_of(doubles.cast(pa.string()), pad=True), POINT).parsed
         others = np.flatnonzero(
             (again.values != values) | (again.scales != scales) | (again.digits != digits)
         )

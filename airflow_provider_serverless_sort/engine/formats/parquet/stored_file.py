@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from ...errors import DataError
 from ...memory import MB
 from ...storage import Entry, Store
 from .arrays import LARGE_BUFFER, release_freed_memory
+from .budget import ParquetBudget
 from .contents import Contents, Encrypted
 from .footer import MAGIC, TAIL, footer_size
 from .footprint import FooterBounds, Footprint, LeafSizes
@@ -30,6 +31,8 @@ _ENCRYPTED_MAGIC = b"PARE"
 _SMALLEST_BUFFER = 16 * 1024
 #: A survey of pages fetches this much at a time from an object store.
 _SURVEY_BLOCK = 256 * 1024
+#: A refusal allows for row groups that are this much heavier than the one that caused it.
+_MARGIN = 1.25
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,18 @@ class TooLarge(Exception):
     def __init__(self, place: str, needed: int, long_row: int) -> None:
         super().__init__(f"{place}: reading its pages takes about {needed / MB:,.0f} MB")
         self.needed, self.long_row = needed, long_row
+
+
+@contextlib.contextmanager
+def naming_memory(budget: ParquetBudget, share: Callable[[ParquetBudget], int]) -> Iterator[None]:
+    """Turns `TooLarge` into an error that names a `worker_memory` whose `share` is large enough."""
+    try:
+        yield
+    except TooLarge as error:
+        needed, row = _MARGIN * error.needed, _MARGIN * error.long_row
+        raise budget.refusal(
+            str(error), lambda one: share(one) >= needed and one.longest_row >= row
+        ) from None
 
 
 def damage_error(path: str, reason: str) -> DataError:

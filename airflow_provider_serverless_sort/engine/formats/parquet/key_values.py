@@ -17,9 +17,9 @@ from ...keys.columns import shown
 from ...keys.encoding import bound_key
 from ...keys.form_kernels import CLOCK, ISO
 from .arrays import assemble, binary_of, spans_of, values_of
-from .fields import PER_SECOND, Fields
+from .file_layout import KeyColumn
 from .keys import INT96, NANOSECONDS_A_DAY, encode_keys, nans_of
-from .layout import KeyColumn
+from .parsed_fields import PER_SECOND, ParsedFields
 from .schema import Schema
 
 _JULIAN_EPOCH = 2_440_588
@@ -134,8 +134,8 @@ class KeyValues:
             return Fraction(value // timedelta(microseconds=1), 10**6) * PER_SECOND[kind.unit]
         if pa.types.is_temporal(kind) and not pa.types.is_duration(kind):
             text = value.isoformat() if isinstance(value, date | time) else str(value)
-            fields = Fields(Spans.of([text.encode()]), CLOCK if pa.types.is_time(kind) else ISO)
-            if not fields.readable or not fields.extent().traits:
+            fields = ParsedFields(Spans.of([text.encode()]), CLOCK if pa.types.is_time(kind) else ISO)
+            if not fields.readable or not fields.summary().traits:
                 raise ValueError(value)
             seconds = int(fields.parsed.values[0]) + Fraction(int(fields.parsed.scales[0]), 10**9)
             return seconds / 86_400 if pa.types.is_date(kind) else seconds * PER_SECOND[kind.unit]

@@ -1,0 +1,41 @@
+"""A Parquet file's schema, keys and codec, as dataclasses that travel to workers. They need no PyArrow."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ...keys.encoding import Key
+
+if TYPE_CHECKING:
+    from .schema import Schema
+
+CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli", "none")
+
+
+@dataclass(frozen=True)
+class KeyColumn:
+    column: int
+    descending: bool = False
+    #: Whether the column's twelve bytes are a time, as Impala and Spark write it.
+    int96: bool = False
+    #: How to read a string column that was sorted as numbers or dates.
+    text: Key | None = None
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    """What every file and row group of one output has in common."""
+
+    #: See `Schema.footer`.
+    footer: bytes
+    #: The columns that the rows are sorted by, as far as readers would agree on their order.
+    order: tuple[KeyColumn, ...]
+    codec: str
+    row_group_size: int | None = None
+    #: For dictionary-typed columns, the values that the dictionary starts with.
+    categories: dict[int, list[bytes]] = field(default_factory=dict)
+
+    @property
+    def schema(self) -> "Schema":
+        from .schema import schema_of
+
+        return schema_of(self.footer)
