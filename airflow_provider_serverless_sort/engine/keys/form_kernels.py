@@ -47,8 +47,7 @@ DATES = ISO | DAY_FIRST | MONTH_FIRST | SHORT_YEAR_FIRST | MONTH_NAME | CLOCK | 
 
 NULL_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "-nan", "nat", "<na>")
 
-#: What a word means. Months are 1 to 12, and a zone is ZONE plus its hours ahead of UTC. The words from
-#: INFINITY to TRUE_WORD are values by themselves.
+#: What a word means. Months are 1 to 12, and a zone is ZONE plus its hours ahead of UTC.
 FILLER, AM, PM, TIME_MARK, WEEK_MARK, CURRENCY, INFINITY, NULL_WORD, FALSE_WORD, TRUE_WORD = range(13, 23)
 ZONE = 50
 

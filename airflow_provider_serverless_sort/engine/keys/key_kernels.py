@@ -92,19 +92,23 @@ def _between(data: Bytes, start: int, low: int, high: int) -> int:
 
 
 @inlined
-def _surely_text(data: Bytes, start: int, end: int) -> bool:
-    """A quick test that lets most text skip the parsers: the value has punctuation that no number or date
-    has, or it has no digit and is not a word for infinity, a missing value or a boolean."""
+def _obvious_form(data: Bytes, start: int, end: int) -> int:
+    """Returns the form of most text, and of true and false, without parsing. Otherwise returns -1.
+
+    A value is text if it has punctuation that no number or date has, or has no digit and is no special word.
+    """
     inside = low_bits(end - start) & 0xFFFFFFFF
     first = data[start]
     signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
     # After 16 bytes, a date may have its zone's name in brackets.
     if (signs & inside & 0xFFFF != 0) & (first != _BRACKET) & (first != _ANGLE):
-        return True
+        return 0
     if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
-        return False
+        return -1
     word = meaning(data, start, end)
-    return not INFINITY <= word <= TRUE_WORD
+    if word in (FALSE_WORD, TRUE_WORD):
+        return BOOLEAN
+    return -1 if word in (NULL_WORD, INFINITY) else 0
 
 
 @inlined
@@ -226,8 +230,9 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
             elif reading < TEXT:
                 at = write_text(target, at, data, start, end, descending)
             else:
-                form, stop = 0, at
-                if reading != TEXT or not _surely_text(data, start, end):
+                stop = at
+                form = _obvious_form(data, start, end) if reading == TEXT else -1
+                if form < 0:
                     form, stop = write_typed(
                         target, at, data, start, end, reading, descending, columns.digits
                     )
