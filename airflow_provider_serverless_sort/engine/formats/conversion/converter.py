@@ -141,9 +141,7 @@ def choose_schema(
     for number, column in enumerate(columns):
         splits = [survey[number] for survey in surveys]
         summaries = {
-            reading: functools.reduce(
-                operator.or_, (survey[number][reading] for survey in surveys), ValueSummary()
-            )
+            reading: functools.reduce(operator.or_, (one[reading] for one in splits), ValueSummary())
             for reading in column.readings
             if column.key_reading in (None, reading) and all(reading in one for one in splits)
         }
