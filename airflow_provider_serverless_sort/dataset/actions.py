@@ -9,7 +9,7 @@ from typing import Any
 from ..engine.execution import Context
 from ..engine.sinks import ScratchFile
 from .graph import Branch, Partitions
-from .running import Run, user_code
+from .running import ActionJob, user_code
 from .spools import read_spools, spool, spooled
 
 #: Each round of `take` looks at this many times the partitions seen so far.
@@ -20,12 +20,12 @@ def exhaust(items: Iterator[Any]) -> None:
     deque(items, maxlen=0)
 
 
-def take(run: Run, branches: Sequence[Branch], count: int) -> list[Any]:
+def take(action: ActionJob, branches: Sequence[Branch], count: int) -> list[Any]:
     taken: list[Any] = []
     seen = 0
-    while len(taken) < count and seen < run.count_partitions(branches):
+    while len(taken) < count and seen < action.count_partitions(branches):
         numbers = slice(seen, max(1, _TAKE_GROWTH * seen))
-        for items in run.stage("take", branches, functools.partial(_first, count - len(taken)), numbers):
+        for items in action.stage("take", branches, functools.partial(_first, count - len(taken)), numbers):
             taken += items
         seen = numbers.stop
     return taken[:count]
@@ -36,19 +36,23 @@ def _first(count: int, _context: Context, _number: int, items: Iterator[Any]) ->
 
 
 def reduce_as_tree(
-    run: Run, branches: Sequence[Branch], function: Callable[[Any, Any], Any], initial: list[Any], arity: int
+    action: ActionJob,
+    branches: Sequence[Branch],
+    function: Callable[[Any, Any], Any],
+    initial: list[Any],
+    arity: int,
 ) -> list[Any]:
     """Returns the result in a list, which is empty if there are no items and no `initial` one.
 
     Partial results stay in scratch. Workers reduce `arity` neighbours at a time, until few are left.
     """
     consume = functools.partial(_reduce_partition, function)
-    files = [file for file in run.stage("reduce", branches, consume) if file]
+    files = [file for file in action.stage("reduce", branches, consume) if file]
     while len(files) > arity:
         groups = [files[at : at + arity] for at in range(0, len(files), arity)]
-        files = run.stage("join", [Branch(Partitions(read_spools, groups))], consume)
+        files = action.stage("join", [Branch(Partitions(read_spools, groups))], consume)
     with user_code():
-        return _reduced(function, iter([*initial, *spooled(run.job.store, files, lambda share: None)]))
+        return _reduced(function, iter([*initial, *spooled(action.job.store, files, lambda share: None)]))
 
 
 def _reduce_partition(

@@ -220,8 +220,8 @@ class Dataset:
 
     def take(self, count: int) -> list[Any]:
         """The first items, from as few partitions as it takes."""
-        with running(self._branches, self._options) as run:
-            return actions.take(run, self._branches, whole_number("count", count, least=0))
+        with running(self._branches, self._options) as action:
+            return actions.take(action, self._branches, whole_number("count", count, least=0))
 
     def count(self) -> int:
         return builtins.sum(self._each_partition("count", lambda items: builtins.sum(1 for _ in items)))
@@ -243,8 +243,8 @@ class Dataset:
         check_callable(function)
         arity = whole_number("arity", arity, least=2)
         first = [] if initial is _NO_INITIAL else [initial]
-        with running(self._branches, self._options) as run:
-            for value in actions.reduce_as_tree(run, self._branches, function, first, arity):
+        with running(self._branches, self._options) as action:
+            for value in actions.reduce_as_tree(action, self._branches, function, first, arity):
                 return value
         raise EmptyInput("The data set has no items. Use reduce with an initial value if it may be empty.")
 
@@ -282,7 +282,7 @@ class Dataset:
         return self._then(of_partition).reduce(partial(choose, key=key))
 
     def _each_partition(self, name: str, function: Unary, speculative: bool = True) -> list[Any]:
-        with running(self._branches, self._options) as run:
-            return run.stage(
+        with running(self._branches, self._options) as action:
+            return action.stage(
                 name, self._branches, lambda _, __, items: function(items), speculative=speculative
             )

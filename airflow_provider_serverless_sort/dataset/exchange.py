@@ -23,7 +23,7 @@ from ..engine.sinks import ScratchFile
 from .arguments import check_callable
 from .graph import Branch, Partitions, note_read
 from .memory import blocks
-from .running import Run, user_code
+from .running import ActionJob, user_code
 from .shipping import dumps
 from .spools import read_spools, spool
 
@@ -49,10 +49,10 @@ class HashExchange:
     partitions: int | None
     partitioner: Callable[[Any], int]
 
-    def prepare(self, run: Run) -> Partitions:
+    def prepare(self, action: ActionJob) -> Partitions:
         partitioner = self.partitioner
-        count = self.partitions or _usual_count(run, self.branches)
-        return _exchange(run, self.branches, count, lambda pairs: [partitioner(key) for key, _ in pairs])
+        count = self.partitions or _usual_count(action, self.branches)
+        return _exchange(action, self.branches, count, lambda pairs: [partitioner(key) for key, _ in pairs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,25 +68,25 @@ class RangeExchange:
     key: Callable[[Any], Any]
     reverse: bool
 
-    def prepare(self, run: Run) -> Partitions:
-        count, key = self.partitions or _usual_count(run, self.branches), self.key
-        wanted = _SAMPLES_A_PARTITION * count // run.count_partitions(self.branches) + 1
-        sampled = run.stage("sample", self.branches, partial(_spool_and_sample, key, wanted))
+    def prepare(self, action: ActionJob) -> Partitions:
+        count, key = self.partitions or _usual_count(action, self.branches), self.key
+        wanted = _SAMPLES_A_PARTITION * count // action.count_partitions(self.branches) + 1
+        sampled = action.stage("sample", self.branches, partial(_spool_and_sample, key, wanted))
         with user_code():
             edges = _quantiles([sample for _, samples in sampled for sample in samples], count)
         sign, first = (-1, count - 1) if self.reverse else (1, 0)
         kept = Branch(Partitions(read_spools, [[piece] for piece, _ in sampled]))
         return _exchange(
-            run,
+            action,
             [kept],
             count,
             lambda pairs: [first + sign * bisect_right(edges, key(pair)) for pair in pairs],
         )
 
 
-def _usual_count(run: Run, branches: Sequence[Branch]) -> int:
+def _usual_count(action: ActionJob, branches: Sequence[Branch]) -> int:
     """As many as go in, up to a limit: the shuffle makes a read for each pair of partitions."""
-    return min(run.count_partitions(branches), max(run.workers, _MOST_BY_DEFAULT))
+    return min(action.count_partitions(branches), max(action.workers, _MOST_BY_DEFAULT))
 
 
 def sort_key(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
@@ -133,13 +133,13 @@ def _quantiles(samples: list[tuple[Any, int]], count: int) -> list[Any]:
     return [samples[bisect_right(totals, totals[-1] * n / count)][0] for n in range(1, count) if samples]
 
 
-def _exchange(run: Run, branches: Sequence[Branch], count: int, place: Placer) -> Partitions:
-    memory = MemoryBudget(run.job.limits.memory).dataset_step
-    run_bytes = memory if run.job.store.remote else min(memory, _LOCAL_RUN_BYTES)
+def _exchange(action: ActionJob, branches: Sequence[Branch], count: int, place: Placer) -> Partitions:
+    memory = MemoryBudget(action.job.limits.memory).dataset_step
+    run_bytes = memory if action.job.store.slow_requests else min(memory, _LOCAL_RUN_BYTES)
     boundaries = Boundaries.at([_key(partition) for partition in range(1, count)])
     exchange = DirectExchange(boundaries, run_bytes, run_bytes * 3 // 2, memory)
-    outputs = run.stage("shuffle", branches, partial(_scatter, exchange, place))
-    driver = ShuffleDriver(run.job, len(outputs))
+    outputs = action.stage("shuffle", branches, partial(_scatter, exchange, place))
+    driver = ShuffleDriver(action.job, len(outputs))
     for mapper, output in enumerate(outputs):
         driver.add(mapper, output)
     return Partitions(partial(_gather, exchange), driver.reduce_tasks(range(count)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from ..engine.execution import Context
 
 if TYPE_CHECKING:
-    from .running import Run
+    from .running import ActionJob
     from .sources import Files
 
 #: Turns a split, which says where one partition is, into that partition's items.
@@ -27,7 +27,7 @@ class Partitions:
     splits: Sequence[Any]
     files: tuple[Files, ...] = ()
 
-    def prepare(self, run: Run) -> Partitions:
+    def prepare(self, action: ActionJob) -> Partitions:
         return self
 
 
@@ -36,7 +36,7 @@ class Origin(Protocol):
     def files(self) -> tuple[Files, ...]:
         """The input files that it depends on."""
 
-    def prepare(self, run: Run) -> Partitions:
+    def prepare(self, action: ActionJob) -> Partitions:
         """Runs any earlier stages, such as a shuffle, and returns the partitions."""
 
 

@@ -51,7 +51,7 @@ def _identity(environment: Environment) -> object:
     return environment.input_access, environment.output_access, environment.lithops_config
 
 
-class Run:
+class ActionJob:
     """The job of one action. A shuffle runs once in it, however many branches start there."""
 
     def __init__(
@@ -117,7 +117,7 @@ class Run:
 
 
 @contextmanager
-def running(branches: Sequence[Branch], options: Options, sink: Sink | None = None) -> Iterator[Run]:
+def running(branches: Sequence[Branch], options: Options, sink: Sink | None = None) -> Iterator[ActionJob]:
     output_path = sink.path if sink else None
     job = Job(
         options.environment or Environment(),
@@ -128,10 +128,10 @@ def running(branches: Sequence[Branch], options: Options, sink: Sink | None = No
         worker_memory=options.worker_memory or DEFAULT_WORKER_MEMORY,
         paths=[path for files in files_of(branches) for path in files.paths],
     )
-    run = Run(job, branches, options.max_workers, output_path or "")
+    action = ActionJob(job, branches, options.max_workers, output_path or "")
     with job:
-        job.set_limits(workers=run.workers)
-        yield run
+        job.set_limits(workers=action.workers)
+        yield action
 
 
 def run_partition(context: Context, program: bytes, item: bytes) -> bytes:

@@ -29,13 +29,13 @@ def save_pickle(branches: Sequence[Branch], options: Options, sink: Sink) -> lis
 def _save(
     branches: Sequence[Branch], options: Options, sink: Sink, output: RawOutput, write: _PartitionWriter
 ) -> list[str]:
-    with running(branches, options, sink) as run:
-        inputs = [entry for entries in run.inputs.values() for entry in entries]
-        input_paths = [path for files in run.inputs for path in files.paths]
-        sink.check(run.job, inputs)
-        sink = sink.prepare(run.job, output)
-        written = [one for task in run.stage("save", branches, partial(write, sink)) for one in task]
-        return sink.commit(run.job, written, inputs, input_paths).paths
+    with running(branches, options, sink) as action:
+        inputs = [entry for entries in action.inputs.values() for entry in entries]
+        input_paths = [path for files in action.inputs for path in files.paths]
+        sink.check(action.job, inputs)
+        sink = sink.prepare(action.job, output)
+        written = [one for task in action.stage("save", branches, partial(write, sink)) for one in task]
+        return sink.commit(action.job, written, inputs, input_paths).paths
 
 
 def _write_pickles(sink: Sink, context: Context, number: int, items: Iterator[Any]) -> list[Written]:

@@ -20,7 +20,7 @@ from ..engine.storage.manifest import read_manifest
 from .graph import Partitions, note_read
 
 if TYPE_CHECKING:
-    from .running import Run
+    from .running import ActionJob
 
 MB = 2**20
 
@@ -39,13 +39,13 @@ class Items:
     partitions: int | None
     files: tuple[Files, ...] = ()
 
-    def prepare(self, run: Run) -> Partitions:
-        count = self.partitions or max(1, min(len(self.items), _usual_count(run)))
+    def prepare(self, action: ActionJob) -> Partitions:
+        count = self.partitions or max(1, min(len(self.items), _usual_count(action)))
         return Partitions(_read_items, _slices(self.items, count))
 
 
-def _usual_count(run: Run) -> int:
-    return run.workers * (1 if run.job.limits.remote else _LOCAL_TASKS_PER_WORKER)
+def _usual_count(action: ActionJob) -> int:
+    return action.workers * (1 if action.job.limits.remote else _LOCAL_TASKS_PER_WORKER)
 
 
 def _slices(items: Sequence[Any], count: int) -> list[Sequence[Any]]:
@@ -116,14 +116,15 @@ class Files:
             return entries
         raise EmptyInput(f"There are no files in {', '.join(self.paths)}.")
 
-    def prepare(self, run: Run) -> Partitions:
-        entries = run.inputs[self]
-        limits = run.job.limits
+    def prepare(self, action: ActionJob) -> Partitions:
+        entries = action.inputs[self]
+        limits = action.job.limits
         read = self.read  # The function below is pickled, and should not carry all of `self`.
         size = sum(entry.size + _FILE_COST for entry in entries)
         least = _LEAST_REMOTE_SPLIT if limits.remote else _LEAST_LOCAL_SPLIT
         usual = max(
-            min(_usual_count(run), size // least), math.ceil(size / MemoryBudget(limits.memory).dataset_split)
+            min(_usual_count(action), size // least),
+            math.ceil(size / MemoryBudget(limits.memory).dataset_split),
         )
         splits = cut(entries, self.partitions or min(usual, MAX_TASKS), self.splittable) or [[]]
         return Partitions(

@@ -163,7 +163,9 @@ def forecast_for(
 def _unmeasured(path: str, access: Access, limits: Limits) -> StoreModel:
     store = open_store(path, access)
     return StoreModel(
-        built_in_store(store.remote, limits.cores), store.remote, store.concurrency if store.remote else 1
+        built_in_store(store.slow_requests, limits.cores),
+        store.slow_requests,
+        store.concurrency if store.slow_requests else 1,
     )
 
 

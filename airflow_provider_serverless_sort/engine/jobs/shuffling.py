@@ -52,7 +52,7 @@ def sample(
     """Draws keys from all over the input, and cuts the key space into segments and windows by them."""
     count = segments if isinstance(segments, int) else len(segments) + 1
     mapper_memory, memory = source.shuffle_memory(job.limits.memory)
-    remote, rows = job.store.remote, source.estimated_rows
+    remote, rows = job.store.slow_requests, source.estimated_rows
     expected = geometry(source.size + ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows)
     reads = sample_reads(count, expected.windows, remote)
     source, keys = source.sample(job, reads, None if is_settled else options)

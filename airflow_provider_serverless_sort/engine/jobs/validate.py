@@ -131,7 +131,7 @@ def _read_all(
 ) -> _Content:
     """`is_settled` says that the keys' types are known. Otherwise a misjudged type costs a second pass."""
     if not is_settled:
-        source, _ = source.sample(job, sample_reads(1, 1, job.store.remote), options)
+        source, _ = source.sample(job, sample_reads(1, 1, job.store.slow_requests), options)
     splits = source.splits(workers)
     ordering = choose_ordering(len(options.unique_by), source.inferred_keys)
     check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering))

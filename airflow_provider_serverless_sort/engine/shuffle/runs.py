@@ -58,7 +58,7 @@ class RunWriter:
     ) -> None:
         self._store, self._folder, self._boundaries = store, folder, boundaries
         self._finder = WindowFinder(boundaries)
-        overlap = store.remote and writes_behind(run_bytes, memory)
+        overlap = store.slow_requests and writes_behind(run_bytes, memory)
         self._buffers = [PagedBuffer(boundaries.windows, run_bytes) for _ in range(1 + overlap)]
         self._uploader = ThreadPoolExecutor(1) if overlap else None
         self._upload: Future[None] | None = None

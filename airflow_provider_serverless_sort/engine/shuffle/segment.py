@@ -48,7 +48,7 @@ class Segment:
 
     def prefetch(self) -> None:
         """Reads the known runs' pieces of the first window, as far as that has not been done."""
-        if not self._store.remote:
+        if not self._store.slow_requests:
             return
         missing = [piece for piece in self._pieces(0) if piece.path not in self._prefetched]
         end = self._prefetched_end + sum(piece.size for piece in missing)
@@ -78,7 +78,7 @@ class Segment:
             read_piece(self._store, piece, view[at : at + piece.size])
 
         with ThreadPoolExecutor(PARALLEL_READS) as pool:
-            list((pool.map if self._store.remote else map)(read, pieces, places))
+            list((pool.map if self._store.slow_requests else map)(read, pieces, places))
         return {piece.path: at for piece, at in zip(pieces, places, strict=False)}
 
     def _fetch(self, number: int, buffer: Bytes) -> Window | None:
@@ -131,7 +131,7 @@ class Segment:
     def _windows(self, sorter: Sorter) -> Iterator[tuple[Window, int]]:
         """Loads each window into `sorter`. On a remote store, reads the next meanwhile if both fit."""
         sizes = self._sizes()
-        ahead = self._store.remote and reads_ahead(max(sizes, default=0), self._limit)
+        ahead = self._store.slow_requests and reads_ahead(max(sizes, default=0), self._limit)
         buffers = [self._early if self._prefetched else padded(self._limit), padded(self._limit * ahead)]
         self._early = padded(0)
         with ThreadPoolExecutor(1) as pool:

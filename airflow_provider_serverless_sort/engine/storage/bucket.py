@@ -38,7 +38,6 @@ _Response = dict[str, Any]
 
 
 class BucketStore(Store):
-    remote = True
     slow_requests = True
     is_file_system = False
     writes_land_late = True

@@ -27,7 +27,6 @@ def nearest_existing(path: str) -> str:
 
 
 class LocalStore(Store):
-    remote = False
     slow_requests = False
     is_file_system = True
     writes_land_late = False

@@ -117,7 +117,6 @@ class Store(Protocol):
     Subclass it to inherit the methods that are not abstract.
     """
 
-    remote: bool
     #: Whether each request waits for a network, so that requests should be few, large and overlapped.
     slow_requests: bool
     #: Whether paths are the operating system's, with real folders, links and permissions.

@@ -53,7 +53,7 @@ def test_files_are_joined_in_order(place, monkeypatch):
         staged = joining.concatenate(job, place / "out", [b"top", *files, b"", files[1]])
         place.store.finish_upload(staged.upload, staged.size)
     assert place.contents() == {"out": b"top" + data()[: 17 * MB] + data()[:10]}
-    assert ("join" in {attempt.phase for attempt in job.record.attempts}) == place.store.remote
+    assert ("join" in {attempt.phase for attempt in job.record.attempts}) == place.store.slow_requests
 
 
 def test_few_workers_get_large_parts_and_many_share_the_join():

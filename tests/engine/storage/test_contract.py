@@ -172,4 +172,4 @@ def test_traffic_is_counted(place):
 
 def test_a_store_is_opened_once(place):
     assert open_store(place / "not/yet/there", replace(place.access)) is place.store
-    assert place.store.remote == bool(place.server)
+    assert place.store.slow_requests == bool(place.server)

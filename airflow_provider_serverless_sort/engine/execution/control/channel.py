@@ -66,7 +66,7 @@ class Channel:
 
     def read_statuses(self, workers: Sequence[int]) -> dict[int, Status]:
         read = self._read_status
-        statuses = self.store.each(read, workers) if self.store.remote else list(map(read, workers))
+        statuses = list(self.store.overlap(read, workers))
         return {worker: status for worker, status in zip(workers, statuses, strict=True) if status}
 
     def offload(self, path: str, values: Sequence[bytes], largest: int) -> list[Payload]:

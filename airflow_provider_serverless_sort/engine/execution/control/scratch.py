@@ -43,7 +43,7 @@ def purge(folder: str, access: Access) -> None:
     abort_recorded(lambda path: open_store(path, access), folder)
     store.delete_tree(folder)
     store.delete([folder + ASSIGNMENTS_SUFFIX])
-    if not store.remote:
+    if store.is_file_system:
         with contextlib.suppress(OSError):
             os.rmdir(parent(folder))
 
@@ -66,7 +66,7 @@ class Scratch:
     def claim(self, pace: Pace) -> None:
         """Takes the lease, retires earlier tries of this job, and sweeps jobs that were abandoned."""
         store = self.channel.store
-        if not store.remote:
+        if store.is_file_system:
             self._make_private_root()
         jobs: dict[str, list[tuple[str, int]]] = {}
         for entry in store.list(self._root):

@@ -53,7 +53,7 @@ def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput
             raise DataError(f"{entry.path} does not match {entries[0].path}: {difference}.")
         return _summary(file, keys[0].column)
 
-    summaries = store.each(summarise, entries) if store.remote else list(map(summarise, entries))
+    summaries = list(store.overlap(summarise, entries))
     schema, files, rows = first.schema, [], 0
     for entry, summary in zip(entries, summaries, strict=True):
         schema = schema.widened(summary.schema)

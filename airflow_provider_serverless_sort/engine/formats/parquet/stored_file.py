@@ -220,22 +220,22 @@ class _ReadPlan:
         )
         span_bytes = self.span[1] - self.span[0]
         dense = span_bytes <= 2 * chunks["stored"].sum() + _SURVEY_BLOCK
-        self.fits_one_request = store.remote and dense and span_bytes <= fetch
-        largest_buffer = 16 * MB if store.remote else MB // 4
+        self.fits_one_request = store.slow_requests and dense and span_bytes <= fetch
+        largest_buffer = 16 * MB if store.slow_requests else MB // 4
         self.column_buffer = max(_SMALLEST_BUFFER, min(fetch // len(chunks), largest_buffer))
         buffers = int(np.minimum(chunks["stored"], self.column_buffer).sum())
         self._held = file.contents.memory + (span_bytes if self.fits_one_request else buffers)
 
     def footprint(self, read: Read) -> Footprint:
         file, store = self._file, self._store
-        block = _SURVEY_BLOCK if store.remote else _SMALLEST_BUFFER
+        block = _SURVEY_BLOCK if store.slow_requests else _SMALLEST_BUFFER
 
         def survey_chunk(position: int) -> ChunkPages:
             leaf = file.schema.leaves[self._leaves[position]]
             return PageSurvey(read, block, self._chunks[position], leaf, self._room - self._held).run()
 
         def survey(positions: list[int]) -> list[ChunkPages]:
-            return store.each(survey_chunk, positions) if store.remote else list(map(survey_chunk, positions))
+            return list(store.overlap(survey_chunk, positions))
 
         rows = file.group_rows[self._group]
         footprint = Footprint(self._bounds, rows, self.batch_rows, self._held, self._room, survey)

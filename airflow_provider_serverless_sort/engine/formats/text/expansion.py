@@ -101,9 +101,7 @@ def expand_files(context: Context, how: tuple[str | None, Role], entries: list[E
         for first in range(0, len(entries), together):
             some = entries[first : first + together]
             store = opener(some[0].path)
-            for entry, file in zip(
-                some, store.each(fetch, some) if store.remote else map(fetch, some), strict=True
-            ):
+            for entry, file in zip(some, store.overlap(fetch, some), strict=True):
                 blocks = blocks_of(file, entry.path, memory=MemoryBudget(context.memory))
                 start = writer.tell()
                 checksums = BlockChecksums()

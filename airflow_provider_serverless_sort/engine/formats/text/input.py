@@ -113,7 +113,7 @@ class TextInput(Input):
 
         found: dict[int, bytes] = {}
         store = reader.store_of(self.sources[0]) if places else job.store
-        blocks = store.each(fetch, places) if store.remote else map(fetch, places)
+        blocks = store.overlap(fetch, places)
         for place, stretch, block in zip(places, stretches, blocks, strict=True):
             source, data = self._source_at(place), buffer_of(block)
             origin = max(place - 1, source.base)

@@ -74,7 +74,7 @@ class SourceReader:
             for source in sources:
                 at = max(start - 1, source.base)
                 stop = min(end + OVERRUN, source.end)
-                while at < stop and self.store_of(source).remote:
+                while at < stop and self.store_of(source).slow_requests:
                     size = chunk if stop - at > chunk + 2 * OVERRUN else stop - at
                     yield Read(at, at + size, partial(fetch, source, at - source.base, size))
                     at += size

@@ -108,7 +108,7 @@ def probe_task(context: Context, round: Round, number: int) -> Trace:
         path = join(context.folder, f"large-{next(names)}")
         store.write(path, buffer[:size])
         # Freed pages serve the next write. In a virtual machine, a page's first use is ten times slower.
-        if objects.setdefault(size, path) != path and not store.remote:
+        if objects.setdefault(size, path) != path and store.is_file_system:
             store.delete([path])
 
     def read(size: int) -> None:

@@ -47,7 +47,7 @@ def survey(
         modules=[probes],
     ) as job:
         interval = budget.seconds / len(counts) / len(Probes._fields) / (1 + GAP)
-        interval = min(interval, _REMOTE_INTERVAL if job.store.remote else _LOCAL_INTERVAL)
+        interval = min(interval, _REMOTE_INTERVAL if job.store.slow_requests else _LOCAL_INTERVAL)
         spent = 0.0
         for count in counts:
             began = time.monotonic()
@@ -64,8 +64,8 @@ def survey(
         version=VERSION,
         key=ProfileKey.of(folder, environment.output_access, limits),
         measured_at=time.time(),
-        store=fit_store_speeds(levels, built_in_store(job.store.remote, limits.cores)),
-        workers=fit_worker_speeds(levels, built_in_workers(limits, job.store.remote), limits.remote),
+        store=fit_store_speeds(levels, built_in_store(job.store.slow_requests, limits.cores)),
+        workers=fit_worker_speeds(levels, built_in_workers(limits, job.store.slow_requests), limits.remote),
         levels=tuple(levels),
     )
 
@@ -78,7 +78,7 @@ def _measure(job: Job, workers: int, interval: float, share: int, levels: list[L
         if not series:
             return Load(1, 0)
         in_flight = GROWTH**2 * series[-1].request_rate * series[0].latency
-        in_flight = min(math.ceil(in_flight / workers), PARALLEL_READS) if job.store.remote else 1
+        in_flight = min(math.ceil(in_flight / workers), PARALLEL_READS) if job.store.slow_requests else 1
         return Load(in_flight, int(series[-1].total_bandwidth / workers * interval))
 
     # The store takes at least this, so that neither control traffic nor polling disturbs the measurement.
