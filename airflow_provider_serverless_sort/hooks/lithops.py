@@ -4,7 +4,6 @@ import json
 import tempfile
 import uuid
 from typing import Any
-from urllib.parse import urlsplit
 
 from airflow.sdk import Connection
 from airflow.sdk.log import mask_secret
@@ -12,6 +11,7 @@ from airflow.sdk.log import mask_secret
 from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import UsageError
+from ..engine.execution.lithops.credentials import secrets_in
 from ..engine.options import whole_number
 from ..engine.storage import Access, join, normalise, open_store
 from ..engine.storage.paths import locate
@@ -48,11 +48,12 @@ class LithopsHook(FormHook):
             "ibm": {"resource_group_id": settings.get("resource_group_id")},
             "rabbitmq": {"amqp_url": connection.password or None},
         }
-        if broker_password := urlsplit(connection.password or "").password:
-            mask_secret(broker_password)
         if "bucket" in settings:
             _merge(config, _storage_sections(settings["bucket"], access_for(settings.get("storage_conn_id"))))
-        _merge(config, _other_settings(settings))
+        other = _other_settings(settings)
+        for secret in secrets_in([config["rabbitmq"], other]):
+            mask_secret(secret)
+        _merge(config, other)
         if backend != "localhost" and config["lithops"]["storage"] == "localhost":
             raise UsageError(
                 f'Connection "{self.conn_id}" needs a bucket, through which Lithops calls {backend}.'
@@ -119,7 +120,6 @@ def _other_settings(settings: dict[str, Any]) -> Config:
         config = None
     if not isinstance(config, dict) or not all(isinstance(section, dict) for section in config.values()):
         raise UsageError('A Lithops connection\'s config is JSON like {"k8s": {"namespace": "sort"}}.')
-    mask_secret(config)
     return config
 
 

@@ -188,3 +188,19 @@ def test_airflow_shows_both_forms(airflow_home):
     assert shown["ibm_cos"]["standard_fields"]["login"]["title"] == "HMAC access key id"
     assert shown["ibm_cos"]["extra_fields"]["api_key"]["schema"]["format"] == "password"
     assert {"backend", "runtime", "worker_memory", "max_workers"} <= shown["lithops"]["extra_fields"].keys()
+
+
+def masked(variables, text):
+    from airflow.sdk._shared.secrets_masker import redact
+
+    read_lithops(variables)
+    return redact(text)
+
+
+def test_secrets_in_a_lithops_config_are_masked_whatever_they_are_called(airflow_home):
+    config = {
+        "rabbitmq": {"amqp_url": "amqp://sorter:rabbit-word@127.0.0.1/"},
+        "azure_storage": {"storage_account_key": "azure-word", "region": "westeurope"},
+    }
+    variables = connection("workers", "lithops", extra={"config": config})
+    assert airflow_home.call(masked, variables, "rabbit-word azure-word westeurope") == "*** *** westeurope"

@@ -166,6 +166,7 @@ def main(private_folder: str) -> None:
     try:
         lithops_internals.import_lithops()
         if (first := sys.stdin.readline()).endswith("\n") and (settings := json.loads(first)):
+            lithops_internals.stop_sharing_ibm_tokens(settings["config"])
             launcher = Launcher(settings, events)
             threading.Thread(target=launcher.serve, daemon=True).start()
             for line in sys.stdin:

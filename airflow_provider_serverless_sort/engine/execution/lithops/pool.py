@@ -22,6 +22,7 @@ from ..control.pace import Pace
 from ..control.wakeup import COORDINATOR, Wakeup, notify
 from .backends import Backend, image_remedy
 from .boot import lithops_internals
+from .credentials import without_secrets
 
 _HERE = os.path.dirname(__file__)
 _WORKER = __name__.replace(".lithops.pool", ".worker")
@@ -200,7 +201,8 @@ class Pool:
 
     def _explain(self, kind: str, message: str) -> str:
         name = self._backend.limits.name
-        message = _without_secrets(message, self._backend.config)
+        # Errors of Lithops and of cloud SDKs may quote the configuration.
+        message = without_secrets(message, self._backend.config)
         if kind == "builtins.ModuleNotFoundError" and self.remote:
             raise UsageError(f"The runtime on {name} lacks a library: {message}. {image_remedy(name)}")
         if kind == "no library":
@@ -215,13 +217,3 @@ class Pool:
         return (
             f"Its worker ended. {kind.removeprefix('builtins.')}: {message}" if kind else "Its worker ended."
         )
-
-
-def _without_secrets(message: str, config: dict[str, Any]) -> str:
-    """Errors of Lithops and of cloud SDKs may quote the configuration."""
-    for key, value in config.items():
-        if isinstance(value, dict):
-            message = _without_secrets(message, value)
-        elif value and any(word in str(key) for word in ("key", "secret", "password", "token", "amqp_url")):
-            message = message.replace(str(value), "***")
-    return message

@@ -52,6 +52,13 @@ def import_lithops() -> None:
         os.environ["HOME"] = home
 
 
+def stop_sharing_ibm_tokens(config: dict[str, Any]) -> None:
+    """Lithops keeps IBM tokens in files that anyone can read, and reuses them whatever the API key is."""
+    if any(section.startswith(("ibm", "code_engine")) for section in config):
+        managers = import_module("lithops.util.ibm_token_manager")
+        managers.COSTokenManager.TOKEN_FILE = managers.IAMTokenManager.TOKEN_FILE = None
+
+
 def preload_in_runner() -> None:
     """Imports the task modules if this process is Lithops' local runner."""
     if "run_job" not in sys.orig_argv or _PRELOAD_VARIABLE not in os.environ:
