@@ -94,7 +94,8 @@ def map_input(
             driver.publish_if_due(reducers)
         reports = [by_split[split] for split in range(len(splits))]
         reviewed = source.review(job, reports, options)
-    if reviewed == source or sampled.is_settled:
+    # Key types change only once. A conversion may then still find that it rounded a key wrongly.
+    if reviewed == source or (sampled.is_settled and reviewed.inferred_keys != source.inferred_keys):
         return Mapped(source, reports, driver, mappers, reducers)
 
     log.info("The sample misjudged a key's type, so the input is read again.")

@@ -49,13 +49,17 @@ def guessed_columns(keys: Sequence[Key]) -> list[int]:
 class KeyWriter:
     """Writes batch after batch of keys, and tallies their values. Key i's values start at `offsets[i]`."""
 
-    def __init__(self, keys: Sequence[Key], offsets: Sequence[int], unique: int = 0) -> None:
-        self._keys, self._offsets, self._unique = keys, offsets, unique
-        settings = [
-            (at, key.reading, key.unit, key.descending) for key, at in zip(keys, offsets, strict=True)
-        ]
+    def __init__(
+        self, keys: Sequence[Key], offsets: Sequence[int], unique: int = 0, spellings: Sequence[int] = ()
+    ) -> None:
+        """If the values were rewritten, `spellings` has the offsets of the originals, for `unique_by`."""
+        self._keys = keys
+        self._unique = unique
+        self._columns = list(zip(keys, offsets, strict=True))
+        self._columns += [(keys[n], (spellings or offsets)[n]) for n in guessed_columns(keys[:unique])]
+        settings = [(at, key.reading, key.unit, key.descending) for key, at in self._columns]
         self._settings = np.array(settings, np.int64).reshape(-1)
-        self._spelled = np.array(guessed_columns(keys[:unique]), np.int64)
+        self._spelled = np.arange(len(keys), len(self._columns), dtype=np.int64)
         self._tallies = np.zeros(len(keys) * SLOTS * 3, np.int64)
         self._target = padded(0)
         self._digits = padded(0)
@@ -70,7 +74,7 @@ class KeyWriter:
         if any(key.pattern for key in self._keys):
             fields = self._with_iso_dates(fields, count)
             value_bytes = fields.extent
-        room = (len(self._keys) + len(self._spelled)) * (2 * value_bytes + _KEY_OVERHEAD * count)
+        room = len(self._columns) * (2 * value_bytes + _KEY_OVERHEAD * count)
         # Twice what is needed, so that a slightly larger batch needs no new buffers.
         if len(self._target) < room + PAD or len(self._digits) < value_bytes + PAD:
             self._target, self._digits = padded(2 * room), padded(2 * value_bytes)
@@ -92,10 +96,10 @@ class KeyWriter:
     def _with_iso_dates(self, fields: Spans, count: int) -> Spans:
         """Returns the key columns end to end, with those that have a pattern in ISO 8601. This is slow."""
         values: list[bytes] = []
-        for key, at in zip(self._keys, self._offsets, strict=True):
+        for key, at in self._columns:
             column = fields.cut(at, at + count)
             values += iso_dates(column, key.pattern) if key.pattern else [column[row] for row in range(count)]
-        self._settings[::4] = np.arange(len(self._keys)) * count
+        self._settings[::4] = np.arange(len(self._columns)) * count
         return Spans.of(values)
 
     def tallies(self) -> list[Tally]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ...batch import Spans
 from ...errors import DataError
-from ...execution import Context
+from ...execution import Context, Job
 from ...options import JobOptions
 from ...sinks import Output
 from ..parquet.budget import ParquetBudget
@@ -18,7 +18,14 @@ from .column_types import TextColumn
 from .columns import text_columns
 from .converter import NOT_UTF8
 from .rounding import RoundingKeyer
-from .surveying import Conversion, ConvertingReader, SurveyingReader, conversion_for
+from .surveying import (
+    Conversion,
+    ConvertingReader,
+    SurveyingKeyer,
+    SurveyingReader,
+    conversion_for,
+    wrongly_rounded,
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class CsvForParquet(TextInput):
     decimal: str | None
     #: If set, readers yield the records that the Parquet output has, which is what `validate` compares.
     conversion: Conversion | None = None
+    #: Key columns that mappers must not round, since an earlier pass found that they are no doubles.
+    exact: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, source: TextInput, options: JobOptions) -> Self:
@@ -49,8 +58,16 @@ class CsvForParquet(TextInput):
 
     def read(self, context: Context, split: Split) -> Reader:
         if self.conversion:
-            return ConvertingReader(self.reader(context, split, RoundingKeyer(self.table)), self.conversion)
-        return SurveyingReader(context, self, self.columns(), split)
+            reader = self.reader(context, split, RoundingKeyer(self.table, self.conversion.doubles))
+            return ConvertingReader(reader, self.conversion)
+        keyer = SurveyingKeyer(self.table, self.columns(), self.exact, ParquetBudget(context.memory))
+        return SurveyingReader(self.reader(context, split, keyer), keyer)
+
+    def review(self, job: Job, reports: Sequence[SplitReport], options: JobOptions) -> TextInput:
+        reviewed = super().review(job, reports, options)
+        if reviewed != self or self.conversion:
+            return reviewed
+        return replace(self, exact=(*self.exact, *sorted(wrongly_rounded(self.columns(), reports))))
 
     def shuffle_memory(self, total: int) -> tuple[int, int]:
         budget = ParquetBudget(total)

@@ -1,9 +1,11 @@
-"""Keys for columns that are pinned to a float type, which can round two different numbers to one.
+"""Keys for columns that are stored as floats, where two different numbers can become one value.
 
-The output must treat those as a tie: the next key orders them, and `unique_by` keeps one of them.
+The output must treat those as a tie, so that the next key orders them and `unique_by` sees a repeat.
+It happens under a pinned float type, and between spellings of one double: 0.1 and 0.10000000000000001.
 """
 
 import contextlib
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -22,28 +24,35 @@ from ..text.table import Keyer, Table
 class RoundingKeyer(Keyer):
     """Writes keys from the rounded values, in the columns where ties matter."""
 
-    def __init__(self, table: Table, scanner: Scanner | None = None) -> None:
+    def __init__(self, table: Table, doubles: Collection[int] = (), scanner: Scanner | None = None) -> None:
+        """`doubles` are the positions of columns to round although no float type is pinned."""
         super().__init__(table, scanner=scanner)
         self._table = table
-        ties_matter = table.keys[: max(len(table.keys) - 1, table.unique)]
-        pinned = {key: key.dtype.arrow_type() for key in ties_matter if key.dtype}
-        self._floats = {key: kind for key, kind in pinned.items() if kind and pa.types.is_floating(kind)}
+        self.ties_matter = table.keys[: max(len(table.keys) - 1, table.unique)]
+        #: The Arrow type that each key is rounded to.
+        self.floats = {key: pa.float64() for key in self.ties_matter if key.column in doubles}
+        for key in self.ties_matter:
+            if key.dtype and (kind := key.dtype.arrow_type()) and pa.types.is_floating(kind):
+                self.floats[key] = kind
 
     def batch(self, scanned: Scanned, base: int) -> Batch:
         # This also tallies the values as the file spells them.
         batch = super().batch(scanned, base)
-        if not self._floats:
+        if not self.floats:
             return batch
-        keys, columns = [], []
+        keys, columns, originals = [], [], []
         for key in self._table.keys:
             values = self.scanner.values(scanned, key.column)
-            if key in self._floats:
+            originals.append(binary_of(values))
+            if key in self.floats:
                 keys.append(replace(key, reading=POINT, unit=0))
-                columns.append(_rounded(values, key, self._floats[key]))
+                columns.append(_rounded(values, key, self.floats[key]))
             else:
                 keys.append(key)
-                columns.append(binary_of(values))
-        writer = KeyWriter(keys, [number * len(batch) for number in range(len(keys))], self._table.unique)
+                columns.append(originals[-1])
+        columns += originals[: self._table.unique]
+        offsets = [number * len(batch) for number in range(len(columns))]
+        writer = KeyWriter(keys, offsets[: len(keys)], self._table.unique, offsets[len(keys) :])
         fields = spans_of(pa.concat_arrays(columns), pad=True)
         rows = interleave([spans_of(column) for column in columns])
         return replace(batch, keys=writer.write(fields, rows, base))

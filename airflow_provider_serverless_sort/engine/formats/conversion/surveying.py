@@ -1,27 +1,27 @@
 """Finding the one schema that fits every record of a CSV input."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import msgspec
+import pyarrow as pa
 from msgspec import structs
 
 from ...batch import Batch, Spans
-from ...execution import Context
 from ...keys.key_kernels import TEXT
 from ..parquet.budget import ParquetBudget
 from ..parquet.file_layout import KeyColumn
+from ..parquet.parsed_fields import EXTRA_DIGITS
 from ..parquet.rows import RowCodec
 from ..parquet.schema import schema_of
 from ..parquet.text_keys import with_text_keys
-from ..protocols import BadInput, BadRecord, Reader, Split, SplitReport
-from ..text.input import TextInput
+from ..protocols import BadInput, BadRecord, Reader, SplitReport
 from ..text.scanner import Scanned
 from ..text.split_reader import TextStatistics
 from ..text.table import Table
-from .column_types import ColumnSummary, TextColumn
+from .column_types import ColumnSummary, TextColumn, fitting_types
 from .converter import Converter, Survey, Unconvertible, check_utf8, choose_schema
 from .rounding import RoundingKeyer
 
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 class SurveyStatistics(TextStatistics):
     columns: list[ColumnSummary]
+    #: Key columns that the mapper rounded, expecting them to be stored as doubles.
+    rounded: set[int]
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,27 @@ class Conversion:
     footer: bytes
     order: tuple[KeyColumn, ...]
     first_key: KeyColumn
+    #: Key columns that are stored as doubles, and that mappers had to round.
+    doubles: frozenset[int]
 
     def converter(self) -> Converter:
         return Converter(self.table, self.columns, self.readings, schema_of(self.footer))
 
 
 class SurveyingKeyer(RoundingKeyer):
-    """Scans every column, so that one scan serves the keys and the survey."""
+    """Scans every column, so that one scan serves the keys and the survey.
 
-    def __init__(self, table: Table, columns: list[TextColumn], budget: ParquetBudget) -> None:
+    A key whose values so far are doubles is rounded from the first that has extra digits, unless its column
+    is among `exact`. Until then, rounding would change nothing.
+    """
+
+    def __init__(
+        self, table: Table, columns: list[TextColumn], exact: Collection[int], budget: ParquetBudget
+    ) -> None:
+        self._columns = columns
+        self._exact = exact
         self._budget = budget
+        self.rounded: set[int] = set()
         self.survey = Survey(table, columns)
         super().__init__(table, scanner=self.survey.splitter.scanner)
 
@@ -64,13 +77,27 @@ class SurveyingKeyer(RoundingKeyer):
             self.survey.add(scanned)
         except Unconvertible as problem:
             raise BadInput(BadRecord(str(problem), base + int(scanned.records.starts[problem.row]))) from None
+        for key in self.ties_matter:
+            number = int(key.column)
+            if key not in self.floats and number not in self._exact and self._needs_rounding(number):
+                self.floats[key] = pa.float64()
+                self.rounded.add(number)
         return super().batch(scanned, base)
+
+    def _needs_rounding(self, number: int) -> bool:
+        column = self._columns[number]
+        summary = self.survey.summaries[number].get(column.key_reading or TEXT)
+        if not summary or not summary.traits & EXTRA_DIGITS:
+            return False
+        return pa.float64() in fitting_types(column, self.survey.summaries[number]).values()
 
 
 class SurveyingReader:
-    def __init__(self, context: Context, source: TextInput, columns: list[TextColumn], split: Split) -> None:
-        self._keyer = SurveyingKeyer(source.table, columns, ParquetBudget(context.memory))
-        self._reader = source.reader(context, split, self._keyer)
+    """Adds the keyer's survey to the report of a `reader` that uses that keyer."""
+
+    def __init__(self, reader: Reader, keyer: SurveyingKeyer) -> None:
+        self._reader = reader
+        self._keyer = keyer
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self._reader)
@@ -78,15 +105,29 @@ class SurveyingReader:
     def report(self) -> SplitReport:
         report = self._reader.report()
         text = structs.asdict(msgspec.msgpack.decode(report.statistics, type=TextStatistics))
-        encoded = msgspec.msgpack.encode(SurveyStatistics(**text, columns=self._keyer.survey.summaries))
-        return replace(report, statistics=encoded)
+        survey = SurveyStatistics(**text, columns=self._keyer.survey.summaries, rounded=self._keyer.rounded)
+        return replace(report, statistics=msgspec.msgpack.encode(survey))
+
+
+def _surveys(reports: Sequence[SplitReport]) -> list[SurveyStatistics]:
+    return [msgspec.msgpack.decode(report.statistics, type=SurveyStatistics) for report in reports]
+
+
+def wrongly_rounded(columns: list[TextColumn], reports: Sequence[SplitReport]) -> set[int]:
+    """Returns the key columns that some mapper rounded, but that will not be stored as doubles."""
+    surveys = _surveys(reports)
+    rounded = {number for survey in surveys for number in survey.rounded}
+    if not rounded:
+        return rounded
+    schema, _ = choose_schema(columns, [survey.columns for survey in surveys])
+    return {number for number in rounded if schema.logical.types[number] != pa.float64()}
 
 
 def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[SplitReport]) -> Conversion:
-    schema, readings = choose_schema(
-        columns,
-        [msgspec.msgpack.decode(report.statistics, type=SurveyStatistics).columns for report in reports],
-    )
+    surveys = _surveys(reports)
+    schema, readings = choose_schema(columns, [survey.columns for survey in surveys])
+    rounded = {number for survey in surveys for number in survey.rounded}
+    doubles = frozenset(number for number in rounded if schema.logical.types[number] == pa.float64())
     log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in schema.logical))
     keys = []
     for key in table.keys:
@@ -97,7 +138,7 @@ def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[Sp
     # Readers order a column by its stored type, so no order is claimed from the first such key on.
     order = takewhile(lambda key: not key.text, keys)
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer
-    return Conversion(table, tuple(columns), readings, footer, tuple(order), keys[0])
+    return Conversion(table, tuple(columns), readings, footer, tuple(order), keys[0], doubles)
 
 
 class ConvertingReader:

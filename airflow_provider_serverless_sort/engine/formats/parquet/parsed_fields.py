@@ -25,6 +25,8 @@ from .field_kernels import SPELLING_BYTES, Parsed, read_booleans, read_dates, re
 #: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
 #: than midnight; an instant outside the range of timestamp[ns]; and one that is not on 1970-01-01.
 PRESENT, INEXACT, BELOW_ZERO, PAST_MIDNIGHT, FAR, DATED = (1 << FORM_BITS + bit for bit in range(6))
+#: A value is a double printed with more digits than it needs, as 0.10000000000000001 is for 0.1.
+EXTRA_DIGITS = DATED << 1
 
 #: A double gives back any decimal of this many digits, and holds powers of ten exactly up to this one.
 _DOUBLE_DIGITS, _EXACT_POWER = 15, 22
@@ -100,8 +102,7 @@ class ParsedFields:
             return ValueSummary(found, scale=int(digits.max()))
         whole, scale = max(0, int((digits + scales).max())), max(0, -int(scales.min()))
         units = np.unique(traits[present] >> FORM_BITS)[-2:].tolist() if common >> FORM_BITS else [0]
-        if not self._fit_doubles(whole, scale):
-            found |= INEXACT
+        found |= self._double_traits(whole, scale)
         if found & NEGATIVE and (traits[digits > 0] & NEGATIVE).any():
             found |= BELOW_ZERO
         bits = 0 if scale or found & INFINITE else self._bits(whole)
@@ -121,14 +122,14 @@ class ParsedFields:
             )
         return max(~low, high, 0).bit_length()
 
-    def _fit_doubles(self, whole: int, scale: int) -> bool:
-        """Whether each number is what its nearest double prints as, to as many digits. Long ids never are."""
+    def _double_traits(self, whole: int, scale: int) -> int:
+        """Returns 0, EXTRA_DIGITS, or INEXACT for a long id or a number that no double prints as."""
         traits, values, scales, digits = self.parsed
         longest = int(digits.max())
         if longest <= _DOUBLE_DIGITS and whole <= _DOUBLE_DIGITS and scale <= _LARGEST_POWER:
-            return True
+            return 0
         if (digits + scales)[traits & SCIENTIFIC == 0].max(initial=0) > _DOUBLE_DIGITS:
-            return False
+            return INEXACT
         # Most writers print a double's shortest digits, and Arrow can do that for the whole column.
         spelled = self._spelled()
         doubles = spelled.cast(pa.float64())
@@ -137,7 +138,9 @@ class ParsedFields:
             (again.values != values) | (again.scales != scales) | (again.digits != digits)
         )
         texts, numbers = spans_of(spelled), values_of(doubles).view(np.float64)
-        return all(_prints_as(float(numbers[row]), texts[row]) for row in others.tolist())
+        if not all(_prints_as(float(numbers[row]), texts[row]) for row in others.tolist()):
+            return INEXACT
+        return EXTRA_DIGITS if len(others) else 0
 
     def _spelled(self) -> Any:
         """The numbers as plain strings."""

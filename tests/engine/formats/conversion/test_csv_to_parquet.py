@@ -12,6 +12,7 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import CheckFailed, DataError, UsageError
+from airflow_provider_serverless_sort.engine.formats.text.input import TextInput
 from tests.support.arrow_tables import HERE, read_parts, sort_here
 
 TEXT = object()
@@ -307,4 +308,38 @@ def test_numbers_that_a_pinned_float_rounds_together_tie(dtype, values, unique_b
     options = {"key": ["v", "k"], "dtypes": {"v": dtype}, "unique_by": unique_by}
     converted(tmp_path, values, **options)
     assert pq.read_table(tmp_path / "out")["k"].to_pylist() == rows
+    assert engine.validate(tmp_path / "out", against=tmp_path / "in.csv", environment=HERE, **options).sorted
+
+
+@pytest.mark.parametrize("dtypes", [None, {"v": "number"}])
+@pytest.mark.parametrize(
+    ("last", "kind"),
+    [("7", pa.float64()), ("7.00000000000000000001", pa.decimal128(38, 20)), ("oops", pa.string())],
+)
+def test_spellings_of_one_double_tie_only_if_they_are_stored_as_one(dtypes, last, kind, tmp_path):
+    values = ["0.10000000000000001", "0.1"] * 50 + ["0.1"] * 300 + [last]
+    options = {"key": ["v", "k"], "dtypes": dtypes, "invalid": "last"}
+    assert converted(tmp_path, values, **options).type == kind
+    tied = list(range(401))
+    apart = [*range(1, 100, 2), *range(100, 400), *range(0, 100, 2), 400]
+    assert pq.read_table(tmp_path / "out")["k"].to_pylist() == (tied if kind == pa.float64() else apart)
+    assert engine.validate(tmp_path / "out", against=tmp_path / "in.csv", environment=HERE, **options).sorted
+
+
+def test_wrong_rounding_is_undone_even_after_a_misjudged_key_type(tmp_path, monkeypatch):
+    sample = TextInput.sample
+    monkeypatch.setattr(TextInput, "sample", lambda self, job, reads, _: sample(self, job, reads, None))
+    values = ["0.10000000000000001", "0.1"] * 50 + ["0.1"] * 300 + ["7.00000000000000000001"]
+    assert converted(tmp_path, values, key=["v", "k"]).to_pylist() == sorted(map(Decimal, values))
+
+
+def test_unique_by_asks_about_two_spellings_of_one_double(tmp_path):
+    values = ["0.10000000000000001", "2", "0.10000000000000001", "2.50", "2", "2.50"]
+    options = {"key": "v", "unique_by": "v"}
+    assert converted(tmp_path, values, **options).to_pylist() == [0.1, 2, 2.5]
+    with pytest.raises(DataError, match=r'"0\.1" and "0\.10000000000000001" in column "v"'):
+        converted(tmp_path, [*values, "0.1"], **options)
+
+    options["dtypes"] = {"v": "number"}
+    assert converted(tmp_path, [*values, "0.1"], **options).to_pylist() == [0.1, 2, 2.5]
     assert engine.validate(tmp_path / "out", against=tmp_path / "in.csv", environment=HERE, **options).sorted
