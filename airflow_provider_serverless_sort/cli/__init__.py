@@ -6,6 +6,8 @@ the arguments on the command line, so that the engine's defaults apply to the re
 """
 
 import argparse
+import atexit
+import gc
 import json
 import logging
 import os
@@ -29,6 +31,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0, 1 for a failed job or check, or 2 for wrong usage."""
+    # Python would search every imported module for garbage on its way out, a tenth of a small sort's time.
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     given = vars(_parser(words[0] if words else None).parse_args(words))
     name = given.pop("command")
