@@ -18,8 +18,9 @@ from . import tasks
 from .forecasting import Forecast, forecast
 
 _HEAD_BYTES = 4096
-#: An input of this size surely repays starting workers, about one for each `_BYTES_A_WORKER`.
-_LARGE_INPUT, _BYTES_A_WORKER = 192 * MB, 64 * MB
+#: Expanding or encoding an input of this size repays starting workers, one for each `_BYTES_A_WORKER`.
+_LARGE_INPUT = 192 * MB
+_BYTES_A_WORKER = 64 * MB
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,20 @@ def inspect(job: Job, found: Found, options: JobOptions) -> Input:
 
 
 def _workers_before_planning(job: Job, found: Found, options: JobOptions) -> int:
-    """How many workers are sure to be needed, going by the files' stored sizes. They start while the input
-    is inspected, and share any expanding. Workers in a cloud cost money, so they start only for that."""
-    size = found.format.estimated_size(found.files)
-    if job.limits.remote and not found.format.expands(found.files, options):
+    """How many workers to start while the input is inspected, going by the files' stored sizes.
+
+    Workers in a cloud cost money, so they start only to expand files. Local ones start if there are files
+    to expand side by side, or if the plan is sure to use them: the user asked, or records are encoded anew.
+    """
+    expands = found.format.expands(found.files, options)
+    if job.limits.remote:
+        repays = expands
+    else:
+        shares_expanding = expands and len(found.files.entries) > 1
+        repays = shares_expanding or bool(options.num_mappers) or not found.format.keeps_bytes
+    if not repays:
         return 0
+    size = found.format.estimated_size(found.files)
     wanted = options.num_mappers or (size // _BYTES_A_WORKER if size >= _LARGE_INPUT else 0)
     count = min(wanted, options.max_workers or wanted, job.limits.concurrency)
     return count if count > 1 or (job.limits.remote and size >= _LARGE_INPUT) else 0

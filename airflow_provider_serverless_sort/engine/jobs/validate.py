@@ -70,9 +70,9 @@ def validate(options: ValidateOptions) -> ValidateResult:
     checked = find_files(options.path, options, Role.RESULT)
     original = None if options.against is None else find_files(options.against, options)
     is_converted = False
-    if original and (found := conversion(original.format, checked.format.name)):
-        is_converted = found is not original.format
-        original = replace(original, format=found)
+    if original and (converter := conversion(original.format, checked.format.name)):
+        is_converted = converter is not original.format
+        original = replace(original, format=converter)
     inputs = [checked, original] if original else [checked]
 
     # With local workers and no records in scratch, checking a result needs no right to write beside it.
@@ -80,12 +80,13 @@ def validate(options: ValidateOptions) -> ValidateResult:
     needs_scratch = options.unique_by or any(one.format.expands(one.files, options) for one in inputs)
     is_remote = backend_limits(options.environment, options.worker_memory).remote
     with open_job(inputs, first_path if needs_scratch or is_remote else None, options, [__name__]) as job:
-        source = inspect(job, checked, options)
-        plan = make_plan(checked.files, Workload(source.size, source.estimated_rows), first_path, options)
+        sources = [inspect(job, found, options) for found in inputs]
+        # `unique_by` may leave a result that is far smaller than its input.
+        largest = max(sources, key=lambda source: source.size)
+        plan = make_plan(checked.files, Workload(largest.size, largest.estimated_rows), first_path, options)
         start_workers(job, plan, options)
-        expected = original and _expect(
-            job, inspect(job, original, options), options, plan.workers, is_converted
-        )
+        source = sources[0]
+        expected = _expect(job, sources[1], options, plan.workers, is_converted) if original else None
         # With `unique_by`, the rows that are left may no longer show how the input's keys were typed.
         known_keys = expected.source.inferred_keys if expected and options.unique_by else ()
         if known_keys:

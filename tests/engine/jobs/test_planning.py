@@ -1,9 +1,13 @@
 """The number of workers is chosen once, from what inspecting the input finds."""
 
+from unittest.mock import patch
+
 import pytest
 
 from airflow_provider_serverless_sort import engine
+from airflow_provider_serverless_sort.engine.errors import StoreUnavailable
 from airflow_provider_serverless_sort.engine.jobs import preparation
+from airflow_provider_serverless_sort.engine.shuffle.driver import ShuffleDriver
 from airflow_provider_serverless_sort.engine.storage.compression import compress
 
 TWO_WORKERS = {"lithops": {"backend": "localhost"}, "localhost": {"worker_processes": 2}}
@@ -35,3 +39,36 @@ def test_a_small_file_starts_no_worker(tmp_path, planned_sizes):
     result = engine.sort(tmp_path / "in.csv", tmp_path / "out.csv", key="k")
     assert planned_sizes == [6]
     assert result.record.workers == ()
+
+
+@pytest.mark.parametrize(("name", "codec"), [("in.csv", None), ("in.csv.gz", "gzip")])
+def test_one_text_file_starts_no_worker_that_the_plan_does_not_use(tmp_path, monkeypatch, name, codec):
+    monkeypatch.setattr(preparation, "_LARGE_INPUT", 2)
+    monkeypatch.setattr(preparation, "_BYTES_A_WORKER", 1)
+    (tmp_path / name).write_bytes(compress(b"k\n2\n1\n", codec) if codec else b"k\n2\n1\n")
+    environment = engine.Environment(lithops_config=TWO_WORKERS)
+    result = engine.sort(tmp_path / name, tmp_path / "out.csv", key="k", environment=environment)
+    assert result.forecast.inline
+    assert result.record.workers == ()
+
+
+def test_validate_plans_for_the_input_if_that_is_larger_than_the_result(tmp_path, planned_sizes):
+    (tmp_path / "in.csv").write_text("k\n" + "1\n" * 100)
+    (tmp_path / "out.csv").write_text("k\n1\n")
+    engine.validate(tmp_path / "out.csv", against=tmp_path / "in.csv", key="k", unique_by="k")
+    assert planned_sizes == [202]
+
+
+def test_a_retry_reuses_an_inline_expansion_and_the_mappers_that_followed(tmp_path):
+    (tmp_path / "in.csv.gz").write_bytes(compress(b"k\n2\n1\n", "gzip"))
+
+    def sort():
+        # Two reducers need workers, which start only after the file is expanded.
+        return engine.sort(tmp_path / "in.csv.gz", tmp_path / "out.csv", key="k", num_reducers=2, job_id="a")
+
+    outage = StoreUnavailable("The store is down.")
+    with patch.object(ShuffleDriver, "finish", side_effect=outage), pytest.raises(StoreUnavailable):
+        sort()
+    record = sort().record
+    assert (record.backend, record.reused) == ("localhost", 2)
+    assert (tmp_path / "out.csv").read_text() == "k\n1\n2\n"
