@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..engine.errors import UsageError
-from ..engine.execution import Job, Phase, backend_limits
+from ..engine.execution import Job, Phase, find_backend
+from ..engine.memory import MB
 from ..engine.options import accepts
 from ..engine.sinks import RawOutput, Written, choose_sink
 from ..engine.storage import join, normalise, open_store
@@ -78,17 +79,24 @@ def annotate(options: AnnotateOptions) -> AnnotateResult:
     access = workers.environment.input_access
     acquisition, groups = find_row_groups(normalise(options.peaks_path), access)
     search = choose_search(acquisition.polarity, options)
-    check_memory(acquisition.grid, workers)
+    workers = with_room_for_images(workers, acquisition.grid)
     formulas = read_formula_list(normalise(options.formulas_path), access, options.encoding)
     folder = results_folder(options.output_path, formulas)
     return search_peaks(acquisition, groups, formulas, search, folder, workers, watch)
 
 
-def check_memory(grid: Grid, workers: Workers) -> None:
-    needed = math.ceil(annotation_tasks.least_memory(grid) / 2**20)
-    available = workers.memory or backend_limits(workers.environment).memory // 2**20
+def with_room_for_images(workers: Workers, grid: Grid) -> Workers:
+    """Keeps the default `worker_memory` from shrinking below what the images need, at the cost of workers.
+
+    Raises UsageError if they need more than the whole default, or more than the user gave.
+    """
+    needed = math.ceil(annotation_tasks.least_memory(grid) / MB)
+    backend = find_backend(workers.environment, workers.memory)
+    available = workers.memory or backend.limits.nominal_memory
     if needed > available:
-        raise UsageError(f"Images of {grid.width:,} by {grid.height:,} pixels need worker_memory={needed}.")
+        message = f"Images of {grid.width:,} by {grid.height:,} pixels need worker_memory={needed}."
+        raise UsageError(backend.with_memory_note(message))
+    return replace(workers, memory=available) if needed * MB > backend.limits.memory else workers
 
 
 def results_folder(output_path: str, formulas: FormulaList) -> str:

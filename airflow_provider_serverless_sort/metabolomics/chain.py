@@ -6,7 +6,7 @@ from .. import engine
 from ..engine.options import accepts
 from ..engine.sinks import choose_sink
 from ..engine.storage import join, normalise
-from .annotation import ANNOTATIONS, AnnotateResult, check_memory, results_folder, search_peaks
+from .annotation import ANNOTATIONS, AnnotateResult, results_folder, search_peaks, with_room_for_images
 from .conversion import convert
 from .formula_list import read_formula_list
 from .imzml import read_imzml
@@ -27,7 +27,7 @@ def annotate_imzml(options: ChainOptions) -> AnnotateResult:
     folder = results_folder(options.output_path, formulas)
     index = read_imzml(options.imzml_path, access, options.ibd_path)
     search = choose_search(index.polarity, options)
-    check_memory(index.grid, workers)
+    workers = with_room_for_images(workers, index.grid)
     watch.lap("index")
 
     workers = replace(workers, scratch_path=workers.scratch_path or folder)

@@ -10,6 +10,7 @@ import pytest
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.environment import Environment
 from airflow_provider_serverless_sort.engine.errors import Cancelled, UsageError
+from airflow_provider_serverless_sort.engine.execution.lithops import backends
 from airflow_provider_serverless_sort.metabolomics import (
     Recipe,
     annotate,
@@ -158,6 +159,13 @@ def test_images_too_large_for_a_worker_are_refused_at_once(tmp_path, data):
     with pytest.raises(UsageError, match="3,000 by 3,000 pixels need worker_memory=3690"):
         annotate_imzml(tmp_path / "a.imzML", data.formulas_path, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_large_images_keep_the_default_memory_from_shrinking(tmp_path, data, monkeypatch):
+    monkeypatch.setattr(backends, "usable_cores", lambda: 4)
+    monkeypatch.setattr(backends, "usable_memory", lambda: 4 * 2**30)
+    write_imzml(tmp_path / "a.imzML", {(1, 1): ([9], [9]), (1300, 1300): ([9], [9])}, polarity="positive")
+    assert annotate_imzml(tmp_path / "a.imzML", data.formulas_path, tmp_path / "out").rows == 0
 
 
 def test_negative_mode_and_an_overlap(tmp_path):

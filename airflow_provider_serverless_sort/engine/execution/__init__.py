@@ -7,7 +7,7 @@ workers), which repeats a step of `coordination`. A worker is `worker`, which ru
 from .attempt import Context
 from .control.pace import pace_for
 from .job import Job
-from .lithops.backends import Limits, backend_limits
+from .lithops.backends import Limits, backend_limits, find_backend
 from .record import AttemptRecord, JobRecord, WorkerRecord
 from .scheduling.state import Phase, SubmittedPhase
 
@@ -21,5 +21,6 @@ __all__ = [
     "SubmittedPhase",
     "WorkerRecord",
     "backend_limits",
+    "find_backend",
     "pace_for",
 ]

@@ -99,9 +99,8 @@ class Job:
         cancelled = self.environment.cancel.is_set() and isinstance(error, NotFound | JobFailed)
         if cancelled:
             error = Cancelled("The run was cancelled.")
-        if self._backend.memory_note and isinstance(error, SortError) and "worker_memory" in str(error):
-            # Raising worker_memory alone would not help.
-            error.args = (f"{error} {self._backend.memory_note}",)
+        if isinstance(error, SortError) and "worker_memory" in str(error):
+            error.args = (self._backend.with_memory_note(str(error)),)
         try:
             self._urgent.end(failed=error is not None)
             if self._loop:

@@ -1,6 +1,8 @@
 """The user's Lithops configuration, completed with settings that suit our workers. Imports no Lithops."""
 
+import math
 import os
+import re
 import sys
 from typing import Any, NamedTuple
 
@@ -42,7 +44,7 @@ class Limits(NamedTuple):
     memory: int
     #: MB that the back end reserves and bills for each call, which it may have rounded up.
     billed_memory: int
-    #: MB under which profiles are filed: `memory`, before a default is shrunk to fit more local workers.
+    #: `memory` in MB, before a default is shrunk to fit more local workers. Profiles are filed under it.
     nominal_memory: int
 
 
@@ -50,8 +52,16 @@ class Backend(NamedTuple):
     limits: Limits
     #: For Lithops. It holds secrets.
     config: dict[str, Any]
-    #: Why a worker has less than `worker_memory`, if it has.
-    memory_note: str = ""
+    #: The most MB that any `worker_memory` can get, and a sentence that says why.
+    most_memory: float
+    memory_note: str
+
+    def with_memory_note(self, message: str) -> str:
+        """Adds the note to an error message that advises more `worker_memory` than there is to get."""
+        if not (advice := re.search(r"worker_memory(?:=(\d+))?", message)):
+            return message
+        wanted = int(advice[1]) if advice[1] else self.limits.memory // MB + 1
+        return f"{message} {self.memory_note}" if wanted > self.most_memory else message
 
     def __repr__(self) -> str:
         return f"Backend({self.limits})"
@@ -135,7 +145,7 @@ def _local(settings: dict[str, Any], worker_memory: int | None) -> Backend:
         nominal_memory=min(asked, room),
     )
     note = f"This machine or container has room for at most {room:,} MB. For more, use a larger one."
-    return Backend(limits, config, note if room < asked else "")
+    return Backend(limits, config, room, note)
 
 
 def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
@@ -145,13 +155,16 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
     memory = _count(settings, "runtime_memory", worker_memory)
     seconds = _count(settings, "runtime_timeout", 3600)
     concurrency = 100
+    most_memory = math.inf
     if name == "code_engine":
+        most_memory = _CODE_ENGINE_MEMORY[-1]
         memory = next((size for size in _CODE_ENGINE_MEMORY if size >= memory), _CODE_ENGINE_MEMORY[-1])
         # Lithops gives a whole vCPU no less than 4 GB, and Code Engine gives it no more than 8.
         cpu = settings.setdefault("runtime_cpu", max(1, memory // 8192) if memory >= 4096 else 0.5)
         # A project's quotas.
         concurrency = int(min(128 / float(cpu), 512 * 1024 / memory, 250))
     elif name == "aws_lambda":
+        most_memory = _LAMBDA_MEMORY
         memory = min(memory, _LAMBDA_MEMORY)
         seconds = min(seconds, _LAMBDA_SECONDS)
         concurrency = 1000
@@ -160,6 +173,8 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         settings.setdefault("master_timeout", seconds)
     elif name not in ("singularity", *_VIRTUAL_MACHINES):
         seconds = _count(settings, "runtime_timeout", 300)
+    if settings.get("runtime_memory"):
+        most_memory = memory
     concurrency = _count(settings, "max_workers", concurrency)
     settings.update(runtime_memory=memory, runtime_timeout=seconds, max_workers=concurrency)
     if name not in _VIRTUAL_MACHINES:
@@ -177,10 +192,8 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         billed_memory=memory,
         nominal_memory=usable,
     )
-    note = f"A call has at most {memory:,} MB, set by {name} itself or by the Lithops connection or config."
-    return Backend(
-        limits, {**config, "lithops": general, name: settings}, note if usable < worker_memory else ""
-    )
+    note = f"A call has at most {most_memory:,} MB, set by {name} or by the Lithops connection or config."
+    return Backend(limits, {**config, "lithops": general, name: settings}, most_memory, note)
 
 
 def image_remedy(backend: str) -> str:

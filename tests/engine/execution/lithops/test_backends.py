@@ -110,7 +110,10 @@ def test_a_shrunken_default_keeps_the_profile_of_the_whole_one(monkeypatch):
 
 
 @pytest.mark.usefixtures("unconfigured")
-@pytest.mark.parametrize(("memory", "message"), [(8000, r"4096\.$"), (2000, "room for at most 1,600 MB")])
+@pytest.mark.parametrize(
+    ("memory", "message"),
+    [(8000, r"4096\.$"), (4096, "room for at most 3,276 MB"), (2000, "room for at most 1,600 MB")],
+)
 def test_advice_to_raise_worker_memory_says_when_there_is_no_room(tmp_path, monkeypatch, memory, message):
     monkeypatch.setattr(backends, "usable_memory", lambda: memory * MB)
     job = Job(Environment(), beside=str(tmp_path / "out"), modules=[])
@@ -125,6 +128,22 @@ def test_a_sort_in_a_small_pod_shrinks_only_the_default(tmp_path, monkeypatch, a
     monkeypatch.setattr(backends, "usable_memory", lambda: 4096 * MB)
     (tmp_path / "in.csv").write_text("k\n2\n1\n")
     assert engine.sort("in.csv", "out.csv", key="k", worker_memory=asked).worker_memory == each
+
+
+@pytest.mark.parametrize(
+    ("environment", "advice", "most"),
+    [
+        (cloud("aws_lambda"), "Use worker_memory=4096.", None),
+        (cloud("aws_lambda"), "Raise worker_memory.", None),
+        (cloud("aws_lambda"), "Use worker_memory=20000.", "10,240"),
+        (cloud("k8s"), "Use worker_memory=20000.", None),
+        (cloud("k8s", runtime_memory=2048), "Use worker_memory=4096.", "2,048"),
+        (cloud("k8s", runtime_memory=2048), "Raise worker_memory.", "2,048"),
+    ],
+)
+def test_advice_to_raise_worker_memory_says_when_a_call_has_no_more(environment, advice, most):
+    message = backends.find_backend(environment, None).with_memory_note(advice)
+    assert message.startswith(f"{advice} A call has at most {most} MB") if most else message == advice
 
 
 def test_the_users_settings_win():
