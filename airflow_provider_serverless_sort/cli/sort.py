@@ -9,6 +9,7 @@ from ..engine.errors import AccessDenied, EmptyInput, NotFound, UsageError
 from ..engine.options import Options, SortOptions
 from ..engine.options.kinds import OnePath
 from ..engine.storage import PlannedOutput, find_inputs, normalise, open_store
+from ..engine.storage.paths import is_folder
 from ..report.headline import headline
 from .outcome import Outcome
 
@@ -47,7 +48,7 @@ def run(given: dict[str, Any], environment: Environment) -> Outcome:
 
 def _refuse_forgotten_output(path: str, environment: Environment) -> None:
     """After the shell has expanded `sort *.csv`, the last input stands where the output belongs."""
-    if path.endswith("/"):
+    if is_folder(path):
         return
     try:
         open_store(path, environment.output_access).stat(path)
@@ -61,10 +62,9 @@ def _refuse_forgotten_output(path: str, environment: Environment) -> None:
 
 def _check_report_path(path: str, options: SortOptions) -> None:
     environment = options.environment
-    inputs = [options.input_path] if isinstance(options.input_path, str | os.PathLike) else options.input_path
-    if path in map(normalise, [*inputs, options.output_path]):
+    if path in (*options.input_paths, normalise(options.output_path)):
         raise UsageError(f"The report would replace {path}. Give --report a file of its own.")
-    if path.endswith("/") or os.path.isdir(path):
+    if is_folder(path) or os.path.isdir(path):
         raise UsageError(f"{path} is a folder. Give --report a file, such as report.html.")
     store = open_store(path, environment.output_access)
     store.check_output(path)
@@ -73,7 +73,7 @@ def _check_report_path(path: str, options: SortOptions) -> None:
     except (NotFound, AccessDenied):
         return
     output = PlannedOutput(normalise(options.output_path), environment.output_access, bool(options.unique_by))
-    for entry in find_inputs(inputs, environment.input_access, output):
+    for entry in find_inputs(options.input_path, environment.input_access, output):
         if (entry.size, entry.version) == (earlier.size, earlier.version):
             raise UsageError(
                 f"The input includes {entry.path}, which the report would replace. "

@@ -51,6 +51,7 @@ class Spans:
         return self.data[self.starts[index] : self.ends[index]].tobytes()
 
     def cut(self, start: int, end: int) -> "Spans":
+        """The values from index `start` up to `end`, in the same buffer."""
         return Spans(self.data, self.starts[start:end], self.ends[start:end])
 
     @property
@@ -80,3 +81,7 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    def positions(self, rows: Ints) -> Ints:
+        """The input positions of the records with these indexes."""
+        return self.base + (rows if self.numbered else self.records.starts[rows])

@@ -122,8 +122,10 @@ class Input(Protocol):
     def splits(self, count: int) -> list[Split]: ...
 
     def sample(self, job: Job, reads: int, options: JobOptions | None) -> tuple["Input", Sample]:
-        """Draws keys from about `reads` places. With `options`, first infers the keys' types from them, and
-        returns an input that reads them so."""
+        """Samples keys from about `reads` places. Returns the input to read from now on, and the sample.
+
+        With `options`, that input has the key types that the sample suggests. With None, they are unchanged.
+        """
 
     def read(self, context: Context, split: Split) -> Reader: ...
 
@@ -140,7 +142,7 @@ class Input(Protocol):
         return MemoryBudget(total).shuffle, MemoryBudget(total).shuffle
 
     def bound(self, values: Sequence[Any]) -> bytes:
-        """Returns the first key that has these values in its leading columns."""
+        """Returns the smallest encoded key that has these values in its leading columns."""
         raise UsageError("This format cannot be cut at segment_ranges.")
 
     def locate(self, job: Job, position: int) -> str:

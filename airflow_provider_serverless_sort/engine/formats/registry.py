@@ -1,4 +1,4 @@
-"""The formats and conversions that there are, and choosing among them."""
+"""Lists the formats and conversions, and chooses among them."""
 
 from ..errors import UsageError
 from ..options import JobOptions
@@ -39,7 +39,8 @@ def _by_extension(extension: str) -> Format | None:
 
 def input_format(path: str, head: bytes, options: JobOptions) -> Format:
     """The format that the user named, or else the one that a file's first bytes or extension show."""
-    extension, has_key = split_extension(path)[0], bool(options.key)
+    extension = split_extension(path)[0]
+    has_key = bool(options.key)
     if options.format:
         chosen = format_named(options.format)
     else:
@@ -55,13 +56,15 @@ def input_format(path: str, head: bytes, options: JobOptions) -> Format:
 
 
 def conversion(source: Format, output_name: str) -> Format | None:
-    """What reads `source` and writes the format of this name; None if nothing does."""
+    """Returns the `Format` that reads `source` and writes the named format, or None if there is none."""
     return source if output_name == source.name else _CONVERSIONS.get((source.name, output_name))
 
 
 def format_for_output(source: Format, output_path: str, options: JobOptions) -> Format:
-    """What reads `source` and writes the output. Refuses a conversion that there is not, and a name that
-    would belie the content."""
+    """Returns the `Format` that reads `source` and writes the output.
+
+    Raises `UsageError` if there is no such conversion, or if the output's extension is another format's.
+    """
     extension = split_extension(output_path.rstrip("/"))[0]
     named = _by_extension(extension)
     if not named and extension in _FOREIGN_EXTENSIONS:
@@ -70,9 +73,9 @@ def format_for_output(source: Format, output_path: str, options: JobOptions) -> 
         )
     if named and named.name in source.may_be_named_as:
         named = None
-    wanted = (
-        format_named(options.output_format, "output_format") if options.output_format else named or source
-    )
+    wanted = named or source
+    if options.output_format:
+        wanted = format_named(options.output_format, "output_format")
     if named and named is not wanted:
         raise UsageError(f'{output_path} is named as {named.name}, but output_format is "{wanted.name}".')
     if found := conversion(source, wanted.name):

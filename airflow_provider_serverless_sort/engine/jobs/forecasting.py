@@ -1,4 +1,4 @@
-"""Choose p for a sort, and say what it will take."""
+"""Chooses p, the number of workers, and predicts a sort's time and cost."""
 
 import logging
 import os
@@ -19,6 +19,7 @@ from ..model.prices import Prices, prices_for
 from ..model.profiles import Profile, ProfileBudget, ProfileCache
 from ..model.store_speeds import StoreSpeeds, built_in_store, built_in_workers
 from ..storage import Access, is_remote, normalise, open_store, parent
+from ..storage.paths import is_folder
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +36,13 @@ _CURVE_POINTS = 100
 class Forecast:
     #: The model's choice, whatever the user asked for.
     optimal_p: int
-    #: The number of mappers that the other figures are for: the user's, or else `optimal_p`.
+    #: The number of mappers that this forecast is for: the user's, or else `optimal_p`.
     workers: int
-    #: Whether they are for a sort in the calling process.
+    #: Whether the sort runs in the calling process, with no workers.
     inline: bool
     seconds: float
     cost: float
-    #: Of all phases, and `control_requests`.
+    #: The requests of all phases, plus `control_requests`.
     requests: int
     control_requests: int
     #: The requests a second that the scratch store can take, which paces control traffic.
@@ -87,12 +88,13 @@ def forecast(
     may_profile: bool = True,
     profile: Profile | None = None,
 ) -> Forecast:
-    """Predict a sort with `workers` mappers and `reducers` reducers, by default the best number of each.
+    """Predicts a sort with `workers` mappers and `reducers` reducers, by default the best number of each.
 
-    `scratch_path` is the scratch folder, or an output file beside it. The speeds are those of `profile`, or
-    of a saved one, or are measured now if that will repay, or are built in.
+    `scratch_path` is the scratch folder, or an output file beside it. The speeds come from the first of these
+    that applies: `profile`, a saved profile, measuring now if that saves time, and built-in values.
     """
-    input_path, scratch_path = normalise(input_path), normalise(scratch_path)
+    input_path = normalise(input_path)
+    scratch_path = normalise(scratch_path)
     limits = backend_limits(environment, worker_memory)
     remote = is_remote(scratch_path)
     prices = prices_for(prices, remote_workers=limits.remote, remote_store=remote)
@@ -105,13 +107,12 @@ def forecast(
         slots=min(limits.concurrency, max_workers or limits.concurrency),
         chunk=max(1, int(granularity * MB)),
     )
-    cache, input_cache = (
-        ProfileCache.of(path, access, limits).within(profile_path, environment.output_access)
-        for path, access in [
-            (scratch_path, environment.output_access),
-            (input_path, environment.input_access),
-        ]
-    )
+
+    def cache_for(path: str, access: Access) -> ProfileCache:
+        return ProfileCache.of(path, access, limits).within(profile_path, environment.output_access)
+
+    cache = cache_for(scratch_path, environment.output_access)
+    input_cache = cache_for(input_path, environment.input_access)
     profile = profile or cache.load()
     if not profile and may_profile and not (workers and reducers) and (budget := _worthwhile(scenario)):
         profile = _profile_first(scratch_path, environment, worker_memory, budget, cache)
@@ -177,7 +178,7 @@ def _curve(found: dict[int, Prediction], best: int) -> tuple[tuple[int, float], 
 
 
 def _worthwhile(scenario: Scenario) -> ProfileBudget | None:
-    """What to spend on measuring first, if guessing would lose more time than that on a poor store."""
+    """Returns a budget for profiling first, or None if a wrong p would cost less, even on a poor store."""
     if not scenario.scratch.remote:
         return None
     guess = best_p(scenario, candidates(scenario))
@@ -204,7 +205,7 @@ def _profile_first(
     from .measuring.survey import survey
 
     log.info("This store has no recent profile, so it is measured first.")
-    folder = scratch_path if scratch_path.endswith("/") else parent(scratch_path)
+    folder = scratch_path if is_folder(scratch_path) else parent(scratch_path)
     try:
         profile = survey(folder, environment, worker_memory, budget)
     except (JobFailed, StorageError, UsageError) as error:

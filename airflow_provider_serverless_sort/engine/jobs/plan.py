@@ -46,7 +46,8 @@ def plan(options: PlanOptions) -> SortPlan:
     with Job(here, beside=None, modules=found.format.modules, worker_memory=options.worker_memory) as job:
         source, scale = found.format.preview(job, files, options)
         source, _ = source.sample(job, sample_reads(1, 1, remote=True), options)
-    size, rows = round(source.size * scale), round(source.estimated_rows * scale)
+    size = round(source.size * scale)
+    rows = round(source.estimated_rows * scale)
     is_encoded = not found.format.keeps_bytes or options.compression not in (None, "none")
     forecast = make_plan(files, Workload(size, rows, encoded=is_encoded), files.entries[0].path, options)
     return SortPlan(len(files.entries), size, rows, source.describe(), source.describe_keys(), forecast)

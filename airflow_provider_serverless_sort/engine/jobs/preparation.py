@@ -24,7 +24,7 @@ _BYTES_A_WORKER = 64 * MB
 
 
 @dataclass(frozen=True)
-class Found:
+class InputFiles:
     """Files, with the format or conversion that reads them."""
 
     files: Files
@@ -33,15 +33,16 @@ class Found:
 
 def find_files(
     path: Paths, options: JobOptions, role: Role = Role.INPUT, output_path: str | None = None
-) -> Found:
-    """Lists the files and chooses their format. Refuses a sort to `output_path` that would lose or double
-    data, or that no conversion can do. An empty `output_path` is an output that has no name yet."""
+) -> InputFiles:
+    """Lists the files and chooses their format. Raises `EmptyInput` if there are none.
+
+    With `output_path`, raises `UsageError` for a sort that would lose or double data, or that needs an
+    unknown conversion. `plan`, whose output has no name, passes an empty one.
+    """
     environment = options.environment
-    output = (
-        PlannedOutput(output_path, environment.output_access, bool(options.unique_by))
-        if output_path
-        else None
-    )
+    output = None
+    if output_path:
+        output = PlannedOutput(output_path, environment.output_access, bool(options.unique_by))
     inputs = search_inputs(path, role.access(environment), output)
     if not inputs.entries:
         raise EmptyInput(f"There are no files in {path}.")
@@ -64,11 +65,11 @@ def find_files(
                 f"The partition column {shown(name)} is only in folder names, as in {entry.path}, so it "
                 f"{problem}. Sort each partition's folder by itself, or write the column into the files."
             )
-    return Found(files, chosen)
+    return InputFiles(files, chosen)
 
 
 def open_job(
-    inputs: Sequence[Found], beside: str | None, options: JobOptions, modules: Sequence[str] = ()
+    inputs: Sequence[InputFiles], beside: str | None, options: JobOptions, modules: Sequence[str] = ()
 ) -> Job:
     """Returns a job that runs its tasks in the calling process until it is told to use workers."""
     format_modules = [module for found in inputs for module in found.format.modules]
@@ -86,14 +87,14 @@ def open_job(
     return job
 
 
-def inspect(job: Job, found: Found, options: JobOptions) -> Input:
+def inspect(job: Job, found: InputFiles, options: JobOptions) -> Input:
     """Finds the input's columns, keys and true size. Compressed text is expanded into scratch for that."""
     workers = _workers_before_planning(job, found, options)
     job.use_workers(workers)
     return found.format.inspect(job, found.files, options, max(workers, 1))
 
 
-def _workers_before_planning(job: Job, found: Found, options: JobOptions) -> int:
+def _workers_before_planning(job: Job, found: InputFiles, options: JobOptions) -> int:
     """How many workers to start while the input is inspected, going by the files' stored sizes.
 
     Workers in a cloud cost money, so they start only to expand files. Local ones start if there are files

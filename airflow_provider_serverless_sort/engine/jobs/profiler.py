@@ -25,7 +25,7 @@ class ProfileResult:
     profile: Profile
     #: None if it could not be saved.
     profile_path: str | None
-    #: False if a saved profile was young enough.
+    #: False if a saved profile was recent enough to use.
     measured: bool
     seconds: float
     #: For `input_path`, if there is one.
@@ -47,7 +47,8 @@ class ProfileResult:
         return summary
 
     def __str__(self) -> str:
-        key, store, workers = self.profile.key, self.profile.store, self.profile.workers
+        key = self.profile.key
+        workers = self.profile.workers
 
         def row(name: str, direction: Direction) -> str:
             return (
@@ -58,8 +59,8 @@ class ProfileResult:
         lines = [
             f"{key.store} from workers of {key.worker_memory} MB on {key.backend}",
             "         MB/s a worker  MB/s in all  requests/s  latency ms",
-            row("read", store.read),
-            row("write", store.write),
+            row("read", self.profile.store.read),
+            row("write", self.profile.store.write),
             f"A worker starts in {workers.startup:.2f} s and sorts {workers.compute_rate:,.0f} keys/s.",
         ]
         if self.profile_path:
@@ -69,7 +70,7 @@ class ProfileResult:
 
 @accepts(ProfileOptions)
 def profile(options: ProfileOptions) -> ProfileResult:
-    """Measure the store that holds the folder `path`, unless its profile is at most `max_age` days old.
+    """Measures the store that holds the folder `path`, unless its profile is at most `max_age` days old.
 
     The probes take about `seconds`, use up to `max_workers`, and write at most `max_bytes`, all of which is
     removed again. With `input_path`, the result also has the best p for sorting that through this store.

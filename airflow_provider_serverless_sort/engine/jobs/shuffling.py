@@ -52,7 +52,8 @@ def sample(
     """Draws keys from all over the input, and cuts the key space into segments and windows by them."""
     count = segments if isinstance(segments, int) else len(segments) + 1
     mapper_memory, memory = source.shuffle_memory(job.limits.memory)
-    remote, rows = job.store.slow_requests, source.estimated_rows
+    remote = job.store.slow_requests
+    rows = source.estimated_rows
     expected = geometry(source.size + ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows)
     reads = sample_reads(count, expected.windows, remote)
     source, keys = source.sample(job, reads, None if is_settled else options)
@@ -70,7 +71,8 @@ def map_input(
     job: Job, sampled: Sampled, options: JobOptions, reducer: Callable[[Context, ReducePlan, ReduceTask], R]
 ) -> Mapped[R]:
     """Runs the mappers, and starts the reducers meanwhile. Raises `DataError` for the first bad record."""
-    source, exchange = sampled.source, Tagged.of(sampled.exchange)
+    source = sampled.source
+    exchange = Tagged.of(sampled.exchange)
     splits = source.splits(sampled.mappers)
     map_plan = MapPlan(Tagged.of(source), exchange)
     mappers = job.submit(Phase("map", map_split, map_plan, splits, options.speculative_map, resumable=True))

@@ -2,13 +2,12 @@
 
 import logging
 import math
-import os
 import time
 
 from ..errors import EmptyInput, UsageError
 from ..memory import MB
 from ..model.demand import Workload
-from ..options import MAX_TASKS, Paths, SortOptions, accepts
+from ..options import MAX_TASKS, SortOptions, accepts
 from ..sinks import choose_sink
 from ..storage import normalise
 from .preparation import find_files, inspect, make_plan, open_job, start_workers
@@ -58,7 +57,7 @@ def sort(options: SortOptions) -> SortResult:
         sink = sink.prepare(job, mapped.source.output(target, mapped.reports, options), segment_bytes)
         written = [one for segment in reduce(job, mapped, sink) for one in segment]
 
-        committed = sink.commit(job, written, files.entries, _normalised(options.input_path))
+        committed = sink.commit(job, written, files.entries, options.input_paths)
 
     return SortResult(
         output_path=sink.path,
@@ -81,13 +80,11 @@ def sort(options: SortOptions) -> SortResult:
     )
 
 
-def _normalised(input_path: Paths) -> list[str]:
-    paths = [input_path] if isinstance(input_path, str | os.PathLike) else input_path
-    return [normalise(path) for path in paths]
-
-
 def _count_reducers(workers: int, workload: Workload, options: SortOptions) -> int:
-    """One for each worker, unless `part_size` needs each to hold one part, or enough to cut evenly."""
+    """One reducer for each worker, unless that would leave many parts well under `part_size`.
+
+    A reducer's last part is short. So either each reducer writes exactly one part, or each writes many.
+    """
     if not options.part_size:
         return workers
     parts = workload.bytes / (options.part_size * MB)

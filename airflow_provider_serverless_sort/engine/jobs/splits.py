@@ -17,36 +17,40 @@ class Reported(Protocol):
 R = TypeVar("R", bound=Reported)
 
 
-def confirmed(job: Job, run: SubmittedPhase[Split, R], splits: Sequence[Split]) -> Iterator[tuple[int, R]]:
+def confirmed(job: Job, phase: SubmittedPhase[Split, R], splits: Sequence[Split]) -> Iterator[tuple[int, R]]:
     """Yields (split, result) as tasks finish. A later result for the same split replaces an earlier one.
 
     A split is confirmed once it began where the one before it ended. Otherwise it is read again from there.
     Only a confirmed split's bad record raises `BadInput`, so that is always the first one in the input.
     """
     reports: dict[int, SplitReport] = {}
-    standing, position = 0, splits[0].start
-    for index, result in job.as_finished(run):
+    # The first split that is not confirmed yet, and where its first record really starts.
+    pending = 0
+    position = splits[0].start
+    for index, result in job.as_finished(phase):
         reports[index] = result.report
         if not result.report.bad_record:
             yield index, result
-        while report := reports.pop(standing, None):
-            end = splits[standing].end
+        while report := reports.pop(pending, None):
+            end = splits[pending].end
             if report.began != position and min(report.began, position) < end:
-                job.redo(run, standing, Split(position, end, exact=True))
+                job.redo(phase, pending, Split(position, end, exact=True))
                 break
             if report.bad_record:
                 raise BadInput(report.bad_record)
-            standing, position = standing + 1, report.ended if position < end else position
+            if position < end:
+                position = report.ended
+            pending += 1
 
 
 @contextmanager
-def located_errors(job: Job, source: Input, runs: Sequence[SubmittedPhase[Any, Any]]) -> Iterator[None]:
+def located_errors(job: Job, source: Input, phases: Sequence[SubmittedPhase[Any, Any]]) -> Iterator[None]:
     """Turns `BadInput` into a `DataError` that names the file and the line, after stopping these phases."""
     try:
         yield
     except BadInput as bad:
-        for run in runs:
-            job.drop(run)
+        for phase in phases:
+            job.drop(phase)
         record = bad.record
         where = "" if record.position is None else f"{source.locate(job, record.position)}: "
         raise DataError(where + record.message) from None

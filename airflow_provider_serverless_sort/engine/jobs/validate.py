@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ..batch import Batch, Spans
+import numpy as np
+
+from ..batch import Spans
 from ..errors import CheckFailed
 from ..execution import Context, Job, Phase, backend_limits
 from ..formats.protocols import Input, Role, Split, SplitReport
@@ -35,6 +37,8 @@ class ValidateResult:
 
 @dataclass(frozen=True)
 class Checked:
+    """What `check_split` found in one split."""
+
     report: SplitReport
     checksum: str
     #: The split's first and last keys, if it has records.
@@ -50,7 +54,7 @@ class CheckPlan:
 
 
 @dataclass(frozen=True)
-class _Content:
+class _Totals:
     """What reading all of an input found."""
 
     source: Input
@@ -113,8 +117,8 @@ def validate(options: ValidateOptions) -> ValidateResult:
     return result
 
 
-def _expect(job: Job, original: Input, options: JobOptions, workers: int, is_converted: bool) -> _Content:
-    """What a sort of `original` holds."""
+def _expect(job: Job, original: Input, options: JobOptions, workers: int, is_converted: bool) -> _Totals:
+    """Returns the rows and checksum that a correct sort of `original` has."""
     if is_converted:
         # Finding the columns' types takes a pass of its own.
         surveyed = _read_all(job, original, options, workers)
@@ -124,13 +128,16 @@ def _expect(job: Job, original: Input, options: JobOptions, workers: int, is_con
     # Only sorting the input finds the rows that `unique_by` keeps.
     mapped = map_input(job, sample(job, original, options, workers, workers), options, check_segment)
     sums = reduce(job, mapped)
-    return _Content(mapped.source, sum(rows for rows, _ in sums), sum(int(total, 16) for _, total in sums))
+    return _Totals(mapped.source, sum(rows for rows, _ in sums), sum(int(total, 16) for _, total in sums))
 
 
 def _read_all(
     job: Job, source: Input, options: JobOptions, workers: int, is_settled: bool = False
-) -> _Content:
-    """`is_settled` says that the keys' types are known. Otherwise a misjudged type costs a second pass."""
+) -> _Totals:
+    """Checks every split in parallel. If the sample misjudges a key's type, it reads them a second time.
+
+    `is_settled` says that the keys' types are known, so that there is no need to sample.
+    """
     if not is_settled:
         source, _ = source.sample(job, sample_reads(1, 1, job.store.slow_requests), options)
     splits = source.splits(workers)
@@ -146,7 +153,7 @@ def _read_all(
         return _read_all(job, reviewed, options, workers, is_settled=True)
     rows = sum(report.rows for report in reports)
     checksum = sum(int(result.checksum, 16) for result in results)
-    return _Content(source, rows, checksum, _first_disorder(results, ordering), reports)
+    return _Totals(source, rows, checksum, _first_disorder(results, ordering), reports)
 
 
 def _first_disorder(results: Sequence[Checked], ordering: Ordering) -> int | None:
@@ -166,23 +173,21 @@ def _may_follow(ordering: Ordering, before: bytes, after: bytes) -> bool:
 
 
 def check_split(context: Context, plan: CheckPlan, split: Split) -> Checked:
-    reader, ordering = plan.source.value.read(context, split), plan.ordering.value
-    checksum, disorder = 0, None
+    reader = plan.source.value.read(context, split)
+    ordering = plan.ordering.value
+    checksum = 0
+    disorder = None
     edges: tuple[bytes, bytes] | None = None
     for batch in reader:
         checksum += crc_sum(batch.records, len(batch))
-        first, last = batch.keys[0], batch.keys[len(batch) - 1]
+        first = batch.keys[0]
         if disorder is None:
             continues = edges is None or _may_follow(ordering, edges[1], first)
-            disorder = _position(batch, ordering.first_disorder(batch.keys) if continues else 0)
-        edges = (edges[0] if edges else first, last)
+            row = ordering.first_disorder(batch.keys) if continues else 0
+            if row >= 0:
+                disorder = int(batch.positions(np.array(row)))
+        edges = (edges[0] if edges else first, batch.keys[len(batch) - 1])
     return Checked(reader.report(), f"{checksum:x}", edges, disorder)
-
-
-def _position(batch: Batch, row: int) -> int | None:
-    if row < 0:
-        return None
-    return batch.base + (row if batch.numbered else int(batch.records.starts[row]))
 
 
 def check_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[int, str]:

@@ -4,7 +4,6 @@
 the whole argument list of each job. The command line's flags are made from these definitions.
 """
 
-from ..memory import MB as MB
 from .base import Option as Option
 from .base import Options as Options
 from .base import accepts as accepts

@@ -71,7 +71,7 @@ class OrderOptions(Options):
 
     @property
     def order(self) -> list[tuple[str, bool]]:
-        """Each key's column, and whether it descends."""
+        """Each key's column, and whether its order is descending."""
         return [_with_direction(key) for key in self.key]
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from ..storage import normalise
 from .base import required
 from .groups import (
     MAX_TASKS,
@@ -45,6 +48,13 @@ class PlanOptions(JobOptions):
         ),
         kw_only=False,
     )
+
+    @property
+    def input_paths(self) -> list[str]:
+        """`input_path` as a list of absolute paths or URLs."""
+        given = self.input_path
+        paths = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+        return [normalise(path) for path in paths]
 
 
 class SortOptions(PlanOptions):

@@ -1,4 +1,4 @@
-"""Where the key space is cut, and choosing that from a sample."""
+"""The boundaries between windows and between segments, and how a sample of keys chooses them."""
 
 import bisect
 import math
@@ -27,7 +27,8 @@ class Boundaries:
     keys: tuple[bytes, ...]
     positions: tuple[int, ...]
     segments: tuple[int, ...]
-    #: For each segment, how many windows before its own its reducer also reads. Empty if none does.
+    #: For each segment, how many of the preceding windows its reducer also reads, to find the first row of a
+    #: `unique_by` group that a boundary cuts. Empty if no reducer needs any.
     borrowed: tuple[int, ...] = ()
 
     @classmethod
@@ -53,8 +54,11 @@ class Boundaries:
 
 
 class WindowFinder:
+    """Assigns records to windows. `Search` describes the look-up tables that it builds."""
+
     def __init__(self, boundaries: Boundaries) -> None:
-        keys, size = Spans.of(boundaries.keys), len(boundaries.keys)
+        keys = Spans.of(boundaries.keys)
+        size = len(keys)
         words = np.full(3 * size + 2, np.iinfo(np.int64).max)
         shared = boundary_words(keys, size, words) if size else 0
         known = words[:size]
@@ -89,20 +93,22 @@ class Sample:
 
     def __init__(self) -> None:
         self._keys: list[bytes] = []
+        #: Key sizes, record sizes, input positions and weights, each as an array for every `add`.
         self._columns: list[list[np.ndarray]] = [[np.empty(0, np.int64)] for _ in range(4)]
 
     def add(self, batch: Batch, scale: float = 1.0, stride: int = 1, positions: Ints | None = None) -> None:
-        """Takes every `stride`-th record of a batch that stands for `scale` times as many. `positions` are
-        for records that were not consecutive in the input."""
+        """Samples every `stride`-th record. The batch represents `scale` times as many records as it has.
+
+        Give each record's input position in `positions` if they were not consecutive in the input.
+        """
         rows = np.arange(0, len(batch), stride)
         key_sizes = batch.keys.ends[rows] - batch.keys.starts[rows]
         keys = padded(int(key_sizes.sum()))
         self._keys.append(keys[: take(batch.keys, rows, len(rows), keys)].tobytes())
-        starts = batch.records.starts[rows]
+        record_sizes = batch.records.ends[rows] - batch.records.starts[rows]
         weights = np.full(len(rows), scale * len(batch) / max(len(rows), 1))
-        places = batch.base + (rows if batch.numbered else starts) if positions is None else positions[rows]
-        values = (key_sizes, batch.records.ends[rows] - starts, places, weights)
-        for column, value in zip(self._columns, values, strict=True):
+        places = batch.positions(rows) if positions is None else positions[rows]
+        for column, value in zip(self._columns, (key_sizes, record_sizes, places, weights), strict=True):
             column.append(value)
 
     def __len__(self) -> int:
@@ -133,8 +139,11 @@ class Sample:
         window_bytes: int,
         group_of: Callable[[bytes], bytes] | None = None,
     ) -> Boundaries:
-        """Cuts into a number of segments of equal size, or at the given keys; and each of those into windows
-        of about `window_bytes`. With `group_of`, keys that it maps to one prefix stay in one segment."""
+        """Cuts the key space into segments, and each segment into windows of about `window_bytes`.
+
+        `segments` is either a number of equal segments, or the keys between them. Keys for which `group_of`
+        returns the same prefix stay in one segment.
+        """
         key_sizes, record_sizes, positions, weights = self._merged()
         offsets = np.concatenate([[0], np.cumsum(key_sizes)])
         keys = Spans.packed(np.frombuffer(b"".join([*self._keys, bytes(PAD)]), np.uint8), offsets)
@@ -142,9 +151,10 @@ class Sample:
             return Boundaries.at([b""] * (segments - 1) if isinstance(segments, int) else segments)
         order = stable_order(keys)
 
-        def quantiles(rows: Ints, sizes: np.ndarray, parts: int) -> list[tuple[bytes, int]]:
+        def quantiles(rows: Ints, sizes: np.ndarray, count: int) -> list[tuple[bytes, int]]:
+            """The boundaries that cut these sorted rows into `count` ranges of equal total size."""
             middles = np.cumsum(sizes[rows]) - sizes[rows] / 2
-            ranks = np.searchsorted(middles, np.arange(1, parts) * sizes[rows].sum() / parts)
+            ranks = np.searchsorted(middles, np.arange(1, count) * sizes[rows].sum() / count)
             return [
                 (keys[row], int(positions[row])) for row in rows[np.minimum(ranks, len(rows) - 1)].tolist()
             ]
@@ -158,13 +168,14 @@ class Sample:
         footprints = (key_sizes + record_sizes + 2 + ORDER_BYTES) * weights
         ranks = [_rank(edge, order, keys, positions) for edge in edges]
         cuts: list[tuple[bytes, int]] = []
-        firsts = [0]
+        first_windows = [0]
         for segment, rows in enumerate(np.split(order, ranks)):
             windows = min(math.ceil(footprints[rows].sum() / window_bytes), len(rows))
-            cuts += quantiles(rows, footprints, windows) if windows > 1 else []
-            firsts.append(len(cuts) + 1)
+            if windows > 1:
+                cuts += quantiles(rows, footprints, windows)
+            first_windows.append(len(cuts) + 1)
             cuts += edges[segment : segment + 1]
-        return Boundaries(tuple(key for key, _ in cuts), tuple(at for _, at in cuts), tuple(firsts))
+        return Boundaries(tuple(key for key, _ in cuts), tuple(at for _, at in cuts), tuple(first_windows))
 
 
 def _rank(edge: tuple[bytes, int], order: Ints, keys: Spans, positions: Ints) -> int:

@@ -39,7 +39,8 @@ class RunIndexUpdate:
 
 def open_segment(context: Context, exchange: Exchange, task: ReduceTask) -> tuple[Segment, Any]:
     """Prefetches until all mappers are done. Returns the segment, and the sink from the last update."""
-    segment, sink = exchange.open(context, task.segment), None
+    segment = exchange.open(context, task.segment)
+    sink = None
     for update in context.feed(RunIndexUpdate, idle=segment.prefetch):
         if not task.index:
             segment.add(update.index)
@@ -50,8 +51,11 @@ def open_segment(context: Context, exchange: Exchange, task: ReduceTask) -> tupl
 
 
 class ShuffleDriver:
+    """Call `add` as each mapper finishes, then `finish`, or `reduce_tasks` to start reducers yourself."""
+
     def __init__(self, job: Job, mappers: int) -> None:
-        self._job, self._mappers = job, mappers
+        self._job = job
+        self._mappers = mappers
         self._outputs: dict[int, MapOutput] = {}
         #: Mappers whose output no update has named yet.
         self._unpublished: set[int] = set()
@@ -60,7 +64,7 @@ class ShuffleDriver:
         self._published = 0
 
     def add(self, mapper: int, output: MapOutput) -> None:
-        """Notes a mapper's output, in place of any that it had."""
+        """Records a mapper's output, replacing that of an earlier attempt."""
         self._outputs[mapper] = output
         self._unpublished.add(mapper)
 
@@ -76,14 +80,17 @@ class ShuffleDriver:
         return [ReduceTask(segment, index) for segment in segments]
 
     def publish_if_due(self, reducers: SubmittedPhase[ReduceTask, Any]) -> None:
-        """Each update costs every reducer a read, so there are few: one when the reducers start, and then
-        one whenever the number of mappers still running has halved."""
-        start_at, finished = reducers.definition.start_at, len(self._outputs)
+        """Tells the waiting reducers about newly finished mappers, if an update is due.
+
+        Each update costs every reducer a read, so there are few: one when the reducers start, and then one
+        whenever the number of mappers still running has halved.
+        """
+        start_at = reducers.definition.start_at
+        finished = len(self._outputs)
         if start_at is None or finished == self._mappers or self._updates == INDEX_BATCHES - 1:
             return
-        if finished >= (
-            (self._published + self._mappers) // 2 if self._updates else start_at * self._mappers
-        ):
+        due_at = (self._published + self._mappers) // 2 if self._updates else start_at * self._mappers
+        if finished >= due_at:
             self._job.publish(reducers, RunIndexUpdate(self._write_index(self._unpublished)))
             self._unpublished.clear()
             self._updates += 1
@@ -95,6 +102,7 @@ class ShuffleDriver:
         """Sends the last update, and returns the reducers' results.
 
         If a reducer finds a run damaged, the mapper that wrote it runs again, and then that reducer.
+        Raises DamagedScratch if the damage keeps coming back.
         """
         last = RunIndexUpdate(self._write_index(self._unpublished), Tagged.of(sink) if sink else None)
         self._job.seal(reducers, last)

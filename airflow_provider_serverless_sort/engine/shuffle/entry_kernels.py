@@ -9,6 +9,9 @@ from ..native.primitives import load, shift_right, store
 
 LONG = 255
 LONG_HEADER = 10
+#: The failures of `list_entries`.
+TOO_MANY = -1
+TRUNCATED = -2
 
 
 @inlined
@@ -39,18 +42,18 @@ def entry_at(data: Bytes, at: int) -> tuple[int, int, int]:
 
 @kernel
 def list_entries(data: Bytes, starts: Ints, ends: Ints, pieces: int, offsets: Ints, room: int) -> int:
-    """Writes each entry's offset, piece after piece. Returns their number: -1 if over `room`, -2 if cut."""
+    """Writes each entry's offset, piece after piece. Returns their number, TOO_MANY or TRUNCATED."""
     count = 0
     for piece in range(pieces):
         at, end = starts[piece], ends[piece]
         while at < end:
             if count == room:
-                return -1
+                return TOO_MANY
             offsets[count] = at
             count += 1
             at = entry_at(data, at)[2]
         if at != end:
-            return -2
+            return TRUNCATED
     return count
 
 

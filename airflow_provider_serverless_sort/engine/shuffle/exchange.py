@@ -21,7 +21,7 @@ class Exchange(Protocol):
         """Stores a mapper's records in its attempt's folder."""
 
     def open(self, context: Context, segment: int) -> Segment:
-        """Returns a reducer's reader, which has yet to be given the indexes of the runs."""
+        """Returns a reducer's reader. It finds no records until `Segment.add` gives it run indexes."""
 
 
 @dataclass(frozen=True)

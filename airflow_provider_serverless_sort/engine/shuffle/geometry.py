@@ -7,16 +7,19 @@ from ..memory import MB
 
 #: The memory that sorting takes for each record, beside the record itself.
 ORDER_BYTES = 18
-#: What a key and its header add to a record, until the sample tells.
+#: A guess at the bytes that a key and an entry header add to a record, for use before sampling.
 ENTRY_OVERHEAD = 12
-#: A reducer hears of finished mappers in at most this many batches, and reads an index for each.
+#: The coordinator sends reducers at most this many run indexes, each for the mappers that finished since.
 INDEX_BATCHES = 5
 #: The reads that a reducer has under way at once on a remote store.
 PARALLEL_READS = 8
 
-# Small windows sort within the processor's cache, but their pieces must stay worth a read.
-_LOCAL_WINDOW, _LOCAL_RUN, _LOCAL_WINDOWS = 8 * MB, 24 * MB, 2048
-_LOCAL_PIECE, _REMOTE_PIECE = 48 * 1024, 8 * MB
+# Small windows sort within the processor's cache, but each piece must be large enough to repay a read.
+_LOCAL_WINDOW = 8 * MB
+_LOCAL_RUN = 24 * MB
+_MOST_LOCAL_WINDOWS = 2048
+_LOCAL_PIECE = 48 * 1024
+_REMOTE_PIECE = 8 * MB
 #: A run's buffer is larger than the run, by the unused ends of its windows' pages.
 RUN_BUFFER_OVERHEAD = 1.125
 
@@ -26,9 +29,9 @@ class Geometry:
     run_bytes: int
     #: The memory that sorting a window should take.
     window_bytes: int
-    #: What the keys of all the boundaries may take together.
+    #: The most bytes for the keys of all boundaries together.
     boundary_bytes: int
-    #: Over all mappers, and over all reducers.
+    #: The job's total numbers of runs and of windows.
     runs: int
     windows: int
 
@@ -51,7 +54,7 @@ def geometry(size: int, mappers: int, reducers: int, memory: int, remote: bool, 
         run = window = min(largest, max(32 * MB, math.isqrt(footprint * _REMOTE_PIECE)))
     else:
         run = min(largest, max(_LOCAL_RUN, footprint * _LOCAL_PIECE // _LOCAL_WINDOW))
-        window = min(largest, max(_LOCAL_WINDOW, footprint // _LOCAL_WINDOWS))
+        window = min(largest, max(_LOCAL_WINDOW, footprint // _MOST_LOCAL_WINDOWS))
     runs = mappers * max(1, math.ceil(size / mappers / run))
     windows = reducers * max(1, math.ceil(footprint / reducers / window))
     return Geometry(run, window, memory // 16, runs, windows)
@@ -59,6 +62,6 @@ def geometry(size: int, mappers: int, reducers: int, memory: int, remote: bool, 
 
 def sample_reads(segments: int, windows: int, remote: bool) -> int:
     """How many evenly spread blocks the sample reads. Sorted input needs many for each segment to balance."""
-    return min(
-        max(64, (16 if remote else 32) * segments, 4 * windows), max(1024 if remote else 8192, 8 * segments)
-    )
+    wanted = max(64, (16 if remote else 32) * segments, 4 * windows)
+    allowed = max(1024 if remote else 8192, 8 * segments)
+    return min(wanted, allowed)

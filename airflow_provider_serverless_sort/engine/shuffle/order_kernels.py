@@ -1,7 +1,7 @@
 """Sorts a window's entries by key, stably, and copies their records out in that order.
 
 `order` holds one word for each entry: its offset in the low 32 bits and, while sorting, up to 30 bits of
-its key above them. Radix passes move only these words; entries that tie on them go round again.
+its key above them. Radix passes move only these words; entries that tie are sorted again on later bits.
 """
 
 from typing import NamedTuple
@@ -83,20 +83,20 @@ def _radix_pass(source: Ints, target: Ints, low: int, high: int, counts: Ints, d
 def _sort_by_leading_bits(data: Bytes, space: Workspace, low: int, high: int, depth: int) -> int:
     """Orders a range by the top bits in which its words at `depth` differ. Returns how many bits are left."""
     order, spare, counts = space.order, space.spare, space.counts
-    least, most, falls = 0x7FFFFFFFFFFFFFFF, -1 << 63, False
+    least, most, is_unsorted = 0x7FFFFFFFFFFFFFFF, -1 << 63, False
     for index in range(low, high):
         prefetch(data, order[min(index + PREFETCH_AHEAD, high - 1)] & OFFSET)
         key, key_end, _ = entry_at(data, order[index] & OFFSET)
         word = order_word(data, key + depth, key_end)
         spare[index] = word
-        falls |= word < most
+        is_unsorted |= word < most
         least, most = min(least, word), max(most, word)
     bits = min(DIGIT_BITS, 64 - leading_zeros(high - low))
     # Halving first keeps the difference from overflowing; the extra bit covers what that rounds off.
     dropped = max(0, 66 - leading_zeros((most >> 1) - (least >> 1)) - PASSES * bits)
     if dropped and ((most >> (dropped - 1)) - (least >> (dropped - 1))) >> (PASSES * bits) == 0:
         dropped -= 1
-    if not falls:
+    if not is_unsorted:
         for index in range(low, high):
             order[index] = ((spare[index] >> dropped) - (least >> dropped)) << 32 | order[index] & OFFSET
         return dropped

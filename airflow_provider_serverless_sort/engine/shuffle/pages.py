@@ -9,12 +9,12 @@ from .partition_kernels import Pages, scatter
 
 def entry_bytes(batch: Batch, first: int, last: int) -> int:
     """An upper bound on the bytes that a range of records takes as entries."""
-    keys, records = batch.keys.cut(first, last), batch.records.cut(first, last)
-    return keys.extent + records.extent + LONG_HEADER * len(keys)
+    keys = batch.keys.cut(first, last)
+    return keys.extent + batch.records.cut(first, last).extent + LONG_HEADER * len(keys)
 
 
 class PagedBuffer:
-    """Takes records in any order of windows with one copy, and gives them back window by window."""
+    """Groups records by window, copying each once. A window takes a new page when its last is full."""
 
     def __init__(self, windows: int, capacity: int) -> None:
         self.capacity = capacity
@@ -28,6 +28,7 @@ class PagedBuffer:
             used=np.zeros(1, np.int64),
             windows=np.zeros(4 * windows, np.int64),
         )
+        #: `int64[windows, 4]`: see `Pages.windows`.
         self._states = self._pages.windows.reshape(windows, 4)
         self._header = padded(LONG_HEADER)
 
@@ -41,21 +42,22 @@ class PagedBuffer:
         scatter(batch, first, last, windows, self._pages, self._header)
 
     def drain(self) -> tuple[list[memoryview], Ints, Ints]:
-        """Empties the buffer. Gives its pages, valid until the next `add`; the offset at which each window
-        starts in them, and the end; and each window's records and record bytes."""
-        pages, stride = self._pages, self._pages.page_size + PAD
-        owners = pages.owners[: pages.used[0]]
-        order = np.argsort(owners, kind="stable")
-        owners, starts = owners[order], order * stride
+        """Empties the buffer, and returns three things.
+
+        - The filled pages, in window order. They are valid until the next `add`.
+        - `int64[windows + 1]`: the byte offset at which each window starts in those pages, and the end.
+        - `int64[windows]`: the bytes of each window's records, without their keys.
+        """
+        pages = self._pages
+        order = np.argsort(pages.owners[: pages.used[0]], kind="stable")
+        owners = pages.owners[order]
+        starts = order * (pages.page_size + PAD)
         is_last = self._states[owners, 1] == starts + pages.page_size
         ends = np.where(is_last, self._states[owners, 0], starts + pages.page_size)
         totals = np.concatenate([[0], np.cumsum(ends - starts)])
         offsets = totals[np.searchsorted(owners, np.arange(len(self._states) + 1))]
-        counts = self._states[:, 2:].copy()
+        record_bytes = self._states[:, 2].copy()
         pages.used[0] = self._states[:] = 0
         data = pages.data.data
-        return (
-            [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)],
-            offsets,
-            counts,
-        )
+        filled = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        return filled, offsets, record_bytes

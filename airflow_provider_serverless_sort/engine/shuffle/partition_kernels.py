@@ -12,17 +12,17 @@ GUIDE_CELLS = 4096
 
 
 class Search(NamedTuple):
-    """Boundaries, laid out for searching."""
+    """Boundaries, laid out for searching. A word is eight bytes of a key, as an int64 in the same order."""
 
     keys: Spans
     positions: Ints
     size: int
     #: The length of the prefix that all the boundaries share.
     shared: int
-    #: The word after that prefix, for each boundary, and then `reach` of the largest there is.
+    #: Each boundary's word after that prefix, followed by at least `reach` copies of the largest int64.
     words: Ints
-    #: Cell `(word >> shift) - first_cell` of the guide says where to start. The answer is within `reach`, a
-    #: power of two, of there.
+    #: A look-up table. `guide[(word >> shift) - first_cell]` is the boundary at which to start a binary
+    #: search, which then needs to cover only `reach` boundaries, a power of two.
     guide: Ints
     shift: int
     first_cell: int
@@ -34,10 +34,11 @@ class Search(NamedTuple):
 class Pages(NamedTuple):
     data: Bytes
     page_size: int
-    #: The window that owns each page in use, and their number.
+    #: The window that owns each page. The first `used[0]` pages are in use.
     owners: Ints
     used: Ints
-    #: Four values for each window: where it writes next, where its page ends, its records and their bytes.
+    #: `int64[windows, 4]`: the next offset to write, the end of the current page, the bytes of the window's
+    #: records, and padding that keeps each row within one cache line.
     windows: Ints
 
 
@@ -69,7 +70,7 @@ def find_windows(batch: Batch, count: int, search: Search, windows: Ints) -> int
     """A record's window is the number of boundaries at or before its (key, position).
 
     The search is a table look-up and a few steps over single words. It has no branches, so the processor
-    runs several records' at once.
+    searches for several records at once.
     """
     data, shared = batch.keys.data, search.shared
     for row in range(count):
@@ -110,14 +111,13 @@ def _append(pages: Pages, window: int, source: Bytes, start: int, end: int) -> N
 
 @kernel
 def scatter(batch: Batch, first: int, last: int, windows: Ints, pages: Pages, header: Bytes) -> int:
-    """Appends a range of records to their windows as entries. The caller sees to it that there are pages."""
+    """Appends a range of records to their windows as entries. There must be enough free pages."""
     keys, records, data, states = batch.keys, batch.records, pages.data, pages.windows
     for row in range(first, last):
         key, record = keys.starts[row], records.starts[row]
         key_size, record_size = keys.ends[row] - key, records.ends[row] - record
         state = 4 * windows[row]
-        states[state + 2] += 1
-        states[state + 3] += record_size
+        states[state + 2] += record_size
         at = states[state]
         end = at + header_size(key_size, record_size) + key_size + record_size
         if end <= states[state + 1]:

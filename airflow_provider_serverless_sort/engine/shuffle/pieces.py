@@ -11,13 +11,16 @@ from ..errors import DamagedScratch
 from ..storage import Store
 from ..storage.checksums import checksum, read_verified
 
-#: Compressing is first tried on about this many bytes, and never on a larger piece than that.
-_TRIAL, _LARGEST = 2**18, 2**25
+#: LZ4's speed and ratio are measured on about this many bytes.
+_TRIAL = 2**18
+#: A larger piece is never compressed.
+_LARGEST = 2**25
 #: Decompressing adds about a quarter to the time of compressing.
 _ROUND_TRIP = 1.25
-#: Past this many bytes, a write is taken to cost at least a fast disk's seconds a byte. The page cache hides
-#: the rest of its price, which is paid in write-back and in memory that the output then lacks.
-_CACHED_BYTES, _DISK_SECONDS = 2**27, 1e-9
+#: Writes into the page cache look fast, but cost write-back later and crowd out the output. So once a mapper
+#: has written `_CACHED_BYTES`, each byte counts as taking at least `_DISK_SECONDS`, as on a fast disk.
+_CACHED_BYTES = 2**27
+_DISK_SECONDS = 1e-9
 
 
 class Piece(NamedTuple):
@@ -50,16 +53,18 @@ def read_piece(store: Store, piece: Piece, target: memoryview) -> None:
             raise DamagedScratch(piece.path)
 
 
-class Packer:
+class RunCompressor:
     """Compresses a run if, at the speeds measured so far, that is quicker than writing the bytes it saves.
 
     The page cache usually takes bytes faster than LZ4 does. An object store does not, nor does a disk that
-    has fallen behind. A mapper's first run is always written as it is, to measure by.
+    has fallen behind. A mapper's first run is always written uncompressed, to time the store.
     """
 
     def __init__(self, memory: int) -> None:
         """Pieces are compressed into a buffer of `memory` bytes, and left as they are once it is full."""
-        self._write_seconds, self._written = 0.0, 0
+        #: A moving average of the seconds to write one byte.
+        self._write_seconds = 0.0
+        self._written = 0
         #: For each byte given to LZ4: the seconds that it takes, and the share that it saves.
         self._trial: tuple[float, float] | None = None
         self._buffer = padded(memory).data
@@ -72,26 +77,28 @@ class Packer:
             self._write_seconds = max(self._write_seconds, _DISK_SECONDS)
 
     def start_run(self, pages: list[memoryview]) -> None:
-        """Decides whether to compress this run. What `pack` gave for the run before is no longer valid."""
+        """Decides whether to compress this run. Invalidates what `compress` returned for the last one."""
         pays = self._write_seconds and self._pays(pages)
         self._free = self._buffer if pays else self._buffer[:0]
 
-    def pack(self, pages: list[memoryview], size: int) -> list[memoryview]:
-        """What to store for a piece, given as pages of `size` bytes in all."""
+    def compress(self, pages: list[memoryview], size: int) -> list[memoryview]:
+        """Returns the buffers to store for a piece of `size` bytes: its own pages, or one LZ4 block."""
         # LZ4 may need a little more than it is given, and its input is a copy of the pages.
         if not 0 < size <= _LARGEST or 2 * size + _TRIAL // 256 > len(self._free):
             return pages
         stored = cramjam.lz4.compress_block_into(b"".join(pages), self._free, store_size=False)
         if stored >= size:
             return pages
-        packed, self._free = self._free[:stored], self._free[stored:]
-        return [packed]
+        block = self._free[:stored]
+        self._free = self._free[stored:]
+        return [block]
 
     def _pays(self, pages: list[memoryview]) -> bool:
         if self._trial is None:
             spread = pages[:: max(1, len(pages) * len(pages[0]) // _TRIAL)]
             text = b"".join(page[:_TRIAL] for page in spread)[:_TRIAL]
-            target, started = np.ones(2 * _TRIAL, np.uint8), time.thread_time()
+            target = np.ones(2 * _TRIAL, np.uint8)
+            started = time.thread_time()
             saved = 1 - cramjam.lz4.compress_block_into(text, target.data, store_size=False) / len(text)
             self._trial = (time.thread_time() - started) / len(text), saved
         seconds, saved = self._trial

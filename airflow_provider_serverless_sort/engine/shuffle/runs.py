@@ -16,7 +16,7 @@ from .boundaries import Boundaries, WindowFinder
 from .entry_kernels import LONG
 from .geometry import RUN_BUFFER_OVERHEAD, writes_behind
 from .pages import PagedBuffer, entry_bytes
-from .pieces import Packer
+from .pieces import RunCompressor
 
 #: The index has this many integers for each piece: its offset and size in the run, its size once
 #: decompressed, and its checksum.
@@ -31,8 +31,7 @@ class MapOutput:
     paths: tuple[str, ...]
     #: `int64[runs, windows, _INDEX_FIELDS]`.
     pieces: bytes
-    #: For each segment.
-    rows: tuple[int, ...]
+    #: For each segment, the bytes of its records without their keys.
     record_bytes: tuple[int, ...]
 
 
@@ -43,7 +42,7 @@ class RunIndex:
     runs: dict[int, tuple[str, ...]]
     #: The path of an object with a row for each window: `int64[runs, _INDEX_FIELDS]` and a checksum. One
     #: range read gives a reducer all that it needs.
-    index: str
+    path: str
 
 
 class RunWriter:
@@ -56,22 +55,26 @@ class RunWriter:
     def __init__(
         self, store: Store, folder: str, boundaries: Boundaries, run_bytes: int, memory: int
     ) -> None:
-        self._store, self._folder, self._boundaries = store, folder, boundaries
+        self._store = store
+        self._folder = folder
+        self._boundaries = boundaries
         self._finder = WindowFinder(boundaries)
         overlap = store.slow_requests and writes_behind(run_bytes, memory)
-        self._buffers = [PagedBuffer(boundaries.windows, run_bytes) for _ in range(1 + overlap)]
+        self._buffers = [PagedBuffer(boundaries.windows, run_bytes) for _ in range(2 if overlap else 1)]
         self._uploader = ThreadPoolExecutor(1) if overlap else None
         self._upload: Future[None] | None = None
-        self._packer = Packer(max(0, memory - int(len(self._buffers) * run_bytes * RUN_BUFFER_OVERHEAD)))
+        spare = memory - int(len(self._buffers) * run_bytes * RUN_BUFFER_OVERHEAD)
+        self._compressor = RunCompressor(max(0, spare))
         self._paths: list[str] = []
         self._pieces: list[bytes] = []
-        self._counts = np.zeros((boundaries.windows, 2), np.int64)
+        self._record_bytes = np.zeros(boundaries.windows, np.int64)
 
     def add(self, batch: Batch) -> None:
         self._add(batch, 0, len(batch), self._finder.windows_of(batch))
 
     def _add(self, batch: Batch, first: int, last: int, windows: Ints) -> None:
-        size, buffer = entry_bytes(batch, first, last), self._buffers[0]
+        size = entry_bytes(batch, first, last)
+        buffer = self._buffers[0]
         if size + buffer.size <= buffer.capacity:
             buffer.add(batch, first, last, windows)
         elif size > buffer.capacity // 8 and last - first > 1:
@@ -86,18 +89,19 @@ class RunWriter:
                 self._buffers[0].add(batch, first, last, windows)
 
     def _write_alone(self, batch: Batch, row: int, window: int) -> None:
-        """Writes a record that no buffer holds as a run of its own, straight from the batch."""
-        key, record = batch.keys.cut(row, row + 1).joined, batch.records.cut(row, row + 1).joined
+        """Writes a record that is larger than the buffer as a run of its own, straight from the batch."""
+        key = batch.keys.cut(row, row + 1).joined
+        record = batch.records.cut(row, row + 1).joined
         entry = [memoryview(struct.pack("<BBII", LONG, LONG, len(key), len(record))), key, record]
         offsets = np.zeros(self._boundaries.windows + 1, np.int64)
         offsets[window + 1 :] = sum(map(len, entry))
-        self._counts[window] += 1, len(record)
+        self._record_bytes[window] += len(record)
         self._store_run([view for view in entry if view], offsets)
         self._await_upload()
 
     def _flush(self) -> None:
-        pages, offsets, counts = self._buffers[0].drain()
-        self._counts += counts
+        pages, offsets, record_bytes = self._buffers[0].drain()
+        self._record_bytes += record_bytes
         if pages:
             self._store_run(pages, offsets)
             self._buffers.reverse()
@@ -109,14 +113,14 @@ class RunWriter:
     def _store_run(self, pages: list[memoryview], offsets: Ints) -> None:
         """`offsets` says where each window's piece starts in the pages, and where the last one ends."""
         self._await_upload()
-        self._packer.start_run(pages)
+        self._compressor.start_run(pages)
         path = join(self._folder, f"run-{len(self._paths)}")
         first_pages = np.searchsorted(np.cumsum([0, *map(len, pages)]), offsets).tolist()
         stored: list[memoryview] = []
         index: list[int] = []
         end = 0
         for window, size in enumerate(np.diff(offsets).tolist()):
-            piece = self._packer.pack(pages[first_pages[window] : first_pages[window + 1]], size)
+            piece = self._compressor.compress(pages[first_pages[window] : first_pages[window + 1]], size)
             stored_size = sum(map(len, piece))
             index += end, stored_size, size, checksum(piece)
             stored += piece
@@ -131,17 +135,17 @@ class RunWriter:
     def _write(self, path: str, pages: list[memoryview], size: int) -> None:
         started = time.perf_counter()
         self._store.write(path, pages)
-        self._packer.note_write(size, time.perf_counter() - started)
+        self._compressor.note_write(size, time.perf_counter() - started)
 
     def finish(self) -> MapOutput:
         self._flush()
         self.close()
         self._await_upload()
-        rows, record_bytes = np.add.reduceat(self._counts, self._boundaries.segments[:-1]).T.tolist()
-        return MapOutput(tuple(self._paths), b"".join(self._pieces), tuple(rows), tuple(record_bytes))
+        record_bytes = np.add.reduceat(self._record_bytes, self._boundaries.segments[:-1]).tolist()
+        return MapOutput(tuple(self._paths), b"".join(self._pieces), tuple(record_bytes))
 
     def close(self) -> None:
-        """Waits for a run that is on its way, so that nothing is written after a task has ended."""
+        """Waits for any upload in progress, so that nothing is written after a task has ended."""
         if self._uploader:
             self._uploader.shutdown()
 
@@ -164,17 +168,20 @@ def write_index(store: Store, path: str, outputs: Mapping[int, MapOutput]) -> Ru
     return RunIndex({mapper: output.paths for mapper, output in outputs.items()}, path)
 
 
-def read_index(store: Store, batch: RunIndex, first: int, last: int) -> dict[str, Ints]:
-    """For each run's path, `int64[windows, _INDEX_FIELDS]` for the windows from `first` up to `last`."""
-    paths = [path for runs in batch.runs.values() for path in runs]
+def read_index(store: Store, index: RunIndex, first: int, last: int) -> dict[str, Ints]:
+    """For each run's path, `int64[windows, _INDEX_FIELDS]` for the windows from `first` up to `last`.
+
+    Raises DamagedScratch if a row fails its checksum.
+    """
+    paths = [path for runs in index.runs.values() for path in runs]
     if not paths:
         return {}
     row = 8 * _INDEX_FIELDS * len(paths) + _CHECKSUM_BYTES
 
     def read() -> bytes:
-        stored = store.read(batch.index, first * row, last * row)
+        stored = store.read(index.path, first * row, last * row)
         starts = range(0, (last - first) * row, row)
-        return b"".join(verified(stored[at : at + row], batch.index) for at in starts)
+        return b"".join(verified(stored[at : at + row], index.path) for at in starts)
 
-    by_window = np.frombuffer(read_verified(batch.index, read), np.int64)
+    by_window = np.frombuffer(read_verified(index.path, read), np.int64)
     return dict(zip(paths, by_window.reshape(-1, len(paths), _INDEX_FIELDS).swapaxes(0, 1), strict=True))

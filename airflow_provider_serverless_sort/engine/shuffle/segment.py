@@ -32,31 +32,36 @@ class Segment:
     def __init__(
         self, store: Store, folder: str, first: int, last: int, memory: int, borrowed: int = 0
     ) -> None:
-        self._store, self._folder, self._first, self._last = store, folder, first, last
-        self._limit, self._borrowed = memory, borrowed
+        self._store = store
+        self._folder = folder
+        self._first = first
+        self._last = last
+        self._memory = memory
+        self._borrowed = borrowed
         self._runs: dict[int, tuple[str, ...]] = {}
         self._index: dict[str, Ints] = {}
         #: The buffer for the first window, and where each run's piece of it lies there.
-        self._early = padded(0)
+        self._first_buffer = padded(0)
         self._prefetched: dict[str, int] = {}
         self._prefetched_end = 0
 
-    def add(self, batch: RunIndex) -> None:
+    def add(self, index: RunIndex) -> None:
         """Reads this segment's rows of an index."""
-        self._runs |= batch.runs
-        self._index |= read_index(self._store, batch, self._first, self._last)
+        self._runs |= index.runs
+        self._index |= read_index(self._store, index, self._first, self._last)
 
     def prefetch(self) -> None:
-        """Reads the known runs' pieces of the first window, as far as that has not been done."""
+        """Reads the first window's pieces that are known and not yet read, while mappers still run."""
         if not self._store.slow_requests:
             return
         missing = [piece for piece in self._pieces(0) if piece.path not in self._prefetched]
         end = self._prefetched_end + sum(piece.size for piece in missing)
-        if missing and end <= self._limit:
-            self._early = self._early if self._prefetched else padded(self._limit)
-            # Until the mappers are sealed, a run may be withdrawn. One that was not is read again later.
+        if missing and end <= self._memory:
+            if not self._prefetched:
+                self._first_buffer = padded(self._memory)
+            # Until the last index arrives, a run may be replaced and deleted. `_fetch` reports real damage.
             with contextlib.suppress(DamagedScratch):
-                self._prefetched |= self._read(missing, self._early, self._prefetched_end)
+                self._prefetched |= self._read(missing, self._first_buffer, self._prefetched_end)
                 self._prefetched_end = end
 
     def _paths(self) -> list[str]:
@@ -69,10 +74,8 @@ class Segment:
 
     def _read(self, pieces: list[Piece], buffer: Bytes, start: int) -> dict[str, int]:
         """Lays pieces end to end in a buffer from `start`, and returns each one's offset by its run."""
-        view, places = (
-            buffer.data,
-            list(itertools.accumulate((piece.size for piece in pieces), initial=start)),
-        )
+        view = buffer.data
+        places = list(itertools.accumulate((piece.size for piece in pieces), initial=start))
 
         def read(piece: Piece, at: int) -> None:
             read_piece(self._store, piece, view[at : at + piece.size])
@@ -84,7 +87,8 @@ class Segment:
     def _fetch(self, number: int, buffer: Bytes) -> Window | None:
         """Reads the pieces of a window that were not prefetched. None if they do not fit."""
         pieces = self._pieces(number)
-        held, start = ({}, 0) if number else (self._prefetched, self._prefetched_end)
+        held = self._prefetched if number == 0 else {}
+        start = self._prefetched_end if number == 0 else 0
         missing = [piece for piece in pieces if piece.path not in held]
         if start + sum(piece.size for piece in missing) > len(buffer) - PAD:
             return None
@@ -108,16 +112,20 @@ class Segment:
         sort: bool = True,
         select: Callable[[Window, Ints], int] | None = None,
     ) -> Iterator[Spans]:
-        """Yields the records in key order, or without `sort`, window by window in input order. They come in
-        blocks that lie end to end and are valid until the next.
+        """Yields blocks of records in key order. Each block is contiguous, and valid until the next.
+
+        With `sort=False`, the records come window by window, in input order within each.
 
         `select` is given each window with its sorted entries. It moves those to keep to the front, and
         returns their number.
         """
-        total, done = sum(self._sizes()), 0
-        sorter = Sorter(min(self._limit // ORDER_BYTES, total // 2) + 1)
+        total = sum(self._sizes())
+        done = 0
+        sorter = Sorter(min(self._memory // ORDER_BYTES, total // 2) + 1)
         for window, count in self._windows(sorter):
-            size, kept, yielded = window.size, count, 0
+            size = window.size
+            kept = count
+            yielded = 0
             if sort and count:
                 order = sorter.sort(window, count)
                 kept = select(window, order) if select else count
@@ -131,9 +139,11 @@ class Segment:
     def _windows(self, sorter: Sorter) -> Iterator[tuple[Window, int]]:
         """Loads each window into `sorter`. On a remote store, reads the next meanwhile if both fit."""
         sizes = self._sizes()
-        ahead = self._store.slow_requests and reads_ahead(max(sizes, default=0), self._limit)
-        buffers = [self._early if self._prefetched else padded(self._limit), padded(self._limit * ahead)]
-        self._early = padded(0)
+        ahead = self._store.slow_requests and reads_ahead(max(sizes, default=0), self._memory)
+        buffers = [self._first_buffer if self._prefetched else padded(self._memory)]
+        if ahead:
+            buffers.append(padded(self._memory))
+        self._first_buffer = padded(0)
         with ThreadPoolExecutor(1) as pool:
             coming: Future[Window | None] | None = None
             for number, size in enumerate(sizes):
@@ -141,27 +151,29 @@ class Segment:
                 if ahead and number + 1 < len(sizes):
                     buffers.reverse()
                     coming = pool.submit(self._fetch, number + 1, buffers[0])
-                count = sorter.load(window, (self._limit - size) // ORDER_BYTES) if window else None
+                count = sorter.load(window, (self._memory - size) // ORDER_BYTES) if window else None
                 if window and count is not None:
                     yield window, count
                 else:
-                    # A fresh buffer gives the memory back, for the cutting to use.
-                    window, buffers[ahead] = None, padded(self._limit)
+                    # Free the window's memory for `_cut_again`. An untouched buffer takes none.
+                    window = None
+                    buffers[-1] = padded(self._memory)
                     yield from self._cut_again(number, size, sorter)
 
     def _cut_again(self, number: int, size: int, sorter: Sorter) -> Iterator[tuple[Window, int]]:
-        """Shuffles one oversized window through scratch, by a sample of the window itself."""
-        pieces, folder = self._pieces(number), join(self._folder, f"window-{number}")
+        """Cuts a window that does not fit in memory into smaller ones, by a second shuffle in scratch."""
+        pieces = self._pieces(number)
+        folder = join(self._folder, f"window-{number}")
         boundaries = self._boundaries_within(pieces, size)
         if boundaries is None:
             window = Window(padded(size), np.array([0]), np.array([size]))
             self._read(pieces, window.data, 0)
             yield window, sorter.load(window, 1) or 0
             return
-        inner = Segment(self._store, folder, 0, boundaries.windows, self._limit)
+        inner = Segment(self._store, folder, 0, boundaries.windows, self._memory)
         # The piece that is being read takes up to two thirds of the memory.
         output = write_runs(
-            self._store, folder, self._stream(pieces), boundaries, self._limit // 4, self._limit // 3
+            self._store, folder, self._stream(pieces), boundaries, self._memory // 4, self._memory // 3
         )
         inner.add(write_index(self._store, join(folder, "index"), {0: output}))
         yield from inner._windows(sorter)
@@ -169,26 +181,24 @@ class Segment:
 
     def _boundaries_within(self, pieces: list[Piece], size: int) -> Boundaries | None:
         """Where to cut a window of `size` bytes, by a sample of it. None if it is a single record."""
-        sample, rows, seen = Sample(), 0, 0
-        allowed = self._limit // _SAMPLE_COPIES
+        sample = Sample()
+        rows = seen = 0
+        allowed = self._memory // _SAMPLE_COPIES
         for batch in self._stream(pieces):
             rows += len(batch)
             batch_bytes = max(1, int(batch.records.ends[-1] - batch.keys.starts[0]))
             seen += batch_bytes
             key_bytes = int((batch.keys.ends - batch.keys.starts).sum())
-            stride = max(
-                1,
-                rows * size // seen // _SAMPLED_ROWS,
-                key_bytes * size // batch_bytes // allowed,
-            )
+            stride = max(1, rows * size // seen // _SAMPLED_ROWS, key_bytes * size // batch_bytes // allowed)
             # Two keys are enough to cut the window, however long they are.
             if len(sample) < 2 or sample.key_bytes * size <= allowed * seen:
                 sample.add(batch, stride=min(stride, max(1, len(batch) // 2)))
-        return sample.boundaries(2, self._limit // 2) if rows > 1 else None
+        return sample.boundaries(2, self._memory // 2) if rows > 1 else None
 
     def _stream(self, pieces: list[Piece]) -> Iterator[Batch]:
         """A window's entries in input order, with one piece in memory at a time."""
-        buffer, position = padded(max(piece.size for piece in pieces)), 0
+        buffer = padded(max(piece.size for piece in pieces))
+        position = 0
         for piece in pieces:
             at = 0
             self._read([piece], buffer, 0)

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..batch import PAD, Batch, Bytes, Ints, Spans, padded
 from ..errors import JobFailed
-from .entry_kernels import list_entries, unpack_entries
+from .entry_kernels import TOO_MANY, TRUNCATED, list_entries, unpack_entries
 from .order_kernels import DIGIT_BITS, FEW, OFFSET, PASSES, Workspace, gather, sort_entries
 from .pages import PagedBuffer, entry_bytes
 
-#: Sorted records are handed on in blocks that are still in the cache when they are written.
-_BLOCK_BYTES, _BLOCK_ROWS = 2**21, 2**17
+#: Sorted records are yielded in blocks small enough to be in the processor's cache when they are written.
+_BLOCK_BYTES = 2**21
+_BLOCK_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Window:
         return int((self.ends - self.starts).sum())
 
     def key(self, word: int) -> bytes:
-        """The key of the entry that a word from `Sorter.sort` stands for."""
+        """The key of an entry, given its element of the array that `Sorter.sort` returned."""
         return unpack(self.data, word & OFFSET, len(self.data), 1).keys[0]
 
 
@@ -37,22 +38,26 @@ class Sorter:
 
     def __init__(self, room: int) -> None:
         self._room = room
-        order, spare = np.empty(room + 1, np.int64), np.empty(room + 1, np.int64)
-        counts, pending = np.empty(PASSES << DIGIT_BITS, np.int64), np.empty(3 * (room // FEW + 1), np.int64)
-        self._space = Workspace(order, spare, counts, pending)
-        self._block = padded(_BLOCK_BYTES)
-        self._offsets = np.zeros(_BLOCK_ROWS + 1, np.int64)
+        self._space = Workspace(
+            order=np.empty(room + 1, np.int64),
+            spare=np.empty(room + 1, np.int64),
+            counts=np.empty(PASSES << DIGIT_BITS, np.int64),
+            pending=np.empty(3 * (room // FEW + 1), np.int64),
+        )
+        self._block = Spans.packed(padded(_BLOCK_BYTES), np.zeros(_BLOCK_ROWS + 1, np.int64))
 
     def load(self, window: Window, room: int) -> int | None:
         """Lists a window's entries in input order. Returns their number, or None if that is over `room`."""
-        order, room = self._space.order, min(room, self._room)
-        count = list_entries(window.data, window.starts, window.ends, len(window.starts), order, room)
-        if count == -2:
+        room = min(room, self._room)
+        count = list_entries(
+            window.data, window.starts, window.ends, len(window.starts), self._space.order, room
+        )
+        if count == TRUNCATED:
             raise JobFailed("A mapper wrote a run that ends in the middle of a record. Run the job again.")
-        return None if count < 0 else count
+        return None if count == TOO_MANY else count
 
     def sort(self, window: Window, count: int) -> Ints:
-        """Sorts the loaded entries. Returns a word for each, in order, that `Window.key` understands."""
+        """Sorts the loaded entries. Returns them in order, each as an int64 that holds its offset."""
         sort_entries(window.data, count, self._space)
         return self._space.order[:count]
 
@@ -60,25 +65,23 @@ class Sorter:
         """Yields the first `count` records in blocks, laid end to end. A block is valid until the next."""
         done = 0
         while done < count:
-            block, last = (
-                Spans(self._block, self._offsets[:-1], self._offsets[1:]),
-                min(count, done + _BLOCK_ROWS),
-            )
-            fitted = gather(window.data, self._space.order, done, last, block, len(block.data) - PAD)
+            last = min(count, done + _BLOCK_ROWS)
+            fitted = gather(window.data, self._space.order, done, last, self._block, _BLOCK_BYTES)
             if not fitted:
-                # A record that is longer than a block is handed on from where it lies.
+                # A record that is longer than a block is yielded in place, with no copy.
                 offset = int(self._space.order[done]) & OFFSET
                 yield unpack(window.data, offset, len(window.data), 1).records
                 done += 1
                 continue
             done += fitted
-            yield block.cut(0, fitted)
+            yield self._block.cut(0, fitted)
 
 
 def unpack(data: Bytes, start: int, end: int, room: int, base: int = 0) -> Batch:
-    """Up to `room` of the whole entries between two offsets."""
+    """Returns the whole entries between two offsets of `data`, or the first `room` of them."""
     columns = np.empty((4, room), np.int64)
-    keys, records = Spans(data, columns[0], columns[1]), Spans(data, columns[2], columns[3])
+    keys = Spans(data, columns[0], columns[1])
+    records = Spans(data, columns[2], columns[3])
     count = unpack_entries(keys, records, start, end, room)
     return Batch(keys.cut(0, count), records.cut(0, count), base)
 

@@ -8,7 +8,7 @@ from airflow_provider_serverless_sort.engine.errors import SortError
 from airflow_provider_serverless_sort.engine.shuffle.boundaries import Sample
 from airflow_provider_serverless_sort.engine.shuffle.geometry import MB
 from airflow_provider_serverless_sort.engine.shuffle.pages import PagedBuffer
-from airflow_provider_serverless_sort.engine.shuffle.pieces import Packer
+from airflow_provider_serverless_sort.engine.shuffle.pieces import RunCompressor
 from airflow_provider_serverless_sort.engine.shuffle.runs import RunWriter, write_index
 from airflow_provider_serverless_sort.engine.shuffle.segment import Segment
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
@@ -38,7 +38,7 @@ class _Shuffle:
     def map(self):
         run_bytes = self._rng.choice([30_000, MB])
         writer = RunWriter(self._store, f"{self._folder}/map", self._boundaries, run_bytes, 4 * run_bytes)
-        with mock.patch.object(Packer, "_pays", return_value=self._rng.random() < 0.5):
+        with mock.patch.object(RunCompressor, "_pays", return_value=self._rng.random() < 0.5):
             writer.add(self._batch)
             return write_index(self._store, f"{self._folder}/index", {0: writer.finish()})
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from ..text.scanner import Scanner, buffer_of
+from ..text.scanner import Scanner
 from ..text.table import Table
 from .columns import csv_table
 
@@ -20,7 +20,7 @@ def arrow_table(table: Table, text: bytes) -> Any:
     if kind == "csv":
         return csv_table(table, text)
     scanner = Scanner(table.dialect, [0], room=len(text) + 1)
-    scanned = scanner.scan(buffer_of(text), 0, len(text), len(text))
+    scanned = scanner.scan_all(text)
     rows = range(len(scanned.records))
     if kind == "terasort":
         return pa.table({"record": pa.array([scanned.records[row] for row in rows], pa.binary())})

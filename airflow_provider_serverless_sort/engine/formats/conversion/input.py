@@ -1,4 +1,4 @@
-"""CSV that is to become Parquet. It is sorted as text, while its mappers survey every column."""
+"""CSV that is to become Parquet. It is sorted as text, while its mappers also infer the column types."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class CsvForParquet(TextInput):
         converting = cls(**vars(source), dtypes=options.dtypes, decimal=options.decimal)
         if any("\N{REPLACEMENT CHARACTER}" in column.name for column in converting.columns()):
             try:
-                source.table.top.decode()
+                source.table.preamble.decode()
             except UnicodeDecodeError:
                 raise DataError(f"The header of {source.sources[0].name} {NOT_UTF8}") from None
         return converting

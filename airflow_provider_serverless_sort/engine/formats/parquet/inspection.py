@@ -11,7 +11,8 @@ from ...errors import DataError, UsageError
 from ...execution import Job
 from ...keys.columns import find_column, shown
 from ...keys.dtypes import parse_dtype
-from ...options import MB, JobOptions
+from ...memory import MB
+from ...options import JobOptions
 from ...storage import Entry
 from ..protocols import Files, Role
 from .budget import ParquetBudget

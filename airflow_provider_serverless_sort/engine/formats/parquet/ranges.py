@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...batch import MISSING
-from ...options import MB
+from ...memory import MB
 from ...storage import Store, join
 from ...storage.manifest import Manifest, Part
 from .file_layout import KeyColumn

@@ -16,7 +16,7 @@ import numpy as np
 from ...batch import Batch, Spans
 from ...execution import Context, Job, Phase
 from ...keys.ordering import shortened_key
-from ...options import MB
+from ...memory import MB
 from ...shuffle.boundaries import Sample
 from ...storage import Store
 from ..protocols import Role

@@ -6,7 +6,7 @@ from ...batch import Bytes, Ints, Spans
 from ...native import helper, inlined, kernel
 from ...native.primitives import count_bits, equal_mask, leading_zeros, trailing_zeros
 from ...native.span_kernels import compare, low_bits, short_word
-from .scan_kernels import CR, FAULT, LF, MISFITS, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SPACE, Scan
+from .scan_kernels import ANOMALIES, CR, FAULT, LF, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SPACE, Scan
 
 BACKSLASH = 92
 #: The fault of a record that has `\\"` and the wrong number of fields.
@@ -19,7 +19,8 @@ class Rules(NamedTuple):
     delimiter_size: int
     #: The escape character. It is the quote itself where quotes are doubled.
     escape: int
-    doubt_backslash: bool
+    #: Whether to stop with MAYBE_ESCAPED, because the user has not said how quotes are escaped.
+    detect_backslashes: bool
     skip_spaces: bool
     #: Whether every lone CR ends a record.
     cr_ends: bool
@@ -49,7 +50,10 @@ def _after_spaces(data: Bytes, at: int, end: int) -> int:
 
 @helper
 def _lone_cr_ends(data: Bytes, at: int, size: int, final: int, column: int, rules: Rules) -> int:
-    """In a file of LF line ends, a CR ends a record only between two that look whole. -1: cannot tell yet."""
+    """Returns 1 if a lone CR in a file of LF line ends also ends a record, 0 if not, or -1 to read more.
+
+    It does if the record before it has all its fields, and the text after it looks like another record.
+    """
     if column + 1 < rules.width:
         return 0
     for ahead in range(at + 1, size):
@@ -116,7 +120,7 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
                 ):
                     opened = at
                 else:
-                    state[MISFITS] += 1
+                    state[ANOMALIES] += 1
                 continue
             if byte == rules.escape:
                 base, quoted = at + 2, at
@@ -148,8 +152,8 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
             field_end -= 1
         if column or _after_spaces(data, record, field_end) < field_end:
             if column + 1 != rules.width:
-                state[MISFITS] += 1
-                if rules.doubt_backslash and quoted >= record and _has_backslash_quote(data, record, at):
+                state[ANOMALIES] += 1
+                if rules.detect_backslashes and quoted >= record and _has_backslash_quote(data, record, at):
                     state[FAULT] = MAYBE_ESCAPED
                     break
             for absent in range(column + 1, rules.slot_count):
@@ -192,8 +196,10 @@ def _contains(data: Bytes, start: int, end: int, byte: int) -> bool:
 
 @kernel
 def unquote(fields: Spans, count: int, rules: Rules, spare: int) -> int:
-    """Narrows each field to its value. A value that is not a plain stretch of its field is written out from
-    `spare` on, in the same buffer. Returns where the spare room now starts."""
+    """Narrows each field's span to its unquoted value, and returns the new `spare`.
+
+    A value with escapes is rewritten into the free space of the same buffer, which starts at `spare`.
+    """
     data = fields.data
     for row in range(count):
         start, end = fields.starts[row], fields.ends[row]

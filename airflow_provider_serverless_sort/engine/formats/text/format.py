@@ -19,17 +19,17 @@ from .scanner import TextKind
 from .table import Table
 
 _JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
-#: A part takes over an extension such as .log from the input, but not one that names another format.
+#: Parts inherit an extension such as .log from the input, unless it names another format.
 _OWN_EXTENSION = re.compile(r"\.[a-z]{1,8}")
 CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
 JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
-_TELLING_EXTENSIONS = (*CSV_EXTENSIONS, *JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
+_FORMAT_EXTENSIONS = (*CSV_EXTENSIONS, *JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
 
 
 @dataclass
 class Text(Format):
     kind: TextKind
-    #: For the parts of a folder, if the input's own extension will not do.
+    #: The extension of a folder's parts, if they cannot inherit the input's.
     usual_extension: str
     #: Turns records into an Arrow table, for `read_range`.
     to_arrow: Callable[[Table, bytes], Any]
@@ -69,7 +69,7 @@ class Text(Format):
         if options.row_group_size:
             raise UsageError(f"row_group_size is for Parquet, but the output is {self.name}.")
         extension, input_codec = split_extension(files.entries[0].path)
-        is_misleading = extension in _TELLING_EXTENSIONS and extension not in self.extensions
+        is_misleading = extension in _FORMAT_EXTENSIONS and extension not in self.extensions
         if is_misleading or not _OWN_EXTENSION.fullmatch(extension):
             extension = self.usual_extension
         return Target(_output_codec(path, has_parts, input_codec, options.compression), extension)

@@ -15,8 +15,8 @@ from ...execution import Context, Job, Phase
 from ...keys.columns import listed, shown
 from ...keys.encoding import Key, Tally, bound_key
 from ...keys.type_inference import KeyChoice, choose_key_reading, describe, merge_tallies
-from ...memory import MemoryBudget
-from ...options import MB, JobOptions
+from ...memory import MB, MemoryBudget
+from ...options import JobOptions
 from ...shuffle.boundaries import Sample
 from ...sinks import Output
 from ..protocols import BadInput, BadRecord, Input, Reader, Role, Split, SplitReport, Target
@@ -26,9 +26,13 @@ from .sources import Source, SourceReader
 from .split_reader import BLOCK, TextReader, TextStatistics
 from .table import Keyer, Table
 
-#: A sample's read takes this many records, or these many bytes if that is more.
-_PROBE_ROWS, _PROBE_BYTES = 32, 1024
-_SAMPLE_ROWS, _SAMPLE_BYTES = 16_000, 64 * MB
+#: Each of a sample's reads takes at least this many records, and this many bytes.
+_PROBE_ROWS = 32
+_PROBE_BYTES = 1024
+#: The whole sample aims for at least this many records, within this many bytes.
+_SAMPLE_ROWS = 16_000
+_SAMPLE_BYTES = 64 * MB
+#: To find a line number for an error message, each task counts the line ends in this many bytes.
 _COUNTED_AT_ONCE = 256 * MB
 
 
@@ -60,7 +64,7 @@ class TextInput(Input):
         return round(self.size / self.record_size)
 
     def splits(self, count: int) -> list[Split]:
-        start = self.sources[0].base + len(self.table.top) if self.sources else 0
+        start = self.sources[0].base + len(self.table.preamble) if self.sources else 0
         size = self.sources[-1].end - start if self.sources else 0
         edges = [start + size * index // count for index in range(count + 1)]
         return [Split(low, high, low == start) for low, high in pairwise(edges)]
@@ -69,41 +73,46 @@ class TextInput(Input):
         return self.reader(context, split, Keyer(self.table))
 
     def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
-        reader, memory = _task_reader(context, self.role), MemoryBudget(context.memory)
+        reader = _task_reader(context, self.role)
+        memory = MemoryBudget(context.memory)
         chunk = memory.chunk(self.chunk)
         return TextReader(self.table, self.sources, reader, split, chunk, memory, context.progress, keyer)
 
     def sample(self, job: Job, reads: int, options: JobOptions | None) -> tuple["TextInput", Sample]:
         places, texts = self._probe(job, reads)
-        text, sample, source = b"".join(texts), Sample(), self
+        text = b"".join(texts)
         starts = np.cumsum([0, *map(len, texts)])
-        data, room = buffer_of(text), text.count(b"\n") + text.count(b"\r") + len(text) // TERASORT_RECORD + 1
+        room = text.count(b"\n") + text.count(b"\r") + len(text) // TERASORT_RECORD + 1
         keyer = Keyer(self.table, room)
-        scanned = keyer.scanner.scan(data, 0, len(text), len(text))
+        scanned = keyer.scanner.scan_all(text)
         batch = keyer.batch(scanned, 0)
+        source = self
         if options:
-            source = self._with_keys(
-                [choice.key for choice in self._choices(keyer.writer.tallies(), options)]
-            )
-            batch = batch if source == self else Keyer(source.table, room).batch(scanned, 0)
+            choices = self._choices(keyer.writer.tallies(), options)
+            source = self._with_keys([choice.key for choice in choices])
+        if source != self:
+            batch = Keyer(source.table, room).batch(scanned, 0)
         probes = np.searchsorted(starts, batch.records.starts, "right") - 1
         positions = np.array(places, np.int64)[probes] + batch.records.starts - starts[probes]
+        sample = Sample()
         sample.add(batch, self.size / max(scanned.end, 1), positions=positions)
         return source, sample
 
     def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
-        """Positions in each of `reads` equal stretches of the input, and some whole records from each."""
-        reader, scanner = self._job_reader(job), Scanner(self.table.dialect)
+        """Reads a few whole records from each of `reads` equal ranges. Returns their positions and text."""
+        reader = self._job_reader(job)
+        scanner = Scanner(self.table.dialect)
         allowed = min(_SAMPLE_BYTES, MemoryBudget(job.limits.memory).sample)
         # A read that is shorter than a few records would find no whole one.
         reads = max(1, min(reads, int(allowed / (2 * self.record_size))))
         wanted = max(_PROBE_BYTES, self.record_size * max(_PROBE_ROWS, _SAMPLE_ROWS / reads))
         most = allowed // reads
         length = int(min(wanted, most, self.size / reads + 1))
-        # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
+        # Seeded, so that a resumed job finds the same boundaries. Random, in case the data is periodic.
         jitter = random.Random(0)
         stretches = [split for split in self.splits(reads) if split.end > split.start]
         places = [jitter.randint(one.start, max(one.start, one.end - length)) for one in stretches]
+        # The first read starts at the first record, where no guess is needed.
         places[:1] = [one.start for one in stretches[:1]]
 
         def fetch(place: int) -> bytes:
@@ -113,9 +122,9 @@ class TextInput(Input):
 
         found: dict[int, bytes] = {}
         store = reader.store_of(self.sources[0]) if places else job.store
-        blocks = store.overlap(fetch, places)
-        for place, stretch, block in zip(places, stretches, blocks, strict=True):
-            source, data = self._source_at(place), buffer_of(block)
+        for place, stretch, block in zip(places, stretches, store.overlap(fetch, places), strict=True):
+            source = self._source_at(place)
+            data = buffer_of(block)
             origin = max(place - 1, source.base)
             known = stretch.exact or (place == source.base and not self.table.names)
             start = place - origin if known else scanner.guess_start(data, len(block), origin - source.base)
@@ -125,10 +134,10 @@ class TextInput(Input):
         return list(found), list(found.values())
 
     def review(self, job: Job, reports: Sequence[SplitReport], options: JobOptions) -> "TextInput":
-        evidence = [msgspec.msgpack.decode(report.statistics, type=TextStatistics) for report in reports]
+        statistics = [msgspec.msgpack.decode(report.statistics, type=TextStatistics) for report in reports]
         if self.table.dialect.format == "jsonl" and any(report.rows for report in reports):
-            self._check_paths(job, int(np.bitwise_or.reduce([one.seen for one in evidence])))
-        tallies = [merge_tallies(column) for column in zip(*(one.tallies for one in evidence), strict=True)]
+            self._check_paths(job, int(np.bitwise_or.reduce([one.seen for one in statistics])))
+        tallies = [merge_tallies(column) for column in zip(*(one.tallies for one in statistics), strict=True)]
         choices = self._choices(tallies, options)
         for number, choice in enumerate(choices):
             if choice.complaint:
@@ -138,6 +147,7 @@ class TextInput(Input):
         return self._with_keys([choice.key for choice in choices])
 
     def _choices(self, tallies: Sequence[Tally], options: JobOptions) -> list[KeyChoice]:
+        """Chooses each key's type from the counts of how its values are spelled."""
         commas = self.table.dialect.delimiter == b","
         return [
             choose_key_reading(
@@ -171,6 +181,7 @@ class TextInput(Input):
         return SourceReader(self.role.stores(job.environment), job.store)
 
     def _check_paths(self, job: Job, seen: int) -> None:
+        """Raises DataError for a JSON key that no record has. `seen` has a bit for each key that one has."""
         for number, path in enumerate(dict.fromkeys(key.name for key in self.table.keys)):
             if not seen >> number & 1:
                 first = self._record_at(job, self.splits(1)[0].start)
@@ -181,13 +192,14 @@ class TextInput(Input):
         return self.sources[bisect.bisect_right(self.sources, position, key=lambda source: source.base) - 1]
 
     def _record_at(self, job: Job, position: int) -> bytes:
-        source, reader, size = self._source_at(position), self._job_reader(job), BLOCK
+        source = self._source_at(position)
+        reader = self._job_reader(job)
+        size = BLOCK
         while True:
             text = reader.read(source, position - source.base, size)
-            text += self.table.dialect.line_end if len(text) < size else b""
-            records = (
-                Scanner(self.table.dialect, room=1).scan(buffer_of(text), 0, len(text), len(text)).records
-            )
+            if len(text) < size:
+                text += self.table.dialect.line_end
+            records = Scanner(self.table.dialect, room=1).scan_all(text).records
             if records or size > MAX_RECORD:
                 return records[0] if records else b""
             size *= 2
@@ -208,7 +220,8 @@ class TextInput(Input):
         return [describe(key) for key in self.table.keys]
 
     def describe(self) -> dict[str, Any]:
-        dialect, names = self.table.dialect, self.table.names
+        dialect = self.table.dialect
+        names = self.table.names
         found: dict[str, Any] = {"format": dialect.format, "encoding": self.encoding or "utf-8"}
         if dialect.format == "csv":
             found |= {"delimiter": dialect.delimiter.decode(errors="replace"), "header": names is not None}
@@ -223,11 +236,14 @@ def _task_reader(context: Context, role: Role) -> SourceReader:
 def count_lines(context: Context, shared: tuple[Source, int, Role], span: tuple[int, int]) -> int:
     source, line_end, role = shared
     start, end = span
-    reader, step = _task_reader(context, role), MemoryBudget(context.memory).chunk(16 * MB)
+    reader = _task_reader(context, role)
+    step = MemoryBudget(context.memory).chunk(16 * MB)
     return sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
 
 
 def _paths(record: bytes) -> list[str]:
+    """The dotted path of every value in a JSON record, for an error message."""
+
     def below(value: Any, prefix: str) -> list[str]:
         if not isinstance(value, dict):
             return [prefix[:-1]]

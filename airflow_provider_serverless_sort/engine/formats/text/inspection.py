@@ -14,9 +14,9 @@ from ...options import JobOptions
 from ...storage import Entry, Store
 from ..protocols import Files
 from .expansion import blocks_of, byte_order, marked_encoding
-from .header import read_top
+from .header import read_preamble
 from .input import TextInput
-from .scanner import MAX_RECORD, TERASORT_RECORD, Dialect, Scanner, TextKind, buffer_of
+from .scanner import MAX_RECORD, TERASORT_RECORD, Dialect, Scanner, TextKind
 from .sources import Source, SourceReader
 from .split_reader import enough_memory
 from .table import Table, read_table, refuse_binary, terminated, usual_line_end
@@ -37,14 +37,16 @@ def encoding_of(kind: TextKind, files: Files, options: JobOptions) -> str | None
 def inspect_text(
     job: Job, kind: TextKind, files: Files, sources: list[Source], options: JobOptions
 ) -> TextInput:
-    """`sources` are the files' text. The first that is not blank sets the table for all."""
+    """Infers the table from the first source that is not blank. Mappers check the others' headers."""
     for source in sources:
         if kind == "terasort" and source.size % TERASORT_RECORD:
             raise DataError(
                 f"{source.name} has {source.size:,} bytes, which is no whole number of 100-byte records."
             )
     reader = SourceReader(files.role.stores(job.environment), job.store)
-    table, record_size, blank = _empty_table(kind, options), 1.0, 0
+    table = _empty_table(kind, options)
+    record_size = 1.0
+    blank = 0
     for source in sources:
         if found := _infer_table(reader, source, kind, options, MemoryBudget(job.limits.memory)):
             table, record_size = found
@@ -87,8 +89,7 @@ def _infer_table(
         header = False if options.header is None and TERAGEN_RECORD.match(head) else options.header
         given = _given_dialect(kind, head, options)
         if table := read_table(head, is_whole, given, options.order, dtypes, header, source.name):
-            scanned = Scanner(table.dialect).scan(buffer_of(head), len(table.top), len(head), len(head))
-            records = scanned.records
+            records = Scanner(table.dialect).scan_all(head, len(table.preamble)).records
             return table, records.extent / len(records) if records else len(head)
         if not can_grow:
             problem = "has a quote that is not closed" if b'"' in head else "is too long"
@@ -96,7 +97,7 @@ def _infer_table(
 
 
 def _given_dialect(kind: TextKind, head: bytes, options: JobOptions) -> Dialect:
-    """What the user gave of the dialect, with the line end that `head` mostly has."""
+    """The user's delimiter and escape, with the commonest line end in `head`."""
     escape = None if options.escape is None else (options.escape or '"').encode()
     line_end = usual_line_end(head, escape)
     if kind == "jsonl" and line_end == b"\r":
@@ -121,7 +122,9 @@ def has_column(
         return f'"{name}"'.casefold() in head.decode(errors="replace").casefold()
     dialect = _given_dialect("csv", head, options)
     try:
-        top = read_top(terminated(head, dialect.line_end), dialect, [name], options.header, entry.path)
+        preamble = read_preamble(
+            terminated(head, dialect.line_end), dialect, [name], options.header, entry.path
+        )
     except (DataError, UsageError):
         return False
-    return top is not None and loose(name) in map(loose, top.names or ())
+    return preamble is not None and loose(name) in map(loose, preamble.names or ())

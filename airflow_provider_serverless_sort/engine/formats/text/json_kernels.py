@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ...batch import Bytes, Ints, Spans
 from ...native import helper, inlined, kernel
 from ...native.primitives import equal_mask, trailing_zeros
@@ -11,9 +13,11 @@ from .scan_kernels import FAULT, LF, NEXT, QUOTE, SEEN, SPACE, Scan, find
 #: Faults: the line is not one whole object; a key's value is an object or a list.
 NOT_AN_OBJECT, NOT_FLAT = 2, 3
 
-_COMMA, _DOT, _COLON, _BACKSLASH, _OPEN, _CLOSE = b",.:\\{}"
+_COMMA, _DOT, _COLON, _BACKSLASH, _OPEN, _CLOSE, _LETTER_U = b",.:\\{}u"
 _NULL = int.from_bytes(b"null", "little")
 _ABSENT, _BROKEN = -1, -2
+#: For the letter after a backslash, the control character that it stands for.
+_CONTROL_CODES = np.array(list(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t")))
 
 
 class Paths(NamedTuple):
@@ -21,7 +25,7 @@ class Paths(NamedTuple):
 
     texts: Spans
     size: int
-    #: Room for a word for each dot of a path: where the path stood when the search entered an object.
+    #: A stack for `_locate`: the offset in the path at which it entered each nested object.
     entered: Ints
 
 
@@ -83,9 +87,9 @@ def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
         code, at = 0 + data[at], at + 1
         if code == _BACKSLASH:
             code, at = 0 + data[at], at + 1
-            if code == 117 and at + 4 <= end:
+            if code == _LETTER_U and at + 4 <= end:
                 code, at = _hex(data, at), at + 4
-                paired = at + 6 <= end and data[at] == _BACKSLASH and data[at + 1] == 117
+                paired = at + 6 <= end and data[at] == _BACKSLASH and data[at + 1] == _LETTER_U
                 if code >> 10 == 0x36 and paired and _hex(data, at + 2) >> 10 == 0x37:
                     code, at = 0x10000 + ((code & 1023) << 10 | _hex(data, at + 2) & 1023), at + 6
                 more = (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
@@ -95,17 +99,7 @@ def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
                     spare, more, lead = spare + 1, more - 1, 0x80
                 code = lead | code & 0x3F if lead else code
             elif code in (98, 102, 110, 114, 116):
-                code = (
-                    8
-                    if code == 98
-                    else 12
-                    if code == 102
-                    else 10
-                    if code == 110
-                    else 13
-                    if code == 114
-                    else 9
-                )
+                code = _CONTROL_CODES[code]
         data[spare] = code
         spare += 1
     return spare
@@ -113,8 +107,10 @@ def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
 
 @inlined
 def _locate(data: Bytes, at: int, end: int, paths: Paths, key: int, spare: int) -> int:
-    """Where the value at a path starts, in the object that opens at `at`. A dot in the path either steps
-    into an object or is part of a name."""
+    """Returns where a path's value starts in the object that opens at `at`, or _ABSENT or _BROKEN.
+
+    A dot in the path either steps into an object or is part of a name.
+    """
     texts = paths.texts
     path, path_end, depth = texts.starts[key], texts.ends[key], 0
     at += 1

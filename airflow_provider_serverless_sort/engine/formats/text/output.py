@@ -1,4 +1,4 @@
-"""Text as an output: the same records, under the same top."""
+"""Text as an output: the input's preamble (its header and any titles), then its records unchanged."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,8 +14,9 @@ from .expansion import recode
 from .stored_layout import TextLayout
 from .table import Table, terminated
 
-#: A part's index has a block for about every this many bytes, and at most about this many blocks.
-_BLOCK_BYTES, _BLOCKS = 256 * 1024, 256
+#: The manifest lists a part's blocks. They have about this size, or more if there would be too many.
+_BLOCK_BYTES = 256 * 1024
+_MOST_BLOCKS = 256
 #: The manifest leaves out longer keys.
 _LONGEST_KEY = 1024
 #: Text is recoded and compressed at most this much at a time, and a longer record's key is not looked up.
@@ -37,16 +38,17 @@ class TextOutput:
         return self.suffix + (EXTENSIONS[self.codec] if self.codec else "")
 
     @property
-    def top(self) -> bytes:
-        bare = self.empty or not self.table.names
-        return self.table.top if bare else terminated(self.table.top, self.table.dialect.line_end)
+    def preamble(self) -> bytes:
+        if self.empty or not self.table.names:
+            return self.table.preamble
+        return terminated(self.table.preamble, self.table.dialect.line_end)
 
     @property
     def exact_top(self) -> int | None:
-        return None if self.codec or self.encoding or self.table.unique else len(self.top)
+        return None if self.codec or self.encoding or self.table.unique else len(self.preamble)
 
-    def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> "TextEncoder":
-        return TextEncoder(self, sink, place, record_bytes, MemoryBudget(memory))
+    def encoder(self, writer: Writer, place: Place, record_bytes: int, memory: int) -> "TextEncoder":
+        return TextEncoder(self, writer, place, record_bytes, MemoryBudget(memory))
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
         return [segment for segment, _ in segments]
@@ -56,42 +58,47 @@ class TextOutput:
 
 
 class TextEncoder:
-    """For a part it also notes blocks, each with its first key, that can be read and decompressed alone."""
+    """Writes records. For a part, it also lists blocks that `read_range` can fetch and decompress alone."""
 
     def __init__(
-        self, output: TextOutput, sink: Writer, place: Place, record_bytes: int, memory: MemoryBudget
+        self, output: TextOutput, writer: Writer, place: Place, record_bytes: int, memory: MemoryBudget
     ) -> None:
         self._memory = memory
-        self._output, self._sink, self._indexed = output, sink, place == "part"
-        self._block_bytes = max(_BLOCK_BYTES, record_bytes // _BLOCKS)
+        self._output = output
+        self._writer = writer
+        self._indexed = place == "part"
+        self._block_bytes = max(_BLOCK_BYTES, record_bytes // _MOST_BLOCKS)
+        #: Each block's offset in the file, and its first key.
         self._blocks: list[tuple[int, str | None]] = []
         self._last: bytes | None = None
         if place != "later":
-            self._put(output.top)
-        self._top_size, self._given = sink.tell(), 0
+            self._put(output.preamble)
+        self._preamble_size = writer.tell()
+        self._record_bytes = 0
 
     @property
     def ratio(self) -> float:
-        return (self._sink.tell() - self._top_size) / self._given if self._given else 1.0
+        return (self._writer.tell() - self._preamble_size) / self._record_bytes if self._record_bytes else 1.0
 
     def write(self, records: Spans) -> None:
         while self._indexed and records:
-            if self._given >= len(self._blocks) * self._block_bytes:
-                self._blocks.append((self._sink.tell(), self._key_text(_short_record(records, 0))))
-            room = len(self._blocks) * self._block_bytes - self._given
+            if self._record_bytes >= len(self._blocks) * self._block_bytes:
+                self._blocks.append((self._writer.tell(), self._key_text(_short_record(records, 0))))
+            room = len(self._blocks) * self._block_bytes - self._record_bytes
             count = min(len(records), 1 + int(np.searchsorted(records.ends, records.starts[0] + room)))
             self._put(records.cut(0, count).joined)
-            self._given += records.cut(0, count).extent
+            self._record_bytes += records.cut(0, count).extent
             self._last = _short_record(records, count - 1)
             records = records.cut(count, len(records))
         if records:
             self._put(records.joined)
 
     def _put(self, text: bytes | memoryview) -> None:
-        encoding, codec = self._output.encoding, self._output.codec
+        encoding = self._output.encoding
+        codec = self._output.codec
         for step in _steps(text) if encoding or codec else [text]:
             encoded = recode(step, encoding) if encoding else step
-            self._sink.write(compress(encoded, codec, self._memory) if codec else encoded)
+            self._writer.write(compress(encoded, codec, self._memory) if codec else encoded)
 
     def _key_text(self, record: bytes | None) -> str | None:
         """The first key's value as the file spells it; None if JSON cannot hold it or it is very long."""

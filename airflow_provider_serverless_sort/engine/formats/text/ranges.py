@@ -25,7 +25,7 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
     key = table.keys[0]
     first, last = (high, low) if key.descending else (low, high)
     start = b"" if first is None else bound_key(key, first)
-    # The key of every value that is there is before this one, and that of a missing value is after it.
+    # With no upper limit, end after every value's key but before the key of a missing value.
     end = bytes([MISSING - 1, 255, 255, 0]) if last is None else bound_key(key, last)
 
     def read(part: Part) -> list[bytes]:
@@ -33,7 +33,8 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
         text = store.read(join(folder, part.name), begin, stop) if begin < stop else b""
         if len(text) < stop - begin:
             raise InputChanged(f"{join(folder, part.name)} is shorter than its manifest says. Sort again.")
-        text = b"".join(blocks_of(BytesIO(text), part.name)) if text else text
+        if text:
+            text = b"".join(blocks_of(BytesIO(text), part.name))
         return list(_within(table, decode(text, layout.encoding) if layout.encoding else text, start, end))
 
     return table, b"".join(text for texts in store.each(read, manifest.parts) for text in texts)
@@ -47,18 +48,22 @@ def _blocks(part: Part, key: Key, start: bytes, end: bytes) -> tuple[int, int]:
     keys = write_values(key, [text.encode() for _, text in marks])
     before = bisect_left(range(len(marks)), start, key=keys.__getitem__)
     after = bisect_right(range(len(marks)), end, key=keys.__getitem__)
-    top = part.blocks[0][0] if part.blocks else part.bytes
-    return marks[before - 1][0] if before else top, marks[after][0] if after < len(marks) else part.bytes
+    first_record = part.blocks[0][0] if part.blocks else part.bytes
+    begin = marks[before - 1][0] if before else first_record
+    stop = marks[after][0] if after < len(marks) else part.bytes
+    return begin, stop
 
 
 def _within(table: Table, text: bytes, start: bytes, end: bytes) -> Iterator[bytes]:
-    scanner, data, at = table.scanner(), buffer_of(text), 0
+    """Yields the records of sorted text whose encoded first key is from `start` to `end`."""
+    scanner = table.scanner()
+    data = buffer_of(text)
+    at = 0
     writer = KeyWriter(table.keys[:1], [0])
     while (scanned := scanner.scan(data, at, len(text), len(text))).records:
-        keys, rows = writer.write(scanned.fields, scanned.records, 0), range(len(scanned.records))
-        first, last = (
-            bisect_left(rows, start, key=keys.__getitem__),
-            bisect_right(rows, end, key=keys.__getitem__),
-        )
+        keys = writer.write(scanned.fields, scanned.records, 0)
+        rows = range(len(scanned.records))
+        first = bisect_left(rows, start, key=keys.__getitem__)
+        last = bisect_right(rows, end, key=keys.__getitem__)
         yield bytes(scanned.records.cut(first, last).joined)
         at = scanned.end

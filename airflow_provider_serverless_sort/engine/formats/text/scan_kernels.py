@@ -8,10 +8,8 @@ from ...native.primitives import equal_mask, trailing_zeros
 
 TAB, LF, CR, SPACE, QUOTE = 9, 10, 13, 32, 34
 
-#: The words of `Scan.state`: where the first record that was not listed starts; what is wrong with it, if
-#: anything; where its open quote is, or -1; how many oddities were seen; whether any quote or escape was;
-#: and a bit for each JSON key that was.
-NEXT, FAULT, OPEN_QUOTE, MISFITS, QUOTED, SEEN = range(6)
+#: Indexes into `Scan.state`. `Scanned` describes the values; QUOTED is whether any quote or escape was seen.
+NEXT, FAULT, OPEN_QUOTE, ANOMALIES, QUOTED, SEEN = range(6)
 
 
 class Scan(NamedTuple):
@@ -26,7 +24,7 @@ class Scan(NamedTuple):
 
 @inlined
 def find(data: Bytes, at: int, size: int, byte: int) -> int:
-    """The first place of a byte from `at` on: `size` or more if there is none."""
+    """The offset of the first `byte` from `at` on, or at least `size` if there is none."""
     while at < size:
         hits = equal_mask(data, at, byte)
         if hits:

@@ -9,16 +9,18 @@ import numpy as np
 
 from ...batch import PAD, Bytes, Ints, Spans, padded
 from . import csv_kernels, json_kernels
-from .scan_kernels import CR, FAULT, LF, MISFITS, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SEEN, Scan, scan_lines
+from .scan_kernels import ANOMALIES, CR, FAULT, LF, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SEEN, Scan, scan_lines
 
 TextKind = Literal["csv", "jsonl", "lines", "terasort"]
 
 #: The longest record, in bytes. It bounds what an unclosed quote can cost.
 MAX_RECORD = 80 * 2**20
-TERASORT_RECORD, TERASORT_KEY = 100, 10
+TERASORT_RECORD = 100
+TERASORT_KEY = 10
 LINE_END = re.compile(rb"\r\n|\n|\r")
 
-_LF, _QUOTE = re.compile(rb"\n"), re.compile(b'"')
+_LF = re.compile(rb"\n")
+_QUOTE = re.compile(b'"')
 _GUESS_BYTES = 16 * 1024
 _FAULTS = {
     csv_kernels.MAYBE_ESCAPED: 'this record has \\" and the wrong number of fields. Use escape="\\\\" if a '
@@ -33,11 +35,12 @@ class Dialect:
     format: TextKind
     #: Empty in a table of one column.
     delimiter: bytes = b""
-    #: None means doubled quotes, but to stop at a record that looks as if it used backslashes.
+    #: None means doubled quotes, and makes a record that seems to use backslashes an error.
     escape: bytes | None = None
     skip_spaces: bool = False
-    #: What a last record without a line end gets.
+    #: Added to a last record that has no line end.
     line_end: bytes = b"\n"
+    #: The number of columns.
     width: int = 0
 
 
@@ -46,16 +49,17 @@ class Scanned:
     """Whole records. The spans are valid until the scanner's next use."""
 
     records: Spans
-    #: The unquoted values of all the wanted columns, `Scanner.room` apart. An absent one is empty.
+    #: The wanted columns' unquoted values, at index `Scanner.offset(column) + row`. An absent one is empty.
     fields: Spans
+    #: The number of fields in each record.
     widths: Ints
     #: Where the next record starts, and what is wrong with it if it stopped the scan.
     end: int
     fault: str | None
-    #: Where the quote is that the next record leaves open, or -1.
+    #: The offset of an unclosed quote in the next record, or -1.
     open_quote: int
-    #: Stray quotes, and records of another width.
-    misfits: int
+    #: A count of stray quotes, and of records with the wrong number of fields.
+    anomalies: int
     #: For JSON, a bit for each wanted path that some record has.
     seen: int
 
@@ -78,8 +82,10 @@ class Scanner:
         self, dialect: Dialect, wanted: Sequence[int | str] = (), nulls: Sequence[str] = (), room: int = 2**15
     ) -> None:
         # Columns that lie a multiple of 4 KB apart would all compete for the same few cache lines.
-        room += 8 * (room % 512 == 0)
-        self.dialect, self.room = dialect, room
+        if room % 512 == 0:
+            room += 8
+        self.dialect = dialect
+        self.room = room
         self._wanted = {column: slot for slot, column in enumerate(dict.fromkeys(wanted))}
         self._nulls = Spans.of([null.encode(errors="surrogateescape") for null in nulls])
         paths = Spans.of([str(path).encode(errors="surrogateescape") for path in self._wanted])
@@ -93,7 +99,7 @@ class Scanner:
             delimiter=int.from_bytes(dialect.delimiter, "little", signed=len(dialect.delimiter) == 8),
             delimiter_size=len(dialect.delimiter),
             escape=dialect.escape[0] if dialect.escape else QUOTE,
-            doubt_backslash=dialect.escape is None,
+            detect_backslashes=dialect.escape is None,
             skip_spaces=dialect.skip_spaces,
             cr_ends=dialect.line_end == b"\r",
             width=dialect.width,
@@ -111,11 +117,15 @@ class Scanner:
     def scan(
         self, data: Bytes, start: int, stop: int, size: int, final: bool = True, in_quotes: bool = False
     ) -> Scanned:
-        """The records that begin from `start` up to `stop` and end within the first `size` bytes of a
-        `scan_buffer`. `final` says that no text follows those bytes."""
+        """Lists the records that begin in `data[start:stop]` and end within `data[:size]`.
+
+        `data` must come from `scan_buffer`. `final` says that the file ends at `size`.
+        """
         state = np.array([start, 0, start if in_quotes else -1, 0, 0, 0])
-        records, fields = Spans(data, *self._records[:2]), Spans(data, *self._fields)
-        scan, stop = Scan(records, fields, self._records[2], self.room, state), min(stop, size)
+        records = Spans(data, *self._records[:2])
+        fields = Spans(data, *self._fields)
+        scan = Scan(records, fields, self._records[2], self.room, state)
+        stop = min(stop, size)
         match self.dialect.format:
             case "csv":
                 count = csv_kernels.scan_csv(scan, start, stop, size, final, self._rules)
@@ -125,14 +135,20 @@ class Scanner:
                 count = scan_lines(scan, start, stop, size, CR if self.dialect.line_end == b"\r" else LF)
             case "terasort":
                 count = _scan_fixed(scan, start, min(stop, size - TERASORT_RECORD + 1))
-        self._tidy(fields, count, size + PAD, bool(state[QUOTED]) or self.dialect.skip_spaces)
-        end, fault, open_quote, misfits, seen = state[[NEXT, FAULT, OPEN_QUOTE, MISFITS, SEEN]].tolist()
+        self._unquote_and_blank_nulls(
+            fields, count, size + PAD, bool(state[QUOTED]) or self.dialect.skip_spaces
+        )
+        end, fault, open_quote, anomalies, seen = state[[NEXT, FAULT, OPEN_QUOTE, ANOMALIES, SEEN]].tolist()
         widths = scan.widths[:count]
         return Scanned(
-            records.cut(0, count), fields, widths, end, _FAULTS.get(fault), open_quote, misfits, seen
+            records.cut(0, count), fields, widths, end, _FAULTS.get(fault), open_quote, anomalies, seen
         )
 
-    def _tidy(self, fields: Spans, count: int, spare: int, quoted: bool) -> None:
+    def scan_all(self, text: bytes, start: int = 0) -> Scanned:
+        """Scans a copy of `text` from `start` to its end."""
+        return self.scan(buffer_of(text), start, len(text), len(text))
+
+    def _unquote_and_blank_nulls(self, fields: Spans, count: int, spare: int, quoted: bool) -> None:
         for first in range(0, len(self._wanted) * self.room, self.room):
             column = fields.cut(first, first + count)
             # A null value is matched both as written and unquoted: an escape would turn \N into N.
@@ -144,27 +160,28 @@ class Scanner:
                 csv_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
 
     def guess_start(self, data: Bytes, size: int, offset: int) -> int | None:
-        """Where the first record after byte 0 probably starts, in text from `offset` of a file. A line end
-        may be inside quotes, so this takes the reading in which the records that follow look best."""
+        """Guesses where the first record after `data[0]` starts, which is at `offset` in its file.
+
+        The first line end may be inside quotes. This scans on from it both ways, and takes the way that
+        finds fewer anomalies. Returns None if there is no line end.
+        """
         if self.dialect.format == "terasort":
             return TERASORT_RECORD - offset % TERASORT_RECORD
         line = (LINE_END if self.dialect.line_end == b"\r" else _LF).search(data.data, 0, size)
-        if (
-            not line
-            or self.dialect.format != "csv"
-            or not _QUOTE.search(data.data, 0, min(size, 4 * _GUESS_BYTES))
-        ):
-            return line.end() if line else None
+        if not line:
+            return None
         outside = line.end()
-        misfits = self._misfits(data, outside, size)
-        if not misfits:
+        if self.dialect.format != "csv" or not _QUOTE.search(data.data, 0, min(size, 4 * _GUESS_BYTES)):
+            return outside
+        anomalies = self._anomalies(data, outside, size)
+        if not anomalies:
             return outside
         inside = self.scan(data, outside, outside + 1, size, False, in_quotes=True).end
-        return inside if inside > outside and self._misfits(data, inside, size) < misfits else outside
+        return inside if inside > outside and self._anomalies(data, inside, size) < anomalies else outside
 
-    def _misfits(self, data: Bytes, start: int, size: int) -> int:
+    def _anomalies(self, data: Bytes, start: int, size: int) -> int:
         scanned = self.scan(data, start, start + _GUESS_BYTES, size, False)
-        return scanned.misfits + (scanned.open_quote >= 0 and not scanned.records)
+        return scanned.anomalies + (scanned.open_quote >= 0 and not scanned.records)
 
 
 def _scan_fixed(scan: Scan, start: int, stop: int) -> int:

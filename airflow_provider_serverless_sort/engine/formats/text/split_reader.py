@@ -14,19 +14,20 @@ from ...errors import DataError
 from ...keys.encoding import Tally
 from ...memory import MB, MemoryBudget, memory_for_record
 from ..protocols import BadInput, BadRecord, Split, SplitReport
-from .header import bom_size, later_top
+from .header import bom_size, later_preamble_size
 from .scanner import MAX_RECORD, Scanned, scan_buffer
 from .sources import OVERRUN, Source, SourceReader
 from .table import Keyer, Table, refuse_binary, terminated, usual_line_end
 
 BLOCK = 2**20
-#: The top of a later file must be within this many bytes, beyond the size of the first file's.
+#: A later file's preamble may be longer than the first file's by at most this many bytes.
 _LATER_HEAD = 256 * 1024
 #: A key's value may be copied once to unquote it, and may double in size as a key.
 _KEY_COPIES = 3
 #: The buffer for a long record grows by this fraction at a time, so that little is read past its end.
 _GROWTH = 16
 _ESCAPED_QUOTE = re.compile(rb'\\"')
+_USE_ESCAPE = 'If a backslash escapes quotes in this file, use escape="\\\\".'
 
 
 def enough_memory(file_size: int, key_repeats: int = 1) -> int:
@@ -42,6 +43,8 @@ class TextStatistics(msgspec.Struct):
 
 
 class TextReader:
+    """Implements `Reader`. A split may cover several files, whose preambles are checked and skipped."""
+
     def __init__(
         self,
         table: Table,
@@ -53,17 +56,20 @@ class TextReader:
         progress: Callable[[float], None],
         keyer: Keyer,
     ) -> None:
-        self._table, self._lead, self._reader, self._split = table, sources[:1], reader, split
+        self._table = table
+        self._reader = reader
+        self._split = split
         first = bisect.bisect_right(sources, split.start, key=lambda source: source.end)
-        self._sources = sources[
-            first : bisect.bisect_left(sources, split.end, key=lambda source: source.base)
-        ]
-        self._memory, self._all_sources = memory, sources
+        last = bisect.bisect_left(sources, split.end, key=lambda source: source.base)
+        self._sources = sources[first:last]
+        self._all_sources = sources
+        self._memory = memory
         self._longest = min(MAX_RECORD, memory.longest_record)
         #: The most that the buffer has held for a long record, and the most bytes of key values among them.
         self._most_text = self._most_keys = 0
         self._ahead = reader.read_ahead(self._sources, split.start, split.end, chunk)
-        self._progress, self._keyer = progress, keyer
+        self._progress = progress
+        self._keyer = keyer
         self._block = min(BLOCK, max(chunk, 64))
         self._capacity = self._block
         self._buffer = scan_buffer(self._capacity + 2)
@@ -83,9 +89,9 @@ class TextReader:
 
     def report(self) -> SplitReport:
         writer = self._keyer.writer
-        evidence = msgspec.msgpack.encode(TextStatistics(writer.tallies(), self._seen))
+        statistics = msgspec.msgpack.encode(TextStatistics(writer.tallies(), self._seen))
         return SplitReport(
-            self._began, self._ended, self._rows, writer.invalid_rows, self._bad_record, evidence
+            self._began, self._ended, self._rows, writer.invalid_rows, self._bad_record, statistics
         )
 
     def _read(self, source: Source) -> Iterator[Batch]:
@@ -93,7 +99,8 @@ class TextReader:
         at = self._first_record(source, stop)
         while at < stop:
             self._fill(source, at, min(self._block, stop - at + OVERRUN))
-            size, final = self._size, self._origin + self._size == source.size
+            size = self._size
+            final = self._origin + size == source.size
             if final:
                 size += self._terminate(source)
             start = at
@@ -101,7 +108,8 @@ class TextReader:
                 scanned = self._keyer.scanner.scan(
                     self._buffer, at - self._origin, stop - self._origin, size, final
                 )
-                self._rows, self._seen = self._rows + len(scanned.records), self._seen | scanned.seen
+                self._rows += len(scanned.records)
+                self._seen |= scanned.seen
                 if scanned.records:
                     self._check_memory(source, scanned)
                     yield self._keyer.batch(scanned, source.base + self._origin)
@@ -112,9 +120,8 @@ class TextReader:
                     break
             if at < stop and (final or at == start):
                 self._grow(source, at, scanned, final)
-            self._progress(
-                (source.base + min(at, stop) - self._split.start) / (self._split.end - self._split.start)
-            )
+            done = source.base + min(at, stop) - self._split.start
+            self._progress(done / (self._split.end - self._split.start))
         self._ended = source.base + min(at, source.size)
 
     def _fill(self, source: Source, offset: int, size: int) -> None:
@@ -130,17 +137,19 @@ class TextReader:
         filled += self._ahead.copy_into(source.base + offset + filled, self._buffer[filled:size])
         if filled < size:
             self._reader.read_into(source, offset + filled, self._buffer[filled:size])
-        self._origin, self._size = offset, size
+        self._origin = offset
+        self._size = size
 
     def _grow(self, source: Source, at: int, scanned: Scanned, final: bool) -> None:
-        """Makes room for the record at `at`, which does not end within the buffer."""
+        """Makes room for the record at `at`, which does not end in the buffer, or raises `BadInput`."""
         held = self._origin + self._size - at
         if not final and held <= self._longest:
             step = max(min(held, BLOCK), held // _GROWTH)
             self._fill(source, at, min(held + step, self._longest + 1))
             return
         if self._longest == MAX_RECORD:
-            limit, advice = f"{MAX_RECORD // MB} MB, the limit for one record", ""
+            limit = f"{MAX_RECORD // MB} MB, the limit for one record"
+            advice = ""
         else:
             limit = f"{self._longest / MB:.0f} MB, the most that fits in a worker's memory"
             advice = f" For records that long, use worker_memory={self._enough_memory()}."
@@ -148,9 +157,7 @@ class TextReader:
             escaped = self._table.dialect.escape is None and _ESCAPED_QUOTE.search(
                 self._buffer.data, scanned.end, scanned.end + held
             )
-            remedy = (
-                'If a backslash escapes quotes in this file, use escape="\\\\".' if escaped else "Close it."
-            )
+            remedy = _USE_ESCAPE if escaped else "Close it."
             ending = f". {remedy}" if final else f" within {limit}. {remedy}{advice}"
             message = f"a quote opens here and is not closed{ending}"
             raise BadInput(BadRecord(message, source.base + self._origin + scanned.open_quote))
@@ -177,22 +184,20 @@ class TextReader:
         return enough_memory(largest, max(Counter(key.column for key in self._table.keys).values()))
 
     def _terminate(self, source: Source) -> int:
-        """Gives the file's last record a line end if it has none, and returns that one's size."""
-        dialect, last = self._table.dialect, self._buffer[self._size - 1 : self._size].tobytes()
-        lone_cr = last == b"\r" and (dialect.format == "csv" or dialect.line_end == b"\r")
-        if (
-            dialect.format == "terasort"
-            or lone_cr
-            or (last == b"\n" and (dialect.format, dialect.line_end) != _CR_LINES)
-        ):
-            return 0
+        """Appends a line end if the file's last record has none. Returns the number of bytes added."""
+        dialect = self._table.dialect
         line_end = dialect.line_end
-        if source not in self._lead and line_end != b"\r":
-            head = (
-                self._reader.read(source, 0, _LATER_HEAD)
-                if self._origin
-                else self._buffer[: self._size].tobytes()
-            )
+        last = self._buffer[self._size - 1 : self._size].tobytes()
+        ends_in_cr = last == b"\r" and (dialect.format == "csv" or line_end == b"\r")
+        ends_in_lf = last == b"\n" and (dialect.format != "lines" or line_end != b"\r")
+        if dialect.format == "terasort" or ends_in_cr or ends_in_lf:
+            return 0
+        # A later file may have CRLF where the first has LF, or the reverse.
+        if source != self._all_sources[0] and line_end != b"\r":
+            if self._origin:
+                head = self._reader.read(source, 0, _LATER_HEAD)
+            else:
+                head = self._buffer[: self._size].tobytes()
             if b"\n" in head and (own := usual_line_end(head, dialect.escape)) != b"\r":
                 line_end = own
         self._buffer[self._size : self._size + len(line_end)] = np.frombuffer(line_end, np.uint8)
@@ -201,9 +206,11 @@ class TextReader:
     def _first_record(self, source: Source, stop: int) -> int:
         """The offset in a file at which this split's records begin."""
         offset = self._split.start - source.base
-        self._origin, self._size = max(offset - (not self._split.exact), 0), 0
+        # A guess needs the byte before the split, which may be a line end.
+        self._origin = max(offset if self._split.exact else offset - 1, 0)
+        self._size = 0
         if offset <= 0:
-            return self._top_size(source)
+            return self._preamble_size(source)
         if self._split.exact:
             return offset
         self._fill(source, offset - 1, min(self._block, stop - offset + OVERRUN))
@@ -215,23 +222,24 @@ class TextReader:
         self._began = source.base + self._origin + start
         return self._origin + start
 
-    def _top_size(self, source: Source) -> int:
+    def _preamble_size(self, source: Source) -> int:
+        """Where a file's records start. Raises `BadInput` if its columns are not the first file's."""
         table = self._table
-        if source in self._lead or table.dialect.format == "terasort":
-            return len(table.top)
-        self._fill(source, 0, len(table.top) + _LATER_HEAD)
-        same_top = self._buffer[: min(self._size, len(table.top))].tobytes() == table.top
-        if same_top and table.names and table.top.endswith((b"\n", b"\r")):
-            return len(table.top)
-        head = self._buffer[: min(self._size, len(table.top) + _LATER_HEAD)].tobytes()
+        if source == self._all_sources[0] or table.dialect.format == "terasort":
+            return len(table.preamble)
+        self._fill(source, 0, len(table.preamble) + _LATER_HEAD)
+        is_same = self._buffer[: min(self._size, len(table.preamble))].tobytes() == table.preamble
+        if is_same and table.names and table.preamble.endswith((b"\n", b"\r")):
+            return len(table.preamble)
+        head = self._buffer[: min(self._size, len(table.preamble) + _LATER_HEAD)].tobytes()
         try:
             refuse_binary(head, source.name)
             if table.dialect.format != "csv":
                 return bom_size(head)
             text = terminated(head, b"\n") if len(head) == source.size else head
-            return min(later_top(text, table.as_top(), source.name, self._lead[0].name), source.size)
+            size = later_preamble_size(
+                text, table.dialect, table.names, source.name, self._all_sources[0].name
+            )
+            return min(size, source.size)
         except DataError as error:
             raise BadInput(BadRecord(str(error))) from None
-
-
-_CR_LINES = ("lines", b"\r")

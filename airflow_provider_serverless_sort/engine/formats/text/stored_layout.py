@@ -1,4 +1,4 @@
-"""How a manifest describes text parts. This is a stored format, so it names things in words."""
+"""How a manifest describes text parts. It is a stored format, so key types are words, not codes."""
 
 from typing import Any, Self
 

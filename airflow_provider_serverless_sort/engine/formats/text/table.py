@@ -1,37 +1,35 @@
-"""A text input's layout: its dialect, what stands on top, and its keys."""
+"""A text input's layout: its dialect, preamble and keys."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...batch import Batch, Spans
+from ...batch import Batch
 from ...errors import DataError, UsageError
 from ...keys.columns import find_column, is_position, shown
 from ...keys.dtypes import Dtype
 from ...keys.encoding import Key, KeyWriter
 from ...keys.key_kernels import LINE, PINNED_TEXT
-from .header import Top, bom_size, read_top
-from .scanner import LINE_END, Dialect, Scanned, Scanner, TextKind, buffer_of
+from .header import bom_size, read_preamble
+from .scanner import LINE_END, Dialect, Scanned, Scanner, buffer_of
 
 #: A scan lists at most this many records, and this many key values.
-_MOST_RECORDS, _MOST_FIELDS = 2**15, 2**17
+_MOST_RECORDS = 2**15
+_MOST_FIELDS = 2**17
 _QUOTED = re.compile(rb'"[^"]*"')
 
 
 @dataclass(frozen=True)
 class Table:
     dialect: Dialect
-    #: BOM, title lines and header.
-    top: bytes
+    #: What precedes the records: a byte order mark, title lines and the header.
+    preamble: bytes
     #: The header's names; None if there is none.
     names: tuple[str, ...] | None
     keys: tuple[Key, ...]
     null_values: tuple[str, ...] = ()
     #: How many leading keys `unique_by` names.
     unique: int = 0
-
-    def as_top(self) -> Top:
-        return Top(self.dialect, len(self.top), self.names)
 
     def scanner(self, room: int = 2**15) -> Scanner:
         return Scanner(self.dialect, [key.column for key in self.keys], self.null_values, room)
@@ -44,33 +42,31 @@ class Table:
 
 
 class Keyer:
-    """Scans a table's text, and gives the records their keys."""
+    """Holds a scanner for a table's key columns, and encodes the keys of the records that it finds."""
 
     def __init__(self, table: Table, room: int | None = None, scanner: Scanner | None = None) -> None:
-        """A `scanner` that is given must want the key columns, and may want others."""
+        """A caller's own `scanner` must extract the key columns, and may extract others."""
         self.scanner = scanner or table.scanner(room or min(_MOST_RECORDS, _MOST_FIELDS // len(table.keys)))
         offsets = [self.scanner.offset(key.column) for key in table.keys]
         self.writer = KeyWriter(table.keys, offsets, table.unique)
         self._raw = table.dialect.format == "terasort"
 
     def batch(self, scanned: Scanned, base: int) -> Batch:
-        keys: Spans = (
-            scanned.fields.cut(0, len(scanned.records))
-            if self._raw
-            else self.writer.write(scanned.fields, scanned.records, base)
-        )
+        if self._raw:
+            keys = scanned.fields.cut(0, len(scanned.records))
+        else:
+            keys = self.writer.write(scanned.fields, scanned.records, base)
         return Batch(keys, scanned.records, base)
 
 
 def usual_line_end(head: bytes, escape: bytes | None) -> bytes:
-    """CR where most lines end in a lone one; otherwise what ends the first line that has a line feed.
-    Line ends between quotes do not count."""
+    """Returns CR if most lines end in a lone CR, or else the first LF or CRLF. Ignores quoted text."""
     if b"\r" in head and b"\n" in head:
         unescaped = re.sub(re.escape(escape) + rb"(?s:.)", b"", head) if escape and escape != b'"' else head
         head = _QUOTED.sub(b"", unescaped)
-    pairs, feed = head.count(b"\r\n"), head.find(b"\n")
-    if head.count(b"\r") - pairs > head.count(b"\n"):
+    if head.count(b"\r") - head.count(b"\r\n") > head.count(b"\n"):
         return b"\r"
+    feed = head.find(b"\n")
     return b"\r\n" if feed > 0 and head[feed - 1 : feed] == b"\r" else b"\n"
 
 
@@ -87,19 +83,19 @@ def read_table(
     header: bool | None,
     file: str,
 ) -> Table | None:
-    """The layout of the file that starts with `head`, or None if that has no whole record to tell by.
+    """The layout of the file that starts with `head`, or None if `head` has no whole record.
 
-    `order` is each key's name and whether it descends.
+    `whole` says that `head` is the entire file. `order` is each key's name and whether it is descending.
     """
-    kind: TextKind = base.format
-    if kind in ("lines", "terasort"):
-        top = head[: bom_size(head)] if kind == "lines" else b""
-        return Table(base, top, None, (Key("line" if kind == "lines" else "key", 0, reading=LINE),))
-    if kind == "jsonl":
+    if base.format == "terasort":
+        return Table(base, b"", None, (Key("key", 0, reading=LINE),))
+    if base.format == "lines":
+        return Table(base, head[: bom_size(head)], None, (Key("line", 0, reading=LINE),))
+    if base.format == "jsonl":
         keys = tuple(_key(name, name, descending, dtypes.get(name)) for name, descending in order)
         return Table(base, head[: bom_size(head)], None, keys)
     text = terminated(head, base.line_end) if whole else head
-    found = read_top(text, base, [name for name, _ in order], header, file)
+    found = read_preamble(text, base, [name for name, _ in order], header, file)
     if found is None:
         return None
 
@@ -134,6 +130,7 @@ _SIGNATURES = {
 
 
 def refuse_binary(head: bytes, file: str) -> None:
+    """Raises DataError if the file starts as a known binary format does."""
     for signature, what in _SIGNATURES.items():
         if re.match(signature, head[:256], re.DOTALL):
             raise DataError(f"{file} is {what}.")
