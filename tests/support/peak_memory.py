@@ -9,15 +9,28 @@ from dataclasses import dataclass
 
 from airflow_provider_serverless_sort.engine.native import export
 
-_SORT = """
-import json, re, resource, sys
+#: A new process inherits its parent's peak, so the launcher is started by a small one, which reports.
+_LAUNCH = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[2:])
+with open(sys.argv[1], "a") as peaks:
+    print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=peaks)
+sys.exit(status)
+"""
+_SORT = f"""
+import json, re, subprocess, sys, tempfile
 from airflow_provider_serverless_sort import engine
+peaks = tempfile.NamedTemporaryFile()
+class Popen(subprocess.Popen):
+    def __init__(self, command, **options):
+        super().__init__([sys.executable, "-c", {_LAUNCH!r}, peaks.name, *command], **options)
+subprocess.Popen = Popen
 try:
     engine.sort(**json.loads(sys.argv[1]))
     error = None
 except engine.SortError as failure:
     error = str(failure)
-workers = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+workers = max(map(int, peaks), default=0)
 coordinator = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 print(json.dumps([workers / 1024, coordinator / 1024, error]))
 """
