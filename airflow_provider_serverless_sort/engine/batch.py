@@ -39,7 +39,7 @@ class Spans:
         return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
-    def of(cls, values: Sequence[bytes]) -> Self:
+    def of(cls, values: Sequence[bytes | memoryview]) -> Self:
         offsets = np.zeros(len(values) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, values), np.int64, len(values)), out=offsets[1:])
         return cls.packed(np.frombuffer(b"".join([*values, bytes(PAD)]), np.uint8), offsets)

@@ -135,6 +135,7 @@ class Segment:
                 yield block
                 yielded += len(block)
             done += size
+            del window  # Or its buffer would stay in memory while the next window is cut again.
 
     def _windows(self, sorter: Sorter) -> Iterator[tuple[Window, int]]:
         """Loads each window into `sorter`. On a remote store, reads the next meanwhile if both fit."""

@@ -68,10 +68,12 @@ class Sorter:
             last = min(count, done + _BLOCK_ROWS)
             fitted = gather(window.data, self._space.order, done, last, self._block, _BLOCK_BYTES)
             if not fitted:
-                # A record that is longer than a block is yielded in place, with no copy.
+                # A record that is longer than a block is yielded in place. Only the last is copied,
+                # so that a caller who still holds it does not keep the whole window in memory.
                 offset = int(self._space.order[done]) & OFFSET
-                yield unpack(window.data, offset, len(window.data), 1).records
+                record = unpack(window.data, offset, len(window.data), 1).records
                 done += 1
+                yield record if done < count else Spans.of([record.joined])
                 continue
             done += fitted
             yield self._block.cut(0, fitted)

@@ -1,5 +1,7 @@
 import random
+import struct
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -9,10 +11,11 @@ from airflow_provider_serverless_sort.engine.errors import StorageError
 from airflow_provider_serverless_sort.engine.keys.ordering import AllRows, FirstOfEachGroup
 from airflow_provider_serverless_sort.engine.memory import MemoryBudget
 from airflow_provider_serverless_sort.engine.shuffle.boundaries import Boundaries, Sample, WindowFinder
+from airflow_provider_serverless_sort.engine.shuffle.entry_kernels import LONG
 from airflow_provider_serverless_sort.engine.shuffle.geometry import MB, geometry
 from airflow_provider_serverless_sort.engine.shuffle.runs import RunWriter, write_index
 from airflow_provider_serverless_sort.engine.shuffle.segment import Segment
-from airflow_provider_serverless_sort.engine.shuffle.window import stable_order
+from airflow_provider_serverless_sort.engine.shuffle.window import Window, stable_order
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 
 ALL_ROWS, FIRST_OF_EACH = AllRows(), FirstOfEachGroup(1, ())
@@ -98,6 +101,29 @@ def test_one_group_larger_than_memory_keeps_only_its_first_record(tmp_path):
     segments = shuffled(tmp_path, keys, keys, boundaries, 3, MB, 60_000, FIRST_OF_EACH)
     expected = [min(key for key in keys if key.startswith(group)) for group in sorted(set(groups))]
     assert [record for segment in segments for record in segment] == expected
+
+
+@pytest.mark.parametrize("size", [1000, 3 * 2**20])
+def test_a_window_is_freed_before_the_next_is_read(size, monkeypatch):
+    """Or a window that is cut again would take its memory twice."""
+    buffers = []
+
+    def windows(self, sorter):
+        for _ in range(2):
+            assert not any(buffer() for buffer in buffers)
+            yield loaded(sorter), 1
+
+    def loaded(sorter):
+        entry = Spans.of([struct.pack("<BBII", LONG, LONG, 0, size) + bytes(size)])
+        buffers.append(weakref.ref(entry.data))
+        window = Window(entry.data, entry.starts, entry.ends)
+        sorter.load(window, 1)
+        return window
+
+    monkeypatch.setattr(Segment, "_windows", windows)
+    monkeypatch.setattr(Segment, "_sizes", lambda self: [size, size])
+    blocks = Segment(None, "", 0, 2, 2**24).records(lambda share: None)
+    assert [block.extent for block in blocks] == [size, size]
 
 
 def test_a_damaged_run_is_an_error(tmp_path):
