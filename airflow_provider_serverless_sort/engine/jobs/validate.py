@@ -11,6 +11,7 @@ from ..errors import CheckFailed
 from ..execution import Context, Job, Phase, backend_limits
 from ..formats.protocols import Input, Role, Split, SplitReport
 from ..formats.registry import conversion
+from ..keys.encoding import guessed_columns
 from ..keys.ordering import Ordering, choose_ordering
 from ..model.demand import Workload
 from ..options import JobOptions, ValidateOptions, accepts
@@ -101,7 +102,12 @@ def validate(options: ValidateOptions) -> ValidateResult:
     result = ValidateResult(actual.rows, f"{actual.checksum:x}", disorder is None)
     if disorder:
         problem = "is out of order or repeats a key" if options.unique_by else "is out of order"
-        raise CheckFailed(f"{disorder}: this record {problem}.", result)
+        advice = ""
+        if guessed_columns(actual.source.inferred_keys[: len(options.unique_by)]):
+            advice = (
+                " The key's type was inferred, so 007 and 7 tie. Give any dtypes that the sort was given."
+            )
+        raise CheckFailed(f"{disorder}: this record {problem}.{advice}", result)
     if expected and expected.source.schema and (change := source.schema_change(expected.source.schema)):
         advice = " Give the dtypes that the sort was given." if is_converted else ""
         raise CheckFailed(

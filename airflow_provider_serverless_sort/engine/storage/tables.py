@@ -72,7 +72,7 @@ def refuse_table_input(
         raise UsageError(
             f"The input includes files of the {kind.name} table {folder}. Only the table's log says which "
             "rows are current, so reading its files would bring back deleted and replaced rows. Export the "
-            f"table to plain files with a {kind.name} reader, and use those."
+            f"table to plain files with a reader for {kind.name}, and use those."
         )
 
 

@@ -42,6 +42,12 @@ def test_a_lost_changed_or_doubled_record_fails(tmp_path, output):
         validate(tmp_path, output, ["2,b", "1,a"])
 
 
+def test_a_repeat_in_a_key_of_inferred_type_points_to_dtypes(tmp_path):
+    with pytest.raises(CheckFailed, match=r"line 3: .* Give any dtypes"):
+        validate(tmp_path, ["007,a", "7,b"], unique_by="k")
+    assert validate(tmp_path, ["007,a", "7,b"], unique_by="k", dtypes={"k": "text"}).rows == 2
+
+
 def test_unique_by_wants_exactly_the_first_row_of_each(tmp_path):
     source, options = ["1,5", "2,1", "1,7"], {"key": ["k", "v:desc"], "unique_by": "k"}
     assert validate(tmp_path, ["1,7", "2,1"], source, **options).rows == 2
