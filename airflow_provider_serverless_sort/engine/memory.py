@@ -15,6 +15,9 @@ annotate              annotation, beside ANNOTATION_RUNTIME_BYTES instead
 import ctypes
 import math
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 MB = 2**20
@@ -40,6 +43,8 @@ _UPLOAD_PART = 8 * MB
 _LARGEST_WINDOW = 2048 * MB
 _ROOMY_BYTES = 256 * MB
 _M_MMAP_THRESHOLD = -3
+_PR_SET_THP_DISABLE = 41
+_PR_GET_THP_DISABLE = 42
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,19 @@ def return_freed_memory(budget: MemoryBudget) -> None:
     """
     if budget.data < _ROOMY_BYTES and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, MB // 4)
+
+
+@contextmanager
+def without_huge_pages() -> Iterator[None]:
+    """Turns off Linux's transparent huge pages for this process. With them, the gaps between PyArrow's
+    buffers are resident too, which adds a fifth to its memory."""
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *arguments: 0
+    before = prctl(_PR_GET_THP_DISABLE, 0, 0, 0, 0)
+    prctl(_PR_SET_THP_DISABLE, 1, 0, 0, 0)
+    try:
+        yield
+    finally:
+        prctl(_PR_SET_THP_DISABLE, before, 0, 0, 0)
 
 
 def _memory_for_data(size: float) -> int:

@@ -48,8 +48,11 @@ def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput
     first = StoredFile(store, entries[0])
     keys = _keys(first.schema, entries[0].path, options, given.role)
 
+    def opened(entry: Entry) -> StoredFile:
+        return first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
+
     def summarise(entry: Entry) -> _Summary:
-        file = first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
+        file = opened(entry)
         if file.schema != first.schema and (difference := first.schema.difference(file.schema)):
             raise DataError(f"{entry.path} does not match {entries[0].path}: {difference}.")
         return _summary(file, keys[0].column)
@@ -61,13 +64,10 @@ def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput
         files.append(File(entry, rows, summary.group_rows))
         rows += sum(summary.group_rows)
 
-    def opened(entry: Entry) -> StoredFile:
-        return first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
-
-    chunk, reader_memory = int(options.granularity * MB), budget.reader
+    limits = ReadLimits(budget.reader, int(options.granularity * MB))
     if rows:
         entry, summary = max(zip(entries, summaries, strict=True), key=lambda pair: pair[1].heaviest[0])
-        reader_memory = _reader_memory(opened(entry), summary.heaviest[1], budget, chunk)
+        limits = _read_limits(opened(entry), summary.heaviest[1], budget, limits.fetch)
     lead = next((file.entry for file in files if any(file.group_rows)), entries[0])
     filled = opened(lead)
     group = next((number for number, count in enumerate(filled.group_rows) if count), None)
@@ -75,25 +75,29 @@ def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput
     if group is None:
         layout, record_size = FileLayout(footer, keys, CODECS[0]), 1.0
     else:
-        with naming_memory(budget, lambda budget: budget.reader):
-            first_rows = next(filled.batches(group, ReadLimits(reader_memory, MB)))
+        with naming_memory(budget):
+            first_rows = next(filled.batches(group, ReadLimits(limits.memory, MB)))
         record_size = _record_size(filled.schema, first_rows, sum(one.unpacked for one in summaries) / rows)
         categories = _categories(filled, group, schema, budget)
         layout = FileLayout(footer, keys, _codec(filled, group), categories=categories)
     ranges = [extremes for summary in summaries for extremes in summary.ranges]
     mixed = not ranges or max(low for low, _ in ranges) <= min(high for _, high in ranges)
     unique = len(options.unique_by)
-    return ParquetInput(tuple(files), layout, unique, record_size, mixed, chunk, given.role, reader_memory)
+    return ParquetInput(
+        tuple(files), layout, unique, record_size, mixed, limits.fetch, given.role, limits.memory
+    )
 
 
-def _reader_memory(file: StoredFile, group: int, budget: ParquetBudget, chunk: int) -> int:
-    """The usual share if the heaviest row group leaves room to spare in it, and otherwise the largest."""
+def _read_limits(file: StoredFile, group: int, budget: ParquetBudget, chunk: int) -> ReadLimits:
+    """The usual share if the heaviest row group leaves room to spare in it. Otherwise the largest share,
+    with smaller reads, which leave more of it for pages."""
     with contextlib.suppress(TooLarge):
         file.check_memory(group, ReadLimits(budget.reader * 3 // 4, chunk))
-        return budget.reader
+        return ReadLimits(budget.reader, chunk)
+    limits = ReadLimits(budget.largest_reader, min(chunk, budget.largest_reader // 32))
     with naming_memory(budget, lambda budget: budget.largest_reader):
-        file.check_memory(group, ReadLimits(budget.largest_reader, chunk))
-    return budget.largest_reader
+        file.check_memory(group, limits)
+    return limits
 
 
 def _keys(schema: Schema, path: str, options: JobOptions, role: Role) -> tuple[KeyColumn, ...]:

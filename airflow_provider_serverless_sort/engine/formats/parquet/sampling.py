@@ -145,7 +145,7 @@ def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequ
             return []
 
     at_once = store.each(draw_beside_others, files) if store.slow_requests else [[] for _ in files]
-    with naming_memory(ParquetBudget(drawing.memory), lambda budget: budget.reader):
+    with naming_memory(ParquetBudget(drawing.memory)):
         by_file = [
             drawn or draw_file(own, drawing.reader_memory) for own, drawn in zip(files, at_once, strict=True)
         ]

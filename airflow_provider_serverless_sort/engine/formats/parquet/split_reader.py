@@ -1,10 +1,12 @@
 """Reads one split of a Parquet input."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import groupby
 
 from ...batch import Batch
 from ...execution import Context
+from ...memory import without_huge_pages
 from ..protocols import Split, SplitReport
 from .budget import ParquetBudget
 from .files import ParquetFiles
@@ -18,7 +20,9 @@ class ParquetReader:
         self._context, self._source, self._split = context, source, split
 
     def __iter__(self) -> Iterator[Batch]:
-        with naming_memory(ParquetBudget(self._context.memory), lambda budget: budget.reader):
+        budget = ParquetBudget(self._context.memory)
+        is_tight = self._source.reader_memory > budget.reader
+        with naming_memory(budget), without_huge_pages() if is_tight else nullcontext():
             yield from self._batches()
 
     def _batches(self) -> Iterator[Batch]:

@@ -51,7 +51,9 @@ class TooLarge(Exception):
 
 
 @contextlib.contextmanager
-def naming_memory(budget: ParquetBudget, share: Callable[[ParquetBudget], int]) -> Iterator[None]:
+def naming_memory(
+    budget: ParquetBudget, share: Callable[[ParquetBudget], int] = lambda budget: budget.reader
+) -> Iterator[None]:
     """Turns `TooLarge` into an error that names a `worker_memory` whose `share` is large enough."""
     try:
         yield

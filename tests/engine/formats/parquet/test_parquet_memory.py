@@ -44,6 +44,15 @@ def test_a_huge_page_is_refused_with_a_memory_that_does(tmp_path):
     assert again.worker < refused.named_memory
 
 
+def test_a_hundred_columns_of_full_dictionaries_and_pages_fit_in_512(tmp_path):
+    values = np.random.default_rng(0).integers(2**63, size=270_000)
+    table = pa.table({f"c{number}": values for number in range(100)})
+    pq.write_table(table, tmp_path / "in.parquet", max_rows_per_page=len(values))
+    measured = measured_sort(tmp_path / "in.parquet", tmp_path / "out.parquet", key="c0", worker_memory=512)
+    assert measured.error is None
+    assert measured.worker < 512
+
+
 def test_a_long_row_and_a_tiny_worker_are_refused(tmp_path):
     source = saved(tmp_path / "in.parquet", ["a", "x" * 6 * MB])
     with pytest.raises(UsageError, match="worker_memory=256"):
