@@ -8,6 +8,7 @@ from ...batch import Batch
 from ...execution import Context
 from ...memory import without_huge_pages
 from ..protocols import Split, SplitReport
+from .arrays import release_freed_memory
 from .budget import ParquetBudget
 from .files import ParquetFiles
 from .keys import encode_keys
@@ -24,6 +25,7 @@ class ParquetReader:
         is_tight = self._source.reader_memory > budget.reader
         with naming_memory(budget), without_huge_pages() if is_tight else nullcontext():
             yield from self._batches()
+        release_freed_memory()  # This worker's next task may be a reducer, which needs all of it.
 
     def _batches(self) -> Iterator[Batch]:
         context, source, start, end = self._context, self._source, self._split.start, self._split.end

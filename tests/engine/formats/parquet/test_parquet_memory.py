@@ -13,6 +13,7 @@ from airflow_provider_serverless_sort.engine.formats.parquet.stored_file import 
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import sort_here
 from tests.support.peak_memory import measured_sort
+from tests.support.shaped_store import ShapedStore
 
 MB = 2**20
 DELTA = {"use_dictionary": False, "column_encoding": {"v": "DELTA_BYTE_ARRAY"}}
@@ -48,7 +49,10 @@ def test_a_hundred_columns_of_full_dictionaries_and_pages_fit_in_512(tmp_path):
     values = np.random.default_rng(0).integers(2**63, size=270_000)
     table = pa.table({f"c{number}": values for number in range(100)})
     pq.write_table(table, tmp_path / "in.parquet", max_rows_per_page=len(values))
-    measured = measured_sort(tmp_path / "in.parquet", tmp_path / "out.parquet", key="c0", worker_memory=512)
+    with ShapedStore() as store:
+        store.put("s3://bucket/in.parquet", (tmp_path / "in.parquet").read_bytes())
+        paths = "s3://bucket/in.parquet", "s3://bucket/out.parquet"
+        measured = measured_sort(*paths, store.variables, key="c0", worker_memory=512)
     assert measured.error is None
     assert measured.worker < 512
 
