@@ -2,7 +2,7 @@
 
 Task                  Its shares, beside RUNTIME_BYTES
 map or reduce         shuffle + transfer + longest_record
-the same, on Parquet  ARROW_BYTES + arrow_shuffle + transfer + longest_record
+the same, on Parquet  the same, with ARROW_BYTES taken out of shuffle
 write a huge file     shuffle + largest_upload_part
 expand                shuffle / 4 + transfer + decompressor
 sample                16 copies of sample
@@ -62,11 +62,6 @@ class MemoryBudget:
     def shuffle(self) -> int:
         """A mapper's runs, or a reducer's windows. A window that turns out larger is cut again."""
         return min(self.data - self.transfer - self.longest_record, _LARGEST_WINDOW)
-
-    @property
-    def arrow_shuffle(self) -> int:
-        """The same in a worker that has loaded PyArrow. Negative if there is no room for that library."""
-        return self.shuffle - ARROW_BYTES
 
     @property
     def transfer(self) -> int:

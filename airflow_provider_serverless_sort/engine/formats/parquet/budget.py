@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...batch import Spans
 from ...errors import DataError, UsageError
-from ...memory import MB, MemoryBudget
+from ...memory import ARROW_BYTES, MB, MemoryBudget
 
 _SMALLEST_SHUFFLE = 16 * MB
 #: How many copies of a row exist at once while it is decoded, encoded, compressed and written.
@@ -35,7 +35,8 @@ class ParquetBudget:
 
     @property
     def shuffle(self) -> int:
-        return self._general.arrow_shuffle
+        """What PyArrow leaves for runs or windows. Negative if there is no room for that library."""
+        return self._general.shuffle - ARROW_BYTES
 
     @property
     def reader(self) -> int:

@@ -24,14 +24,14 @@ class ParquetReader:
         budget = ParquetBudget(self._context.memory)
         is_tight = self._source.reader_memory > budget.reader
         with naming_memory(budget), without_huge_pages() if is_tight else nullcontext():
-            yield from self._batches()
+            yield from self._batches(budget)
         release_freed_memory()  # This worker's next task may be a reducer, which needs all of it.
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self, budget: ParquetBudget) -> Iterator[Batch]:
         context, source, start, end = self._context, self._source, self._split.start, self._split.end
         keys, codec = source.layout.order, RowCodec(source.layout.schema.bare)
         store_of = source.role.stores_in_task(context)
-        budget, limits = ParquetBudget(context.memory), ReadLimits(source.reader_memory, source.chunk)
+        limits = ReadLimits(source.reader_memory, source.chunk)
         row = start
         wanted = (
             group for group in source.groups() if max(start, group.start) < min(end, group.start + group.rows)
