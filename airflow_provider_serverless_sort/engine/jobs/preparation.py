@@ -87,9 +87,17 @@ def open_job(
     return job
 
 
-def inspect(job: Job, found: InputFiles, options: JobOptions) -> Input:
-    """Finds the input's columns, keys and true size. Compressed text is expanded into scratch for that."""
+def inspect(job: Job, found: InputFiles, options: JobOptions, output_path: str | None = None) -> Input:
+    """Finds the input's columns, keys and true size. Compressed text is expanded into scratch for that.
+
+    A sort passes its `output_path`, so that any profiling of that store comes before workers start.
+    """
     workers = _workers_before_planning(job, found, options)
+    if workers and output_path and job.store.slow_requests:
+        # Waiting workers would be billed, and would hold the slots that the profiler's own workers need.
+        # Only the saved profile is kept from this forecast.
+        estimate = Workload(found.format.estimated_size(found.files))
+        make_plan(found.files, estimate, output_path, options, may_profile=True)
     job.use_workers(workers)
     return found.format.inspect(job, found.files, options, max(workers, 1))
 

@@ -38,7 +38,7 @@ def sort(options: SortOptions) -> SortResult:
 
     with open_job([found], sink.path, options, sink.modules) as job:
         sink.check(job, files.entries)
-        source = inspect(job, found, options)
+        source = inspect(job, found, options, sink.path)
 
         workload = Workload(source.size, source.estimated_rows, parts=sink.has_parts, encoded=is_encoded)
         plan = make_plan(files, workload, sink.path, options, may_profile=True)

@@ -6,8 +6,10 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import StoreUnavailable
-from airflow_provider_serverless_sort.engine.jobs import preparation
+from airflow_provider_serverless_sort.engine.execution import Job
+from airflow_provider_serverless_sort.engine.jobs import forecasting, preparation
 from airflow_provider_serverless_sort.engine.shuffle.driver import ShuffleDriver
+from airflow_provider_serverless_sort.engine.storage import open_store
 from airflow_provider_serverless_sort.engine.storage.compression import compress
 
 TWO_WORKERS = {"lithops": {"backend": "localhost"}, "localhost": {"worker_processes": 2}}
@@ -72,3 +74,14 @@ def test_a_retry_reuses_an_inline_expansion_and_the_mappers_that_followed(tmp_pa
     record = sort().record
     assert (record.backend, record.reused) == ("localhost", 2)
     assert (tmp_path / "out.csv").read_text() == "k\n1\n2\n"
+
+
+def test_a_store_is_profiled_before_the_workers_that_expand_are_started(minio, monkeypatch):
+    folder = minio.new_folder()
+    open_store(folder, minio.access).write(f"{folder}in.csv.gz", compress(b"k\n2\n1\n", "gzip"))
+    events = []
+    monkeypatch.setattr(forecasting, "_worthwhile", lambda scenario: events.append("profile"))
+    monkeypatch.setattr(Job, "use_workers", lambda job, count: events.append(count))
+    environment = engine.Environment(minio.access, minio.access, lithops_config=TWO_WORKERS)
+    engine.sort(f"{folder}in.csv.gz", f"{folder}out.csv", key="k", num_mappers=2, environment=environment)
+    assert events[:2] == ["profile", 2]

@@ -6,7 +6,7 @@ from ...batch import Bytes, Ints, Spans
 from ...native import inlined, kernel
 from ...native.primitives import equal_mask, trailing_zeros
 
-TAB, LF, CR, SPACE, QUOTE = 9, 10, 13, 32, 34
+LF, CR, SPACE, QUOTE = b'\n\r "'
 
 #: Indexes into `Scan.state`. `Scanned` describes the values; QUOTED is whether any quote or escape was seen.
 NEXT, FAULT, OPEN_QUOTE, ANOMALIES, QUOTED, SEEN = range(6)
