@@ -17,11 +17,11 @@ from ..text.input import TextInput
 from .column_types import TextColumn
 from .columns import text_columns
 from .converter import NOT_UTF8
-from .rounding import RoundingKeyer
+from .rounding import RoundingKeyBuilder
 from .surveying import (
     Conversion,
     ConvertingReader,
-    SurveyingKeyer,
+    SurveyingKeyBuilder,
     SurveyingReader,
     conversion_for,
     wrongly_rounded,
@@ -58,10 +58,12 @@ class CsvForParquet(TextInput):
 
     def read(self, context: Context, split: Split) -> Reader:
         if self.conversion:
-            reader = self.reader(context, split, RoundingKeyer(self.table, self.conversion.doubles))
+            reader = self.reader(context, split, RoundingKeyBuilder(self.table, self.conversion.doubles))
             return ConvertingReader(reader, self.conversion)
-        keyer = SurveyingKeyer(self.table, self.columns(), self.exact, ParquetBudget(context.memory))
-        return SurveyingReader(self.reader(context, split, keyer), keyer)
+        key_builder = SurveyingKeyBuilder(
+            self.table, self.columns(), self.exact, ParquetBudget(context.memory)
+        )
+        return SurveyingReader(self.reader(context, split, key_builder), key_builder)
 
     def review(self, job: Job, reports: Sequence[SplitReport], options: JobOptions) -> TextInput:
         reviewed = super().review(job, reports, options)

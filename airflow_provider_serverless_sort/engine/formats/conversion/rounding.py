@@ -18,10 +18,10 @@ from ..parquet.arrays import binary_of, spans_of
 from ..parquet.parsed_fields import ParsedFields
 from ..parquet.rows import interleave
 from ..text.scanner import Scanned, Scanner
-from ..text.table import Keyer, Table
+from ..text.table import KeyBuilder, Table
 
 
-class RoundingKeyer(Keyer):
+class RoundingKeyBuilder(KeyBuilder):
     """Writes keys from the rounded values, in the columns where ties matter."""
 
     def __init__(self, table: Table, doubles: Collection[int] = (), scanner: Scanner | None = None) -> None:

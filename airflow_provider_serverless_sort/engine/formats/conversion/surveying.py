@@ -23,7 +23,7 @@ from ..text.split_reader import TextStatistics
 from ..text.table import Table
 from .column_types import ColumnSummary, TextColumn, fitting_types
 from .converter import Converter, Survey, Unconvertible, check_utf8, choose_schema
-from .rounding import RoundingKeyer
+from .rounding import RoundingKeyBuilder
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Conversion:
         return Converter(self.table, self.columns, self.readings, schema_of(self.footer))
 
 
-class SurveyingKeyer(RoundingKeyer):
+class SurveyingKeyBuilder(RoundingKeyBuilder):
     """Scans every column, so that one scan serves the keys and the survey.
 
     A key whose values so far are doubles is rounded from the first that has extra digits, unless its column
@@ -93,11 +93,11 @@ class SurveyingKeyer(RoundingKeyer):
 
 
 class SurveyingReader:
-    """Adds the keyer's survey to the report of a `reader` that uses that keyer."""
+    """Adds the key_builder's survey to the report of a `reader` that uses that key_builder."""
 
-    def __init__(self, reader: Reader, keyer: SurveyingKeyer) -> None:
+    def __init__(self, reader: Reader, key_builder: SurveyingKeyBuilder) -> None:
         self._reader = reader
-        self._keyer = keyer
+        self._key_builder = key_builder
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self._reader)
@@ -105,7 +105,9 @@ class SurveyingReader:
     def report(self) -> SplitReport:
         report = self._reader.report()
         text = structs.asdict(msgspec.msgpack.decode(report.statistics, type=TextStatistics))
-        survey = SurveyStatistics(**text, columns=self._keyer.survey.summaries, rounded=self._keyer.rounded)
+        survey = SurveyStatistics(
+            **text, columns=self._key_builder.survey.summaries, rounded=self._key_builder.rounded
+        )
         return replace(report, statistics=msgspec.msgpack.encode(survey))
 
 

@@ -24,7 +24,7 @@ from .output import TextOutput
 from .scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
 from .sources import Source, SourceReader
 from .split_reader import BLOCK, TextReader, TextStatistics
-from .table import Keyer, Table
+from .table import KeyBuilder, Table
 
 #: Each of a sample's reads takes at least this many records, and this many bytes.
 _PROBE_ROWS = 32
@@ -70,28 +70,30 @@ class TextInput(Input):
         return [Split(low, high, low == start) for low, high in pairwise(edges)]
 
     def read(self, context: Context, split: Split) -> Reader:
-        return self.reader(context, split, Keyer(self.table))
+        return self.reader(context, split, KeyBuilder(self.table))
 
-    def reader(self, context: Context, split: Split, keyer: Keyer) -> TextReader:
+    def reader(self, context: Context, split: Split, key_builder: KeyBuilder) -> TextReader:
         reader = _task_reader(context, self.role)
         memory = MemoryBudget(context.memory)
         chunk = memory.chunk(self.chunk)
-        return TextReader(self.table, self.sources, reader, split, chunk, memory, context.progress, keyer)
+        return TextReader(
+            self.table, self.sources, reader, split, chunk, memory, context.progress, key_builder
+        )
 
     def sample(self, job: Job, reads: int, options: JobOptions | None) -> tuple["TextInput", Sample]:
         places, texts = self._probe(job, reads)
         text = b"".join(texts)
         starts = np.cumsum([0, *map(len, texts)])
         room = text.count(b"\n") + text.count(b"\r") + len(text) // TERASORT_RECORD + 1
-        keyer = Keyer(self.table, room)
-        scanned = keyer.scanner.scan_all(text)
-        batch = keyer.batch(scanned, 0)
+        key_builder = KeyBuilder(self.table, room)
+        scanned = key_builder.scanner.scan_all(text)
+        batch = key_builder.batch(scanned, 0)
         source = self
         if options:
-            choices = self._choices(keyer.writer.tallies(), options)
+            choices = self._choices(key_builder.writer.tallies(), options)
             source = self._with_keys([choice.key for choice in choices])
         if source != self:
-            batch = Keyer(source.table, room).batch(scanned, 0)
+            batch = KeyBuilder(source.table, room).batch(scanned, 0)
         probes = np.searchsorted(starts, batch.records.starts, "right") - 1
         positions = np.array(places, np.int64)[probes] + batch.records.starts - starts[probes]
         sample = Sample()

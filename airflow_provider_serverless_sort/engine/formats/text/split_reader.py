@@ -17,7 +17,7 @@ from ..protocols import BadInput, BadRecord, Split, SplitReport
 from .header import bom_size, later_preamble_size
 from .scanner import MAX_RECORD, Scanned, scan_buffer
 from .sources import OVERRUN, Source, SourceReader
-from .table import Keyer, Table, refuse_binary, terminated, usual_line_end
+from .table import KeyBuilder, Table, refuse_binary, terminated, usual_line_end
 
 BLOCK = 2**20
 #: A later file's preamble may be longer than the first file's by at most this many bytes.
@@ -54,7 +54,7 @@ class TextReader:
         chunk: int,
         memory: MemoryBudget,
         progress: Callable[[float], None],
-        keyer: Keyer,
+        key_builder: KeyBuilder,
     ) -> None:
         self._table = table
         self._reader = reader
@@ -69,7 +69,7 @@ class TextReader:
         self._most_text = self._most_keys = 0
         self._ahead = reader.read_ahead(self._sources, split.start, split.end, chunk)
         self._progress = progress
-        self._keyer = keyer
+        self._key_builder = key_builder
         self._block = min(BLOCK, max(chunk, 64))
         self._capacity = self._block
         self._buffer = scan_buffer(self._capacity + 2)
@@ -88,7 +88,7 @@ class TextReader:
                 self._bad_record = bad.record
 
     def report(self) -> SplitReport:
-        writer = self._keyer.writer
+        writer = self._key_builder.writer
         statistics = msgspec.msgpack.encode(TextStatistics(writer.tallies(), self._seen))
         return SplitReport(
             self._began, self._ended, self._rows, writer.invalid_rows, self._bad_record, statistics
@@ -105,18 +105,18 @@ class TextReader:
                 size += self._terminate(source)
             start = at
             while at < stop:
-                scanned = self._keyer.scanner.scan(
+                scanned = self._key_builder.scanner.scan(
                     self._buffer, at - self._origin, stop - self._origin, size, final
                 )
                 self._rows += len(scanned.records)
                 self._seen |= scanned.seen
                 if scanned.records:
                     self._check_memory(source, scanned)
-                    yield self._keyer.batch(scanned, source.base + self._origin)
+                    yield self._key_builder.batch(scanned, source.base + self._origin)
                 at = self._origin + scanned.end
                 if scanned.fault:
                     raise BadInput(BadRecord(scanned.fault, source.base + at))
-                if len(scanned.records) < self._keyer.scanner.room:
+                if len(scanned.records) < self._key_builder.scanner.room:
                     break
             if at < stop and (final or at == start):
                 self._grow(source, at, scanned, final)
@@ -168,7 +168,7 @@ class TextReader:
         """Refuses a long record whose keys would not fit in memory beside it."""
         if self._size <= BLOCK + OVERRUN:
             return
-        columns = (self._keyer.scanner.values(scanned, key.column) for key in self._table.keys)
+        columns = (self._key_builder.scanner.values(scanned, key.column) for key in self._table.keys)
         key_bytes = sum(int((values.ends - values.starts).sum()) for values in columns)
         self._most_text = max(self._most_text, scanned.records.extent)
         self._most_keys = max(self._most_keys, key_bytes)
@@ -214,7 +214,9 @@ class TextReader:
         if self._split.exact:
             return offset
         self._fill(source, offset - 1, min(self._block, stop - offset + OVERRUN))
-        while (start := self._keyer.scanner.guess_start(self._buffer, self._size, self._origin)) is None:
+        while (
+            start := self._key_builder.scanner.guess_start(self._buffer, self._size, self._origin)
+        ) is None:
             if self._origin + self._size >= stop:
                 start = self._size
                 break

@@ -41,7 +41,7 @@ class Table:
         return values[0] if values else b""
 
 
-class Keyer:
+class KeyBuilder:
     """Holds a scanner for a table's key columns, and encodes the keys of the records that it finds."""
 
     def __init__(self, table: Table, room: int | None = None, scanner: Scanner | None = None) -> None:
