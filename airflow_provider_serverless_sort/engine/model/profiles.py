@@ -119,7 +119,7 @@ class ProfileCache:
 
     @classmethod
     def of(cls, path: str, access: Access, limits: Limits) -> "ProfileCache":
-        """For the store that holds `path`. A bucket keeps its own, where every machine finds them."""
+        """For the store that holds `path`. A bucket keeps its profiles, where every machine finds them."""
         if is_remote(path):
             folder = locate(path).root + _FOLDER
         else:

@@ -33,12 +33,6 @@ def test_a_task_that_always_kills_its_worker_fails_the_job(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-def test_a_task_that_may_not_be_retried_runs_once(tmp_path):
-    with pytest.raises(JobFailed, match="may not run twice"), new_job(tmp_path) as job:
-        job.run(Phase("send", act, str(tmp_path), [Script(("SIGKILL",))], retry=False, speculative=True))
-    assert os.listdir(tmp_path) == ["0-0"]
-
-
 def test_a_worker_whose_task_holds_the_gil_is_not_taken_for_dead(tmp_path):
     with new_job(tmp_path) as job:
         job.run(Phase("map", act, "", [Script(("hold the GIL",), seconds=1)]))

@@ -91,7 +91,7 @@ class Attempts:
             self._stop_all(task, "beaten", now)
             self.close(attempt, "done", now)
             self._accept(task, report.result)
-            task.phase.rates.append(task.size / max(report.worked, 1e-6))
+            task.phase.rates.append(1 / max(report.worked, 1e-6))
             task.phase.longest = max(task.phase.longest, report.worked)
             if task.fingerprint:
                 self.to_keep[task.fingerprint] = report.result
@@ -168,8 +168,6 @@ class Attempts:
         task.failed = not task.attempts
         if not failure.transient:
             raise failure.error()
-        if not task.phase.definition.retry:
-            raise failure.error(f"{task} failed, and may not run twice. ")
         if task.failures >= MOST_FAILURES and not task.attempts:
             raise failure.error(f"{task} failed {task.failures} times. The last time: ")
         log.warning("Attempt %d of %s failed. %s", attempt.number + 1, task, failure.message)

@@ -53,7 +53,7 @@ class Scheduler:
 
     def _start_pending(self, phase: SubmittedPhase[Any, Any], now: float, most: int = sys.maxsize) -> int:
         """Returns how many more tasks could run if there were workers for them."""
-        wanted = min(len(phase.pending), _free_slots(phase), most)
+        wanted = min(len(phase.pending), most)
         available = len(self._ready) + len(self._starting) + max(0, self._workers.room(now))
         tasks = list(islice(phase.pending.values(), min(wanted, available)))
         return wanted - sum(self._place(task, now) for task in tasks)
@@ -65,10 +65,8 @@ class Scheduler:
         if not self._starting and self._workers.room(now) <= 0:
             return False
         worker = self._starting.pop() if self._starting else self._workers.launch(now)
-        # An assignment that is waiting when its worker starts saves a round trip. But it may have to be
-        # moved, and then the task could start twice.
-        if task.phase.definition.retry:
-            self._attempts.assign(task, worker, now)
+        # An assignment that is waiting when its worker starts saves a round trip.
+        self._attempts.assign(task, worker, now)
         return True
 
     def _ready_worker(self, phase: SubmittedPhase[Any, Any], now: float) -> Worker | None:
@@ -111,8 +109,8 @@ class Scheduler:
         self._take_from_late(phase, now)
 
     def _to_back_up(self, phase: SubmittedPhase[Any, Any]) -> Iterator[Task]:
-        allowed = min(budget(len(phase.tasks)) - phase.backups, _free_slots(phase))
-        if not (phase.definition.speculative and phase.definition.retry) or allowed <= 0 or phase.pending:
+        allowed = budget(len(phase.tasks)) - phase.backups
+        if not phase.definition.speculative or allowed <= 0 or phase.pending:
             return
         attempts, scores = _scores(phase)
         delay = self._workers.pace.poll if self._ready else self._workers.start_up
@@ -130,6 +128,7 @@ class Scheduler:
         yield from islice((task for task in confirmed if len(task.attempts) == 1), allowed)
 
     def _make_way(self, needed: int, early: list[SubmittedPhase[Any, Any]], now: float) -> None:
+        """Frees `needed` workers by stopping attempts of phases that still wait for messages."""
         holders = [a for phase in early for a in phase.attempts.values() if a.worker.started is not None]
         coming = sum(bool(attempt.stopped) for attempt in holders)
         holders = [attempt for attempt in holders if not attempt.stopped]
@@ -139,19 +138,13 @@ class Scheduler:
             self._attempts.stop(attempt, "yielded", now)
 
 
-def _free_slots(phase: SubmittedPhase[Any, Any]) -> int:
-    return (
-        max(0, phase.definition.slots - len(phase.attempts)) if phase.definition.slots else len(phase.tasks)
-    )
-
-
 def _expected_end(attempt: Attempt, now: float) -> float:
     """Estimated from its progress, or else the last task to finish. If overdue, it takes as long again."""
     report = attempt.report
     rates = attempt.task.phase.rates
     if report and report.progress:
         return attempt.worker.last_seen + Score(report.progress, report.elapsed).time_left
-    usual = attempt.task.size / rates[-1] if rates else math.inf
+    usual = 1 / rates[-1] if rates else math.inf
     return now + abs(max(attempt.launched, attempt.worker.started or now) + usual - now)
 
 
@@ -162,5 +155,5 @@ def _scores(phase: SubmittedPhase[Any, Any]) -> tuple[list[Attempt], list[Score]
         if report and not (report.waiting or attempt.stopped) and report.worked > 0:
             still = report.worked - attempt.advanced_at
             attempts.append(attempt)
-            scores.append(Score(report.progress, report.worked, attempt.task.size, report.moved, still))
+            scores.append(Score(report.progress, report.worked, report.moved, still))
     return attempts, scores

@@ -18,11 +18,10 @@ _PATIENCE_SECONDS = 1.0
 
 
 class Score(NamedTuple):
-    """A running attempt: `progress` of a task of this `size` took it `seconds`, not counting waits."""
+    """A running attempt: `progress`, from 0 to 1, took it `seconds`, not counting waits."""
 
     progress: float
     seconds: float
-    size: float = 1.0
     #: Bytes read and written so far.
     moved: int = 0
     #: Seconds since its progress last grew.
@@ -34,7 +33,7 @@ class Score(NamedTuple):
 
     @property
     def rate(self) -> float:
-        return self.progress * self.size / self.seconds
+        return self.progress / self.seconds
 
     @property
     def time_left(self) -> float:
@@ -72,15 +71,12 @@ def stragglers(running: Sequence[Score], finished_rates: Sequence[float], delay:
         for position, score in enumerate(running)
         if score.rate <= percentile
         and score.rate < _SLOW * usual
-        and score.time_left > delay + score.size / usual
+        and score.time_left > delay + 1 / usual
         # One that started later than the rest may be busily fetching its first input.
-        and (score.progress or score.speed <= _SLOW * usual_speed or score.seconds > 2 * score.size / usual)
+        and (score.progress or score.speed <= _SLOW * usual_speed or score.seconds > 2 / usual)
     ]
     slow.sort(key=lambda position: (running[position].time_left, running[position].seconds), reverse=True)
-    return [
-        Straggler(position, max(_PATIENCE_SECONDS, _PATIENCE_SHARE * running[position].size / usual))
-        for position in slow
-    ]
+    return [Straggler(position, max(_PATIENCE_SECONDS, _PATIENCE_SHARE / usual)) for position in slow]
 
 
 def _stalled(running: Sequence[Score]) -> list[Straggler]:

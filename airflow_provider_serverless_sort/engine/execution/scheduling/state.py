@@ -19,7 +19,7 @@ class Phase(Generic[S, T, R]):
     """Calls `task(context, shared, item)` for each item.
 
     `task` is a module-level function. Its arguments and result cross processes as msgpack, and are decoded
-    by its type hints.
+    by its type hints. A task may run more than once.
     """
 
     name: str
@@ -30,17 +30,11 @@ class Phase(Generic[S, T, R]):
     speculative: bool = False
     #: Whether a later try of the job may take a result, and its folder, for the same shared value and item.
     resumable: bool = False
-    #: If not, no task ever starts twice.
-    retry: bool = True
-    #: The most attempts of this phase at a time.
-    slots: int | None = None
     #: The phase whose results the caller passes on to this one with `Job.publish`, as a feed of messages.
     #: Until `Job.seal` sends the last, this phase's tasks give up their workers to any other work.
     fed_by: "SubmittedPhase[Any, Any] | None" = None
     #: The share of `fed_by` that must have finished before they start. None waits for the last message.
     start_at: float | None = None
-    #: Each task's amount of work, in any unit, so that a large task is not mistaken for a slow one.
-    sizes: Sequence[float] | None = None
 
 
 class SubmittedPhase(Generic[T, R]):
@@ -63,7 +57,7 @@ class SubmittedPhase(Generic[T, R]):
         self.blocked: deque[tuple[Task, str]] = deque()
         #: Attempts that hold a worker.
         self.attempts: dict[int, Attempt] = {}
-        #: Task size per second, for the latest attempts to finish.
+        #: Tasks a second (1 / the time worked), for each of the latest attempts to finish.
         self.rates: deque[float] = deque(maxlen=2000)
         #: Seconds that the slowest finished attempt worked.
         self.longest = 0.0
@@ -74,11 +68,9 @@ class SubmittedPhase(Generic[T, R]):
 
     @property
     def may_start_early(self) -> bool:
-        source, share = self.definition.fed_by, self.definition.start_at
-        # An early start can end in giving way and starting again.
-        if source is None or share is None or not self.definition.retry:
-            return False
-        return source.done >= share * len(source.tasks)
+        source = self.definition.fed_by
+        share = self.definition.start_at
+        return source is not None and share is not None and source.done >= share * len(source.tasks)
 
     @property
     def fraction(self) -> float:
@@ -97,7 +89,6 @@ class Task:
     def __init__(self, phase: SubmittedPhase[Any, Any], index: int) -> None:
         self.phase = phase
         self.index = index
-        self.size = max(phase.definition.sizes[index], 1e-9) if phase.definition.sizes else 1.0
         self.item: Payload = b""
         self.fingerprint: bytes | None = None
         self.result: Payload | None = None

@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 #: A remote worker costs money while it is idle, and a new one takes time to start. It stays this long while
 #: others finish a phase, and longer between phases, when the caller is preparing the next.
-_LINGER_SECONDS, _LINGER_BETWEEN_PHASES = 15.0, 60.0
+_LINGER_SECONDS = 15.0
+_LINGER_BETWEEN_PHASES = 60.0
 
 
 class Workers:

@@ -129,8 +129,8 @@ def test_a_late_starter_that_is_fetching_at_the_usual_speed_is_no_straggler():
 
 @pytest.mark.parametrize(
     "score",
-    [Score(0.95, 100), Score(0.1, 10, size=10), Score(0.6, 10)],
-    ids=["nearly done", "large, not slow", "a little slow"],
+    [Score(0.95, 100), Score(0.6, 10)],
+    ids=["nearly done", "a little slow"],
 )
 def test_a_backup_that_could_not_win_is_not_launched(score):
     assert stragglers([score], [0.1] * 9, delay=1) == []
