@@ -87,7 +87,8 @@ class Coordination:
             if ticking:
                 self.next_tick = now + pace.tick
             actions = Actions(workers.to_launch, workers.to_kill, self.attempts.to_notify)
-            workers.to_launch, workers.to_kill = [], []
+            workers.to_launch = []
+            workers.to_kill = []
             self.attempts.to_notify = set()
             due = actions.launch or actions.wake or now >= self._renewed + pace.renewal
             assignments = self._assignments() if due else None
@@ -101,12 +102,14 @@ class Coordination:
 
     def keep_results(self) -> None:
         with self.changed:
-            results, self.attempts.to_keep = self.attempts.to_keep, {}
+            results = self.attempts.to_keep
+            self.attempts.to_keep = {}
         self._journal(results)
 
     def record(self, backend: str, moved: int, requests: int) -> JobRecord:
         """The job so far. `moved` and `requests` are this process's traffic, without control."""
-        attempts, workers = self.attempts, self.workers
+        attempts = self.attempts
+        workers = self.workers
         with self.changed:
             now = self.now()
             records = attempts.records | {

@@ -75,7 +75,8 @@ class Loop:
                 )
 
     def _step(self, updated: list[int]) -> None:
-        coordination, pool = self._coordination, self._pool
+        coordination = self._coordination
+        pool = self._pool
         actions = coordination.step(updated, [*pool.ended(), *self._examine_silent()])
         pool.kill(actions.kill)
         pool.wake(actions.wake)

@@ -120,9 +120,9 @@ def forecast(
         scenario = replace(
             scenario, scratch=replace(scenario.scratch, speeds=profile.store), workers=profile.workers
         )
-    of_input = profile if input_cache.key == cache.key else input_cache.load()
-    if of_input:
-        scenario = replace(scenario, input=replace(scenario.input, speeds=of_input.store))
+    input_profile = profile if input_cache.key == cache.key else input_cache.load()
+    if input_profile:
+        scenario = replace(scenario, input=replace(scenario.input, speeds=input_profile.store))
     return forecast_for(scenario, prices, cache.path if profile else BUILT_IN, workers, reducers)
 
 

@@ -18,6 +18,8 @@ Tally = dict[int, tuple[int, int]]
 
 #: The most that a key column adds to twice its value's size.
 _KEY_OVERHEAD = 24
+#: How Python spells a value of each kind of key.
+_PYTHON_READINGS = {"text": [], "true or false": [BOOLEAN], "a number": [POINT], "a date": [ISO, CLOCK]}
 
 
 @dataclass(frozen=True)
@@ -144,13 +146,14 @@ def bound_key(key: Key, value: object) -> bytes:
     spelled = value.isoformat() if isinstance(value, date | time) else value
     text = spelled if isinstance(spelled, bytes) else str(spelled).encode(errors="surrogateescape")
     if key.reading <= TEXT:
-        kind, python_readings = "text", []
+        kind = "text"
     elif key.reading == BOOLEAN:
-        kind, python_readings = "true or false", [BOOLEAN]
+        kind = "true or false"
     elif key.reading & NUMBERS:
-        kind, python_readings = "a number", [POINT]
+        kind = "a number"
     else:
-        kind, python_readings = "a date", [ISO, CLOCK]
+        kind = "a date"
+    python_readings = _PYTHON_READINGS[kind]
     attempts = [key] if isinstance(value, str | bytes) or not python_readings else []
     attempts += [replace(key, dtype=None, reading=reading, unit=0) for reading in python_readings]
     for attempt in attempts:

@@ -25,10 +25,13 @@ _MAP_ROW, _MAP_BYTE = 0.85, 0.001
 _REDUCE_ROW, _REDUCE_BYTE = 0.3, 0.0006
 # Writing Parquet or compressed text: roughly 3 s a gigabyte, though that varies much with the columns.
 _ENCODE_BYTE = 0.06
-# On an object store, a task first touches buffers for twice its data, up to about four runs or windows.
-_FRESH_BYTE, _BUFFERS = 0.01, 4
-# Loading the compiled loops and keying the sample; and importing an object store's SDK.
-_SAMPLE_WORK, _SDK_WORK = 1e6, 3e6
+# Page faults, per byte. On an object store a task allocates twice its data, up to four runs or windows.
+_FRESH_BYTE = 0.01
+_BUFFERS = 4
+# Loading the kernels and keying the sample.
+_SAMPLE_WORK = 1e6
+# Importing an object store's SDK.
+_SDK_WORK = 3e6
 #: A worker that reads faster than this does not wait on a network, but copies with the cores that also sort.
 _COPYING = 1000 * MB
 

@@ -59,14 +59,14 @@ class Channel:
         versions = {basename(entry.path): entry.version for entry in self.store.list(self._statuses)}
         if _RETIRED in versions:
             raise Retired("A newer run with the same job_id has taken over.")
-        before, self._versions = self._versions, {worker: versions.get(str(worker)) for worker in workers}
+        before = self._versions
+        self._versions = {worker: versions.get(str(worker)) for worker in workers}
         return [
             worker for worker, version in self._versions.items() if version not in (None, before.get(worker))
         ]
 
     def read_statuses(self, workers: Sequence[int]) -> dict[int, Status]:
-        read = self._read_status
-        statuses = list(self.store.overlap(read, workers))
+        statuses = list(self.store.overlap(self._read_status, workers))
         return {worker: status for worker, status in zip(workers, statuses, strict=True) if status}
 
     def offload(self, path: str, values: Sequence[bytes], largest: int) -> list[Payload]:

@@ -149,7 +149,8 @@ def _local(settings: dict[str, Any], worker_memory: int | None) -> Backend:
 
 
 def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
-    settings, general = _section(config, name), _section(config, "lithops")
+    settings = _section(config, name)
+    general = _section(config, "lithops")
     if name not in _VIRTUAL_MACHINES and settings.get("runtime") in (None, "", "default"):
         raise UsageError(f"Lithops' default runtime for {name} has no PyArrow. {image_remedy(name)}")
     memory = _count(settings, "runtime_memory", worker_memory)

@@ -39,7 +39,7 @@ def _groups(controller: str, cgroups: str, membership: str) -> Iterator[str]:
 
 
 def _numbers(folder: str, name: str) -> list[int]:
-    """The numbers in a control file. None if it is absent or says "max"."""
+    """The numbers in a control file, or an empty list if it is absent or says "max"."""
     words = _text(os.path.join(folder, name)).split()
     return [] if "max" in words else [int(word) for word in words]
 

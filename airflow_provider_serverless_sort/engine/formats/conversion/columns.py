@@ -25,7 +25,8 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
     pinned = {find_column(name, written, file): parse_dtype(dtype) for name, dtype in dtypes.items()}
     columns = []
     for number, name in enumerate(_distinct(written)):
-        key, dtype = keys.get(number), pinned.get(number)
+        key = keys.get(number)
+        dtype = pinned.get(number)
         readings = tuple(conversion_readings(dtype, decimal, key, comma_separated))
         exact = dtype is not None and dtype.arrow_type() is not None
         # The sort checks a key that is pinned only to "number" or "datetime", and honours `invalid`.

@@ -68,7 +68,8 @@ class Survey:
     """Tracks which readings fit all values of each column, and the range of the values under each."""
 
     def __init__(self, table: Table, columns: Sequence[TextColumn]) -> None:
-        self._table, self._columns = table, columns
+        self._table = table
+        self._columns = columns
         self.splitter = Splitter(table, range(len(columns)))
         self.summaries: list[ColumnSummary] = [
             dict.fromkeys(column.readings, ValueSummary()) for column in columns

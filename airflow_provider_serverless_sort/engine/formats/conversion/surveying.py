@@ -147,7 +147,8 @@ class ConvertingReader:
     """Yields the records that reading the Parquet output would yield, under the keys of the text."""
 
     def __init__(self, reader: Reader, conversion: Conversion) -> None:
-        self._reader, self._converter = reader, conversion.converter()
+        self._reader = reader
+        self._converter = conversion.converter()
         self._codec = RowCodec(schema_of(conversion.footer).bare)
         self._bad_record: BadRecord | None = None
 

@@ -21,8 +21,9 @@ GAP = 0.25
 SMALL_BYTES = 16
 
 _LARGEST_TRANSFER, _SMALLEST_TRANSFER = 32 * MB, MB // 16
-_KEYS, _KEY_BYTES = 2**16, 10
-_NAP = 0.2
+_KEYS = 2**16
+_KEY_BYTES = 10
+_LONGEST_SLEEP = 0.2
 
 
 class Operation(NamedTuple):
@@ -77,6 +78,7 @@ class Trace:
 
 
 def probe_task(context: Context, round: Round, number: int) -> Trace:
+    """Waits for the round's other workers, then times each of the five `Probes` for one interval."""
     random = np.random.default_rng(number)
     keys = Spans.packed(
         random.integers(0, 256, _KEYS * _KEY_BYTES, np.uint8), np.arange(_KEYS + 1) * _KEY_BYTES
@@ -149,7 +151,7 @@ def _meet(context: Context, round: Round, number: int) -> float:
 def _sleep_until(context: Context, moment: float) -> None:
     while (left := moment - time.time()) > 0:
         context.progress(0)
-        time.sleep(min(left, _NAP))
+        time.sleep(min(left, _LONGEST_SLEEP))
 
 
 def _repeat(

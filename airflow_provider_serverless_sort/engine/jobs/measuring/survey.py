@@ -17,7 +17,8 @@ from .probes import GAP, SMALL_BYTES, Load, Probes, Round, probe_task
 
 log = logging.getLogger(__name__)
 
-_WORKER_BYTES, _WORKER_REQUESTS = 256 * MB, 1000
+_WORKER_BYTES = 256 * MB
+_WORKER_REQUESTS = 1000
 #: Longer intervals tell no more.
 _REMOTE_INTERVAL, _LOCAL_INTERVAL = 1.5, 0.15
 
@@ -29,7 +30,7 @@ def survey(
     budget: ProfileBudget,
     job_id: str | None = None,
 ) -> Profile:
-    """Everything is written in a job's scratch inside `folder`, and goes with it."""
+    """Returns the profile of the store that holds `folder`. The probes' files are removed afterwards."""
     counts = [1] if environment.in_process else budget.levels
     share = min(_WORKER_BYTES, budget.bytes // sum(counts))
     if share < MB:
@@ -71,10 +72,10 @@ def survey(
 
 
 def _measure(job: Job, workers: int, interval: float, share: int, levels: list[Level]) -> Level | None:
-    """None if no worker kept to the timetable. A lone one always does."""
+    """Runs one round. Returns None if every worker came too late for it, which a lone one never does."""
 
     def load(series: list[Throughput]) -> Load:
-        """Enough to find a far higher ceiling, yet little enough to keep time if there is none."""
+        """Asks for far more than the last level got, yet little enough to end on time if it gets no more."""
         if not series:
             return Load(1, 0)
         in_flight = GROWTH**2 * series[-1].request_rate * series[0].latency
