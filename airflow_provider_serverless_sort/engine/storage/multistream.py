@@ -30,16 +30,27 @@ class OverMemoryLimit(Exception):
 
 
 class MultistreamReader(io.RawIOBase):
-    """Decompresses no more than is asked for at a time. Raises if the file is damaged or cut short."""
+    """Decompresses no more than is asked for at a time. Raises if the file is damaged or cut short.
+
+    A decoder touches only as much of its window as it has output. So a stream whose window exceeds `memory`
+    is still read, and raises OverMemoryLimit only if its output does too.
+    """
 
     _read_size = 8 * 1024
 
     def __init__(self, file: BinaryIO, memory: int | None) -> None:
         self._file = file
         self._memory = memory or _UNLIMITED
-        self._decompressor = self._new_decompressor(self._memory)
-        self._header = b""
         self._ended = False
+        self._start_stream()
+
+    def _start_stream(self) -> None:
+        self._decompressor = self._new_decompressor(self._memory)
+        #: The stream's first compressed bytes.
+        self._header = b""
+        self._bytes_out = 0
+        #: The memory that the stream's whole window takes, if that is over the limit.
+        self._needed: int | None = None
 
     @abstractmethod
     def _new_decompressor(self, memory: int) -> Any: ...
@@ -59,24 +70,35 @@ class MultistreamReader(io.RawIOBase):
                 if not compressed:
                     self._ended = True
                     break
-                self._decompressor = self._new_decompressor(self._memory)
-                self._header = b""
+                self._start_stream()
             elif self._decompressor.needs_input:
                 compressed = self._file.read(self._read_size)
                 if not compressed:
                     raise OSError("the file ends in the middle of a stream")
-            self._header += compressed[: _HEADER_BYTES - len(self._header)]
-            try:
-                data = self._decompressor.decompress(compressed, len(buffer))
-            except Exception as error:
-                # Neither library has an exception class or a code for this.
-                if "memory" in str(error).lower() and (enough := self._enough_memory()):
-                    raise OverMemoryLimit(enough) from None
-                raise
-            if data:
+            if data := self._decompress(compressed, len(buffer)):
                 buffer[: len(data)] = data
                 return len(data)
         return 0
+
+    def _decompress(self, compressed: bytes, size: int) -> bytes:
+        size = min(size, self._memory // 16)  # One call passes the limit by little.
+        earlier = self._header
+        self._header += compressed[: _HEADER_BYTES - len(earlier)]
+        try:
+            data: bytes = self._decompressor.decompress(compressed, size)
+        except Exception as error:
+            # Neither library has an exception class or a code for this.
+            if "memory" not in str(error).lower() or not (needed := self._enough_memory()):
+                raise
+            if self._bytes_out or len(earlier) == _HEADER_BYTES:
+                raise OverMemoryLimit(needed) from None  # A later xz block: too late to start again.
+            self._needed = needed
+            self._decompressor = self._new_decompressor(_UNLIMITED)
+            data = self._decompressor.decompress(earlier + compressed, size)
+        self._bytes_out += len(data)
+        if self._needed and self._bytes_out > self._memory:
+            raise OverMemoryLimit(self._needed)
+        return data
 
     def _enough_memory(self) -> int | None:
         """Returns a larger limit under which the current stream starts, or None if there is none."""

@@ -11,11 +11,17 @@ import pytest
 
 from airflow_provider_serverless_sort.engine import Dataset, Environment, plan, sort, validate
 from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
+from airflow_provider_serverless_sort.engine.memory import MemoryBudget
 from airflow_provider_serverless_sort.engine.storage.compression import EXTENSIONS, compress, decompressed
-from airflow_provider_serverless_sort.engine.storage.multistream import ZSTD_MODULE
+from airflow_provider_serverless_sort.engine.storage.multistream import (
+    ZSTD_MODULE,
+    MultistreamReader,
+    ZstdReader,
+)
 
 HERE = Environment(in_process=True)
 FIRST, SECOND = b"k\n1\n2\n", b"3\n4\n"
+LONG_ROW = b"3" * 999 + b"\n"
 
 every_codec = pytest.mark.parametrize("codec", EXTENSIONS)
 
@@ -88,18 +94,31 @@ def with_large_window(data, codec):
 @pytest.mark.parametrize("reader", ["sort", "dataset"])
 def test_a_window_that_does_not_fit_names_a_worker_memory_that_does(tmp_path, codec, reader):
     path = tmp_path / f"a.csv{EXTENSIONS[codec]}"
-    path.write_bytes(compress(FIRST, codec) + with_large_window(SECOND, codec))
+    path.write_bytes(compress(FIRST, codec) + with_large_window(LONG_ROW * 13_000, codec))
 
     def rows(memory):
+        options = {"dtypes": {"k": "text"}, "worker_memory": memory, "environment": HERE}
         if reader == "sort":
-            return sort(path, tmp_path / "out.csv", key="k", worker_memory=memory, environment=HERE).rows
+            return sort(path, tmp_path / "out.csv", key="k", **options).rows
         return Dataset.load_text_file(path, environment=HERE).with_options(worker_memory=memory).count() - 1
 
     with pytest.raises(UsageError, match=r"a\.csv.* worker_memory=\d+") as refusal:
         rows(128)
     named = int(re.search(r"worker_memory=(\d+)", str(refusal.value))[1])
     assert named < 300
-    assert rows(named) == 4
+    assert rows(named) == 13_002
+
+
+@pytest.mark.parametrize("codec", ["xz", "zstd"])
+@pytest.mark.parametrize("read_size", [1, 7, 8192])
+def test_streams_that_expand_to_less_than_the_limit_may_have_any_window(monkeypatch, codec, read_size):
+    monkeypatch.setattr(MultistreamReader, "_read_size", read_size)
+    monkeypatch.setattr(ZstdReader, "_read_size", read_size)
+    budget = MemoryBudget(128 * 2**20)
+    text = bytes(budget.decompressor)
+    packed = with_large_window(text, codec) * 2 + compress(SECOND, codec)
+    with decompressed(io.BytesIO(packed), f"a{EXTENSIONS[codec]}", budget) as stream:
+        assert stream.read() == text * 2 + SECOND
 
 
 def test_the_xz_encoder_takes_memory_in_proportion_to_its_data():
