@@ -55,9 +55,10 @@ def parts_per_task(part_size: int, parts: int = MAX_PARTS, workers: int = 1) -> 
 def join_fragments(job: Job, shared: SharedFile) -> Staged:
     """Completes a shared file, once every span is written."""
     placed = []
-    for entry in job.store.list(shared.fragments) if shared.upload.id else []:
-        offset, crc = map(int, basename(entry.path).split("-"))
-        placed.append((offset, ScratchFile(entry.path, entry.size, crc)))
+    if output_store(job, shared.upload.path).min_upload_part:
+        for entry in job.store.list(shared.fragments):
+            offset, crc = map(int, basename(entry.path).split("-"))
+            placed.append((offset, ScratchFile(entry.path, entry.size, crc)))
     return _join(job, shared, sorted(placed, key=itemgetter(0)))
 
 

@@ -19,8 +19,9 @@ from .store import MAX_PARTS, MB, Buffer, Entry, Store, TrafficCounter, Upload, 
 
 #: The most in one request, on both services.
 MAX_PUT = 5 * 2**30
-#: The largest object that we write. COS allows no more, and S3 allows 48.8 TiB.
-MAX_OBJECT = {"cos": 10 * 10**12, "s3": 9_000 * MAX_PUT}
+#: The largest objects that we write. COS allows no more, and S3 allows 48.8 TiB.
+MAX_COS_OBJECT = 10 * 10**12
+MAX_S3_OBJECT = 9_000 * MAX_PUT
 MAX_KEY_BYTES = 1024
 #: Keys in one listing or deletion.
 PAGE = 1000
@@ -206,7 +207,8 @@ class BucketStore(Store):
     def start_upload(
         self, path: str, token: str, size: int | None = None, *, private: bool = False
     ) -> Upload:
-        if (size or 0) > (limit := MAX_OBJECT[path.partition(":")[0]]):
+        limit = MAX_COS_OBJECT if path.startswith("cos://") else MAX_S3_OBJECT
+        if (size or 0) > limit:
             raise UsageError(f"{path} would be larger than {limit / 1e12:.0f} TB. Write a folder of parts.")
         query = {"Key": self._key(path), "Metadata": {_TOKEN: token}, **self._encryption}
         if self._may_know_crc32:

@@ -45,6 +45,15 @@ def test_spans_of_any_size_make_one_file(place, cuts):
     assert place.contents() == {"out": data()[: cuts[-1]]}
 
 
+@only_on("local")
+def test_a_store_that_names_no_uploads_still_gets_its_fragments(place, monkeypatch):
+    monkeypatch.setattr(place.store, "min_upload_part", 5 * MB)
+    with new_job(place, place / "out") as job:
+        sink, written = stage_file(job, place / "out", [0, 10, 9 * MB])
+        sink.commit(job, written)
+    assert place.contents() == {"out": data()[: 9 * MB]}
+
+
 @only_on("local", "cos")
 def test_files_are_joined_in_order(place, monkeypatch):
     monkeypatch.setattr(joining, "_TASK_BYTES", 16 * MB)
