@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from ..engine.environment import Environment
 from ..engine.errors import EmptyInput, UsageError
 from ..engine.execution import Context
+from ..engine.memory import MB
 from ..engine.options import Path, Paths, whole_number
 from ..engine.sinks import choose_sink
 from ..engine.storage import normalise
@@ -27,8 +28,8 @@ from .arguments import check_callable, input_paths, partition_count, sliceable
 from .graph import Branch, Origin, Step, files_of, followed_by
 from .hashing import stable_hash
 from .running import Options, running
-from .sources import MB, Files, Items, read_byte_chunks, read_pickles
-from .spools import in_order
+from .sources import Files, Items, read_byte_chunks, read_pickles
+from .spools import external_sort
 from .text import Text, read_whole
 
 Unary = Callable[[Any], Any]
@@ -191,7 +192,9 @@ class Dataset:
         return self._combined(combining.folding(function), function, partitions)
 
     def distinct(self, partitions: int | None = None) -> Dataset:
-        return self._combined(combining.note, lambda first, _: first, partitions).map(operator.itemgetter(0))
+        return self._combined(combining.add_keys, lambda first, _: first, partitions).map(
+            operator.itemgetter(0)
+        )
 
     def count_by_value(self, as_dict: bool = False, partitions: int | None = None) -> Any:
         """A data set of (item, count) pairs. With `as_dict`, runs at once and returns a dict."""
@@ -211,7 +214,7 @@ class Dataset:
         exchange = RangeExchange(
             self._branches, files_of(self._branches), partition_count(partitions), by, reverse
         )
-        return Dataset((Branch(exchange, (partial(in_order, key=by, reverse=reverse),)),), self._options)
+        return Dataset((Branch(exchange, (partial(external_sort, key=by, reverse=reverse),)),), self._options)
 
     # Actions
 

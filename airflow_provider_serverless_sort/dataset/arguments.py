@@ -23,7 +23,7 @@ def input_paths(path: Paths) -> tuple[str, ...]:
 
 
 def sliceable(iterable: Iterable[Any]) -> Sequence[Any]:
-    """A range is kept as it is. Anything else is copied, so that every action sees the same items."""
+    """Returns a range as it is, and anything else as a list, so that every action sees the same items."""
     if isinstance(iterable, str | bytes) or not isinstance(iterable, Iterable):
         raise UsageError(
             f"load takes a collection, not a {type(iterable).__name__}. For a path, use load_text_file."

@@ -6,7 +6,7 @@ from itertools import chain, groupby
 from typing import Any, TypeAlias
 
 from ..engine.execution import Context
-from .memory import Gauge, blocks
+from .memory import MemoryGauge, blocks
 from .spools import merged, spool
 
 Pair: TypeAlias = tuple[Any, Any]
@@ -15,6 +15,8 @@ Fold: TypeAlias = Callable[[dict[Any, Any], Iterable[Any]], None]
 
 
 def folding(merge: Callable[[Any, Any], Any], create: Callable[[Any], Any] | None = None) -> Fold:
+    """Returns a fold that starts a new key with `create(value)`, and adds later values with `merge`."""
+
     def fold(table: dict[Any, Any], pairs: Iterable[Pair]) -> None:
         look_up = table.get
         absent = object()
@@ -38,13 +40,13 @@ def add_counts(total: Counter[Any], more: Counter[Any]) -> Counter[Any]:
     return total
 
 
-def note(table: dict[Any, Any], items: Iterable[Any]) -> None:
+def add_keys(table: dict[Any, Any], items: Iterable[Any]) -> None:
     table.update(dict.fromkeys(items))
 
 
 def _tables(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[tuple[dict[Any, Any], bool]]:
-    """Yields tables as large as memory allows, each with whether it is the last. Each is then cleared."""
-    gauge = Gauge(context)
+    """Yields `(table, is_last)`, with as many keys as memory allows. The table is cleared and reused."""
+    gauge = MemoryGauge(context)
     table: dict[Any, Any] = {}
     for block in blocks(items):
         fold(table, block)

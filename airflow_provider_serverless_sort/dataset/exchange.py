@@ -21,7 +21,7 @@ from ..engine.shuffle.exchange import DirectExchange, Exchange
 from ..engine.shuffle.runs import MapOutput
 from ..engine.sinks import ScratchFile
 from .arguments import check_callable
-from .graph import Branch, Partitions, note_read
+from .graph import Branch, Partitions, report_read
 from .memory import blocks
 from .running import ActionJob, user_code
 from .shipping import dumps
@@ -30,14 +30,14 @@ from .spools import read_spools, spool
 if TYPE_CHECKING:
     from .sources import Files
 
-#: Gives each of some pairs a number, whose remainder by the number of partitions is where it goes.
+#: Returns a number for each pair. The pair goes to partition `number % partitions`.
 Placer: TypeAlias = Callable[[list[Any]], list[int]]
 
-#: A block is shared among about this many partitions. With more, several are gathered before pickling.
-_PARTITIONS_A_BLOCK = 32
+#: One block of pairs is gathered for every this many partitions before pickling, so pickles are not tiny.
+_PARTITIONS_PER_BLOCK = 32
 _LOCAL_RUN_BYTES = 16 * 2**20
-_SAMPLES_A_PARTITION = 200
-_MOST_BY_DEFAULT = 512
+_SAMPLES_PER_PARTITION = 200
+_MOST_DEFAULT_PARTITIONS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,28 +69,30 @@ class RangeExchange:
     reverse: bool
 
     def prepare(self, action: ActionJob) -> Partitions:
-        count, key = self.partitions or _usual_count(action, self.branches), self.key
-        wanted = _SAMPLES_A_PARTITION * count // action.count_partitions(self.branches) + 1
+        key = self.key
+        count = self.partitions or _usual_count(action, self.branches)
+        wanted = _SAMPLES_PER_PARTITION * count // action.count_partitions(self.branches) + 1
         sampled = action.stage("sample", self.branches, partial(_spool_and_sample, key, wanted))
         with user_code():
             edges = _quantiles([sample for _, samples in sampled for sample in samples], count)
-        sign, first = (-1, count - 1) if self.reverse else (1, 0)
-        kept = Branch(Partitions(read_spools, [[piece] for piece, _ in sampled]))
-        return _exchange(
-            action,
-            [kept],
-            count,
-            lambda pairs: [first + sign * bisect_right(edges, key(pair)) for pair in pairs],
-        )
+        numbers = list(range(count))
+        if self.reverse:
+            numbers.reverse()
+
+        def place(pairs: list[Any]) -> list[int]:
+            return [numbers[bisect_right(edges, key(pair))] for pair in pairs]
+
+        spooled = Branch(Partitions(read_spools, [[file] for file, _ in sampled]))
+        return _exchange(action, [spooled], count, place)
 
 
 def _usual_count(action: ActionJob, branches: Sequence[Branch]) -> int:
-    """As many as go in, up to a limit: the shuffle makes a read for each pair of partitions."""
-    return min(action.count_partitions(branches), max(action.workers, _MOST_BY_DEFAULT))
+    """Returns the number of input partitions, capped because a shuffle makes inputs x outputs reads."""
+    return min(action.count_partitions(branches), max(action.workers, _MOST_DEFAULT_PARTITIONS))
 
 
 def sort_key(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
-    """What a pair is sorted by."""
+    """Returns the function that takes a pair to the value it is sorted by."""
     if function is None:
         return itemgetter(0)
     check_callable(function)
@@ -100,7 +102,10 @@ def sort_key(function: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
 def _spool_and_sample(
     key: Callable[[Any], Any], wanted: int, context: Context, _number: int, pairs: Iterator[Any]
 ) -> tuple[ScratchFile, list[tuple[Any, int]]]:
-    """Samples every nth key, with n as its weight. n doubles whenever that gives twice as many as wanted."""
+    """Writes the pairs to a spool, and returns it with a `(key, n)` sample of every nth pair.
+
+    n doubles whenever there are over twice as many samples as `wanted`.
+    """
     keys: list[Any] = []
     stride = 1
 
@@ -112,11 +117,12 @@ def _spool_and_sample(
             keys.extend([key(pair) for pair in block[-seen % stride :: stride]])
             seen += len(block)
             while len(keys) > 2 * wanted:
-                keys[:], stride = keys[::2], 2 * stride
+                del keys[1::2]
+                stride *= 2
             yield block
 
-    piece = spool(context, sampled_blocks())
-    return piece, [(sample, stride) for sample in keys]
+    file = spool(context, sampled_blocks())
+    return file, [(sample, stride) for sample in keys]
 
 
 def _check_pair(item: object) -> None:
@@ -170,12 +176,12 @@ def _pickled_by_partition(pairs: Iterator[Any], count: int, place: Placer) -> It
         _check_pair(block[0])
         for pair, partition in zip(block, place(block), strict=True):
             waiting[partition % count].append(pair)
-        if number % (count // _PARTITIONS_A_BLOCK + 1) == 0:
+        if number % (count // _PARTITIONS_PER_BLOCK + 1) == 0:
             yield take_waiting()
     yield take_waiting()
 
 
 def _gather(exchange: Exchange, context: Context, task: ReduceTask) -> Iterator[Any]:
     segment, _ = open_segment(context, exchange, task)
-    records = segment.records(partial(note_read, context), sort=False)
+    records = segment.records(partial(report_read, context), sort=False)
     return chain.from_iterable(pickle.loads(spans[row]) for spans in records for row in range(len(spans)))

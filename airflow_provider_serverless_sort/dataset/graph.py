@@ -42,14 +42,14 @@ class Origin(Protocol):
 
 @dataclass(frozen=True)
 class Branch:
-    """A data set is a tuple of these: one, unless it is a union."""
+    """Partitions and the steps to apply to each. A data set has one branch, and a union has several."""
 
     origin: Origin
     steps: tuple[Step, ...] = ()
 
 
-def note_read(context: Context, share: float) -> None:
-    """Reports reading as 80% of a task. An attempt at 100% would get no backup, though work remains."""
+def report_read(context: Context, share: float) -> None:
+    """Reports reading as the first 80% of a task, so that a task that is slow afterwards gets a backup."""
     context.progress(0.8 * share)
 
 

@@ -10,20 +10,22 @@ from ..engine.memory import MemoryBudget
 
 T = TypeVar("T")
 
-_BLOCK_ITEMS, _BLOCK_BYTES = 2048, 2**19
+_BLOCK_ITEMS = 2048
+_BLOCK_BYTES = 2**19
 _SAMPLED_MEMBERS = 8
 
 
 def blocks(items: Iterable[T]) -> Iterator[list[T]]:
-    """Lists that fit in the processor's cache, going by the last item of the one before."""
-    items, size = iter(items), 1
+    """Yields the items in lists that fit in the CPU cache. Each is sized from the last item seen."""
+    items = iter(items)
+    size = 1
     while block := list(islice(items, size)):
         size = max(1, min(4 * size, _BLOCK_ITEMS, _BLOCK_BYTES // rough_size(block[-1])))
         yield block
 
 
 def rough_size(value: Any, depth: int = 5) -> int:
-    """Bytes, taking a collection's first few members to be like the rest."""
+    """Returns an estimate in bytes, which assumes that a collection's members are like its first few."""
     size = sys.getsizeof(value, 1)
     if isinstance(value, str | bytes | int | float) or not depth:
         return size
@@ -37,24 +39,21 @@ def rough_size(value: Any, depth: int = 5) -> int:
     return size + sum(sizes) * len(members) // len(sizes)
 
 
-def allowance(context: Context) -> int:
-    """The bytes that one step of a task may hold."""
-    return MemoryBudget(context.memory).dataset_step
+class MemoryGauge:
+    """Tells a step, after each block, whether it has used up its memory and must spill what it holds.
 
-
-class Gauge:
-    """Tells a step, after each block, whether to empty what it holds.
-
-    It goes by the size of the process, which may not shrink afterwards. So it looks only once enough blocks
-    have come in to be worth emptying, and those then fit in what was freed.
+    It measures the process's resident size, which may not shrink after a spill. So it measures only once in
+    a quarter of the step's memory, which keeps spills from becoming tiny.
     """
 
     def __init__(self, context: Context) -> None:
         import psutil
 
-        self._process, share = psutil.Process(), allowance(context)
+        share = MemoryBudget(context.memory).dataset_step
+        self._process = psutil.Process()
         self._limit = min(self._process.memory_info().rss + share, context.memory - share)
-        self._interval, self._blocks = share // 4 // _BLOCK_BYTES + 1, 0
+        self._interval = share // 4 // _BLOCK_BYTES + 1
+        self._blocks = 0
 
     def is_full(self) -> bool:
         self._blocks += 1
@@ -62,8 +61,9 @@ class Gauge:
 
 
 def portions(context: Context, items: Iterable[T]) -> Iterator[tuple[list[T], bool]]:
-    """Lists that are as long as memory allows, each with whether it is the last. Each is then cleared."""
-    gauge, portion = Gauge(context), []
+    """Yields `(items, is_last)`, with as many items as memory allows. The list is cleared and reused."""
+    gauge = MemoryGauge(context)
+    portion: list[T] = []
     for block in blocks(items):
         portion += block
         if gauge.is_full():

@@ -20,6 +20,7 @@ from .shipping import dumps
 
 log = logging.getLogger(__name__)
 
+#: How often a data set is computed again after its shuffle is found damaged.
 _MOST_REPAIRS = 2
 #: Python's default of 700 new objects has the collector walk a growing partition over and over.
 _COLLECT_AFTER = 1_000_000
@@ -38,16 +39,13 @@ class Options:
 
     def joined(self, other: "Options") -> "Options":
         """A union is one job, so it takes each setting from the first side that has it."""
-        if (
-            self.environment
-            and other.environment
-            and _identity(self.environment) != _identity(other.environment)
-        ):
+        ours, theirs = self.environment, other.environment
+        if ours and theirs and _connections(ours) != _connections(theirs):
             raise UsageError("The data sets of a union must be loaded with the same connections.")
         return Options(*(getattr(self, name) or getattr(other, name) for name in vars(self)))
 
 
-def _identity(environment: Environment) -> object:
+def _connections(environment: Environment) -> object:
     return environment.input_access, environment.output_access, environment.lithops_config
 
 
@@ -55,7 +53,7 @@ class ActionJob:
     """The job of one action. A shuffle runs once in it, however many branches start there."""
 
     def __init__(
-        self, job: Job, branches: Sequence[Branch], max_workers: int | None, output_path: str
+        self, job: Job, branches: Sequence[Branch], max_workers: int | None, output_path: str | None
     ) -> None:
         self.job = job
         self.workers = min(max_workers or job.limits.concurrency, job.limits.concurrency)
@@ -63,7 +61,6 @@ class ActionJob:
         self.inputs = {
             files: files.find(job.environment.input_access, output) for files in files_of(branches)
         }
-        self.stages = 0
         self._prepared: dict[Origin, Partitions] = {}
 
     def _partitions(self, branch: Branch) -> Partitions:
@@ -105,9 +102,8 @@ class ActionJob:
             (partitions.read, branch.steps) for partitions, branch in zip(prepared, branches, strict=True)
         ]
         splits = [(chain, split) for chain, partitions in enumerate(prepared) for split in partitions.splits]
-        program = _packed((chains, consume))
-        items = [_packed(item) for item in list(enumerate(splits))[numbers]]
-        self.stages += 1
+        program = _pickled((chains, consume))
+        items = [_pickled(item) for item in list(enumerate(splits))[numbers]]
         phase = self.job.submit(Phase(name, run_partition, program, items, speculative=speculative))
         try:
             return [pickle.loads(result) for result in self.job.wait(phase)]
@@ -128,14 +124,17 @@ def running(branches: Sequence[Branch], options: Options, sink: Sink | None = No
         worker_memory=options.worker_memory or DEFAULT_WORKER_MEMORY,
         paths=[path for files in files_of(branches) for path in files.paths],
     )
-    action = ActionJob(job, branches, options.max_workers, output_path or "")
+    action = ActionJob(job, branches, options.max_workers, output_path)
     with job:
         job.set_limits(workers=action.workers)
         yield action
 
 
 def run_partition(context: Context, program: bytes, item: bytes) -> bytes:
-    """Functions are unpickled anew for each task, so none sees what another task did to its closure."""
+    """The task: reads one partition, applies its steps, and returns the consumer's pickled result.
+
+    Functions are unpickled anew for each task, so none sees what another task did to its closure.
+    """
     with user_code(), _seldom_collecting():
         chains, consume = pickle.loads(program)
         number, (chain, split) = pickle.loads(item)
@@ -148,7 +147,7 @@ def run_partition(context: Context, program: bytes, item: bytes) -> bytes:
 
 @contextmanager
 def user_code() -> Iterator[None]:
-    """Another attempt would fail in the same way, so an exception here ends the job at once."""
+    """Turns an exception into FunctionFailed, which ends the job at once: a retry would fail alike."""
     try:
         yield
     except (SortError, MemoryError):
@@ -168,7 +167,7 @@ def _seldom_collecting() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _packed(value: object) -> bytes:
+def _pickled(value: object) -> bytes:
     try:
         return dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError) as error:

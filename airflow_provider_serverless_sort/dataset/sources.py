@@ -8,21 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ..engine.errors import EmptyInput
 from ..engine.execution import Context
-from ..engine.memory import MemoryBudget
+from ..engine.memory import MB, MemoryBudget
 from ..engine.options import MAX_TASKS
 from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
 from ..engine.storage.compression import decompressed
 from ..engine.storage.manifest import read_manifest
-from .graph import Partitions, note_read
+from .graph import Partitions, report_read
 
 if TYPE_CHECKING:
     from .running import ActionJob
-
-MB = 2**20
 
 #: Opening a file costs about as much as working through this many bytes.
 _FILE_COST = 16 * 1024
@@ -56,13 +54,14 @@ def _read_items(context: Context, items: Sequence[Any]) -> Iterator[Any]:
     def steps() -> Iterator[Sequence[Any]]:
         count = max(1, min(len(items), _PROGRESS_STEPS))
         for number, step in enumerate(_slices(items, count)):
-            note_read(context, number / count)
+            report_read(context, number / count)
             yield step
 
     return chain.from_iterable(steps())
 
 
-class Range(NamedTuple):
+@dataclass(frozen=True)
+class Range:
     """A byte range of a file. It owns every item that starts in it."""
 
     entry: Entry
@@ -71,12 +70,9 @@ class Range(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OpenRange:
-    """A `Range` in the task that reads it."""
+class OpenRange(Range):
+    """A range, with what a task needs to read it."""
 
-    entry: Entry
-    start: int
-    end: int
     store: Store
     memory: MemoryBudget
     #: Takes the share of the range that has been read.
@@ -154,17 +150,19 @@ def cut(entries: Sequence[Entry], count: int, splittable: Callable[[Entry], bool
 
 
 def _read_ranges(read: RangeReader, context: Context, ranges: list[Range]) -> Iterator[Iterable[Any]]:
-    total = sum(end - start for _, start, end in ranges) or 1
+    total = sum(one.end - one.start for one in ranges) or 1
     done = size = 0
 
     def progress(share: float) -> None:
-        note_read(context, (done + share * size) / total)
+        report_read(context, (done + share * size) / total)
 
-    for entry, start, end in ranges:
-        size = end - start
+    for one in ranges:
+        size = one.end - one.start
         progress(0.0)
-        store = context.input_store(entry.path)
-        yield from read(OpenRange(entry, start, end, store, MemoryBudget(context.memory), progress))
+        store = context.input_store(one.entry.path)
+        yield from read(
+            OpenRange(one.entry, one.start, one.end, store, MemoryBudget(context.memory), progress)
+        )
         done += size
 
 

@@ -13,7 +13,7 @@ from ..engine.execution import Context
 from ..engine.sinks import ScratchFile, ScratchWriter
 from ..engine.storage import Store
 from ..engine.storage.checksums import verified, with_checksum
-from .graph import note_read
+from .graph import report_read
 from .memory import blocks, portions
 from .shipping import dumps
 
@@ -51,7 +51,7 @@ def spooled(store: Store, spools: Sequence[ScratchFile], progress: Callable[[flo
 
 
 def read_spools(context: Context, spools: Sequence[ScratchFile]) -> Iterator[Any]:
-    return spooled(context.store, spools, partial(note_read, context))
+    return spooled(context.store, spools, partial(report_read, context))
 
 
 def merged(
@@ -66,7 +66,7 @@ def merged(
     return heapq.merge(*readers, last, key=key, reverse=reverse)
 
 
-def in_order(
+def external_sort(
     context: Context, items: Iterator[Any], key: Callable[[Any], Any], reverse: bool
 ) -> Iterable[Any]:
     """Sorts stably, spilling to scratch if the items do not fit in memory."""

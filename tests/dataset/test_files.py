@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_serverless_sort.dataset import FunctionFailed, text
-from airflow_provider_serverless_sort.dataset.memory import Gauge
+from airflow_provider_serverless_sort.dataset.memory import MemoryGauge
 from airflow_provider_serverless_sort.engine import Dataset
 from airflow_provider_serverless_sort.engine.errors import DataError, EmptyInput, NotFound, StorageError
 from tests.support.places import only_on
@@ -111,7 +111,7 @@ def test_text_is_saved_all_or_nothing(name, place):
 
 
 def test_each_saved_pickle_is_one_plain_list(here, tmp_path, monkeypatch):
-    monkeypatch.setattr(Gauge, "is_full", lambda _: True)
+    monkeypatch.setattr(MemoryGauge, "is_full", lambda _: True)
     items = [{"n": n} for n in range(20)]
     paths = Dataset.load(items, 2, environment=here).save_as_pickle(tmp_path / "out")
     assert [item for path in sorted(paths) for item in pickle.loads(Path(path).read_bytes())] == items

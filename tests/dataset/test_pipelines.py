@@ -7,7 +7,7 @@ from operator import add, itemgetter
 
 import pytest
 
-from airflow_provider_serverless_sort.dataset.memory import Gauge
+from airflow_provider_serverless_sort.dataset.memory import MemoryGauge
 from airflow_provider_serverless_sort.engine import Dataset
 
 
@@ -102,7 +102,7 @@ def test_random_pipeline(seed, here, monkeypatch):
     rng = random.Random(seed)
     if seed % 2:
         spills = random.Random(seed)
-        monkeypatch.setattr(Gauge, "is_full", lambda _: spills.random() < 0.3)
+        monkeypatch.setattr(MemoryGauge, "is_full", lambda _: spills.random() < 0.3)
     items = [rng.randrange(-20, 100) for _ in range(rng.choice([0, 1, 9, 200, 200, 1500]))]
     dataset = Dataset.load(items, rng.choice([None, 1, 2, 5]), environment=here)
     for on_dataset, on_list in [STEPS[seed // 2 % len(STEPS)], *rng.choices(STEPS, k=rng.randrange(4))]:

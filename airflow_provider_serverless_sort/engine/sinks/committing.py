@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..environment import Environment
-from ..errors import Cancelled, InputChanged
+from ..errors import Cancelled
 from ..execution import Job
 from ..storage import Entry, Store, basename, open_store, parent
 from ..storage.overlaps import Overlaps, PlannedOutput, follow_link
@@ -41,10 +41,3 @@ def version_to_replace(environment: Environment, path: str, inputs: Sequence[Ent
         if not open_store(entry.path, environment.input_access).has_version(entry.path, entry.version):
             raise changed(entry.path)
     return version or None
-
-
-def unread_parts(folder: str) -> InputChanged:
-    return InputChanged(
-        f"Another run committed to {folder} while this one was reading it, so this one has changed nothing. "
-        "Run it again."
-    )

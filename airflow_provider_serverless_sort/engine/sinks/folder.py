@@ -51,7 +51,7 @@ class FolderSink:
         output = self.output.value
         written: list[Written] = []
         left = self.segment_bytes[number]
-        ratio = 1.0
+        ratio = 1.0  # Output bytes per byte of records.
         block = next(blocks, None)
         while block or not written:
             rows = taken = 0
@@ -85,15 +85,16 @@ class FolderSink:
         staged = [one.staged for one in written if one.staged]
         parts = []
         for one, file in zip(written, staged, strict=True):
-            index = one.encoded.first_key, one.encoded.last_key, one.encoded.blocks
-            parts.append(Part(basename(file.upload.path), one.rows, file.size, *index))
+            name = basename(file.upload.path)
+            encoded = one.encoded
+            parts.append(Part(name, one.rows, file.size, encoded.first_key, encoded.last_key, encoded.blocks))
         rows = sum(part.rows for part in parts)
         manifest = Manifest(inputs=list(inputs), parts=parts, rows=rows, layout=self.output.value.layout())
         commit_folder(job, self.path, staged, manifest, input_paths)
         return Committed([file.upload.path for file in staged], sum(file.size for file in staged))
 
     def _next_part(self, left: int, ratio: float) -> int:
-        """Returns how many of the `left` record bytes the next part should hold."""
+        """Returns how many of the `left` record bytes the next part takes: over `left` for the last part."""
         parts = math.ceil(left * ratio / self.part_bytes - _PART_SLACK) if self.part_bytes else 1
         return math.ceil(left / parts) if parts > 1 else left + 1
 

@@ -30,7 +30,7 @@ from ..storage import Entry, Store, basename, join
 from ..storage.manifest import INTENT, MANIFEST, Intent, Manifest, read_intent, read_manifest
 from ..storage.paths import as_folder
 from ..storage.store import changed, same_version
-from .committing import check_not_cancelled, output_store, overlaps_with, unread_parts
+from .committing import check_not_cancelled, output_store, overlaps_with
 from .written import Staged
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,7 @@ log = logging.getLogger(__name__)
 #: How long another job's commit is given to end by itself.
 TAKE_OVER_SECONDS = 2.0
 
-#: How often a commit tries to take the lock.
-_CLAIMS = 5
+_LOCK_TRIES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +57,11 @@ class _Listing:
 
     @property
     def listed(self) -> set[str]:
+        """The parts that the manifest names."""
         return {part.name for part in self.manifest.parts} if self.manifest else set()
 
     @property
-    def ours(self) -> set[str]:
+    def known_parts(self) -> set[str]:
         """The parts that the manifest or an intent names."""
         return self.listed.union(*(intent.parts for intent in self.intents.values()))
 
@@ -77,7 +77,7 @@ def check_folder(job: Job, folder: str, inputs: Sequence[Entry] = ()) -> None:
         if name in listed:
             continue
         if name.startswith("part-") and name not in listing.versions:
-            raise unread_parts(folder)
+            raise _unread_parts(folder)
         raise UsageError(
             f"{folder} holds the input {name}, whose rows would then be in it twice. Write to another folder."
         )
@@ -135,7 +135,7 @@ class _Commit:
 
     def run(self) -> None:
         """Does everything up to the moment of commit."""
-        before = self._claim()
+        before = self._take_lock()
         self._refuse_unread_parts(before)
         self._store.each(self._publish, self._staged)
         if before.manifest:
@@ -169,14 +169,14 @@ class _Commit:
         if not sent:
             self.undo()
 
-    def _claim(self) -> _Listing:
+    def _take_lock(self) -> _Listing:
         """Takes the lock by writing the folder's only intent, and returns what the folder then holds."""
         store = self._store
         folder = self._folder
-        for _ in range(_CLAIMS):
+        for _ in range(_LOCK_TRIES):
             before = self._wait_for_other_commits()
             _refuse_foreign(folder, before)
-            intent = Intent(parts=sorted(before.ours | self._names), replaces=before.manifest_version)
+            intent = Intent(parts=sorted(before.known_parts | self._names), replaces=before.manifest_version)
             self._intent = f"_commit-{os.urandom(8).hex()}.json"
             store.write(join(folder, self._intent), msgspec.json.encode(intent), private=False)
             if before.manifest:
@@ -199,11 +199,12 @@ class _Commit:
         return listing
 
     def _refuse_unread_parts(self, listing: _Listing) -> None:
+        """Raises InputChanged if the job read this folder, and the manifest now lists other parts."""
         if not listing.listed.issuperset(self._read):
-            raise unread_parts(self._folder)
+            raise _unread_parts(self._folder)
         parts = listing.manifest.parts if listing.manifest and self._reads_folder else []
         if any(part.bytes and part.name not in self._read for part in parts):
-            raise unread_parts(self._folder)
+            raise _unread_parts(self._folder)
 
     def _publish(self, part: Staged) -> None:
         check_not_cancelled(self._job)
@@ -244,7 +245,7 @@ class _Commit:
 
 
 def _list_folder(store: Store, folder: str) -> _Listing:
-    # Parts come and go while their intent exists, so a listing that a commit overtook is made again.
+    # A commit that ends during the listing makes its parts look foreign. So list until two listings agree.
     versions = _versions(store, folder)
     while True:
         names = filter(INTENT.fullmatch, versions)
@@ -263,7 +264,7 @@ def _versions(store: Store, folder: str) -> dict[str, str]:
 
 
 def _foreign_parts(listing: _Listing) -> set[str]:
-    return {name for name in listing.versions.keys() - listing.ours if name.startswith("part-")}
+    return {name for name in listing.versions.keys() - listing.known_parts if name.startswith("part-")}
 
 
 def _refuse_foreign(folder: str, listing: _Listing) -> None:
@@ -306,6 +307,13 @@ def _clean_up(store: Store, folder: str, name: str, own: Collection[str] = ()) -
     if resolved or unlisted == stale:
         store.delete([join(folder, name)])
     return listing
+
+
+def _unread_parts(folder: str) -> InputChanged:
+    return InputChanged(
+        f"Another run committed to {folder} while this one was reading it, so this one has changed nothing. "
+        "Run it again."
+    )
 
 
 def _contested(folder: str) -> Contested:

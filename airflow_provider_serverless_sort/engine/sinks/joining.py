@@ -70,18 +70,19 @@ def concatenate(job: Job, path: str, sources: Sequence[_Source]) -> Staged:
 
 def _join(job: Job, shared: SharedFile, placed: Sequence[tuple[int, _Source]]) -> Staged:
     """Copies each source to its offset. Raises DamagedScratch if one is no longer what was written."""
-    parts = _cut_into_parts(placed, shared.part_size)
+    parts = all_parts = _cut_into_parts(placed, shared.part_size)
     checksums: dict[int, _Checksums] = {}
     for _ in range(_MOST_COPIES):
         checksums.update(zip((part.offset for part in parts), _copy(job, shared, parts), strict=True))
         damaged = _damaged([source for _, source in placed], checksums.values())
         if not damaged:
             return Staged(shared.upload, shared.size)
-        parts = [part for part in _cut_into_parts(placed, shared.part_size) if part.reads(damaged)]
+        parts = [part for part in all_parts if part.reads(damaged)]
     raise DamagedScratch(min(damaged))
 
 
 def _copy(job: Job, shared: SharedFile, parts: list[_UploadPart]) -> list[_Checksums]:
+    """Uploads the parts, on workers if they are many. Returns the checksums of what each was made of."""
     store = output_store(job, shared.upload.path)
     # Writers to one file on disk take turns, so one thread is as fast as many.
     step = 1

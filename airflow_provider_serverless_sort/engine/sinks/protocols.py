@@ -35,9 +35,12 @@ class Output(Protocol):
 
     @property
     def exact_top(self) -> int | None:
-        """The bytes before the first record. None unless every record is written, at its own size."""
+        """The header's size, if the output is just that header and every record unchanged. Otherwise None.
 
-    def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
+        Each segment's offset is then known in advance, so tasks can write straight into one file.
+        """
+
+    def encoder(self, writer: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
         """Returns an encoder for about `record_bytes` of records, on a worker with `memory` bytes."""
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
@@ -56,7 +59,7 @@ class RawOutput:
     exact_top: int | None = None
     manifest_layout: dict[str, Any] = field(default_factory=dict)
 
-    def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
+    def encoder(self, writer: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
         raise TypeError("A RawOutput has no encoder. Write its bytes through Sink.open.")
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:

@@ -75,8 +75,7 @@ class Writer(io.RawIOBase):
         while view:
             wanted = self._request_size(self._sent) if self._store.min_upload_part else _GATHER
             if len(self._buffer) < wanted:
-                # Every buffer has the size of a whole upload part, from which the number of buffers follows.
-                # Unlike a bytearray's, its pages cost nothing until they are written.
+                # Room for a whole upload part. Unlike a bytearray's, its pages cost nothing until written.
                 self._buffer = memoryview(mmap.mmap(-1, self._request_size(0), mmap.MAP_PRIVATE))
             taken = min(len(view), wanted - self._filled)
             self._buffer[self._filled : self._filled + taken] = view[:taken]
@@ -99,11 +98,10 @@ class Writer(io.RawIOBase):
             return
         self._uploads.append((self._threads.submit(request), self._buffer))
         self._buffer = memoryview(b"")
-        while self._uploads and (len(self._uploads) > allowed or self._uploads[0][0].done()):
+        # Reuse the buffer of an upload that has ended, and wait for one if too many are under way.
+        while len(self._uploads) > allowed or (not self._buffer and self._uploads[0][0].done()):
             upload, self._buffer = self._uploads.popleft()
             upload.result()
-            if len(self._uploads) <= allowed:
-                break
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None

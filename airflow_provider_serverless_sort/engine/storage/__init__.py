@@ -1,7 +1,6 @@
 """Local files, S3 and IBM COS behind one small interface. No SDK is imported until a bucket is opened."""
 
 from .access import Access as Access
-from .inputs import MAX_FILES as MAX_FILES
 from .inputs import find_inputs as find_inputs
 from .inputs import search_inputs as search_inputs
 from .overlaps import PlannedOutput as PlannedOutput

@@ -54,12 +54,12 @@ class BucketStore(Store):
             "open", self._root, self._exceptions, lambda: new_client(location, access)
         )
         self.identity = f"{self._client.meta.endpoint_url.rstrip('/')}/{self._bucket}"
+        self._requires_md5 = False
+        self._may_support_crc32 = True
         encryption = {
             "ServerSideEncryption": access.encryption or (access.kms_key_id and "aws:kms"),
             "SSEKMSKeyId": access.kms_key_id,
         }
-        self._requires_md5 = False
-        self._may_know_crc32 = True
         self._encryption = {name: value for name, value in encryption.items() if value}
 
     def stat(self, path: str) -> Entry:
@@ -211,17 +211,17 @@ class BucketStore(Store):
         if (size or 0) > limit:
             raise UsageError(f"{path} would be larger than {limit / 1e12:.0f} TB. Write a folder of parts.")
         query = {"Key": self._key(path), "Metadata": {_TOKEN: token}, **self._encryption}
-        if self._may_know_crc32:
+        if self._may_support_crc32:
             with suppress(Refused):
-                asking = query | {"ChecksumAlgorithm": "CRC32"}
-                answer = self._call("write", path, "create_multipart_upload", asking)
+                with_crc32 = query | {"ChecksumAlgorithm": "CRC32"}
+                answer = self._call("write", path, "create_multipart_upload", with_crc32)
                 upload = Upload(path, token, answer["UploadId"], crc32=True)
                 if answer.get("ChecksumAlgorithm") == "CRC32":
                     return upload
                 # A store that does not confirm the algorithm may ignore it, and would then check nothing.
                 self.abort_upload(upload)
         answer = self._call("write", path, "create_multipart_upload", query)
-        self._may_know_crc32 = False
+        self._may_support_crc32 = False
         return Upload(path, token, answer["UploadId"])
 
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
@@ -231,7 +231,7 @@ class BucketStore(Store):
         checksum = (
             {"ChecksumCRC32": crc32_header(views)} if upload.crc32 else {"ContentMD5": md5_header(views)}
         )
-        query = self._naming(upload) | {"PartNumber": number} | checksum
+        query = self._upload_query(upload) | {"PartNumber": number} | checksum
         self._call("write", upload.path, "upload_part", query, _Body(views))
 
     def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
@@ -250,14 +250,14 @@ class BucketStore(Store):
             raise
 
     def _complete(self, upload: Upload, size: int, version: str | None) -> None:
-        query = self._naming(upload) | {"MaxParts": PAGE}
+        query = self._upload_query(upload) | {"MaxParts": PAGE}
         pages = self._pages(upload.path, "list_parts", query, ["PartNumberMarker"])
         parts = [part for page in pages for part in page.get("Parts", ())]
         if (written := sum(part["Size"] for part in parts)) != size:
             raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
         fields = ["PartNumber", "ETag", "ChecksumCRC32"] if upload.crc32 else ["PartNumber", "ETag"]
         chosen = [{field: part[field] for field in fields if field in part} for part in parts]
-        query = self._naming(upload) | {"MultipartUpload": {"Parts": chosen}}
+        query = self._upload_query(upload) | {"MultipartUpload": {"Parts": chosen}}
         try:
             if version is None:
                 self._send("complete_multipart_upload", query)
@@ -282,7 +282,7 @@ class BucketStore(Store):
             ]
         for upload_id in ids:
             with suppress(NotFound):
-                query = self._naming(upload) | {"UploadId": upload_id}
+                query = self._upload_query(upload) | {"UploadId": upload_id}
                 self._call("abort the upload of", upload.path, "abort_multipart_upload", query)
 
     def _key(self, path: str) -> str:
@@ -290,7 +290,7 @@ class BucketStore(Store):
             raise ValueError(f"{path} is not in {self._root}")
         return path[len(self._root) :]
 
-    def _naming(self, upload: Upload) -> dict[str, Any]:
+    def _upload_query(self, upload: Upload) -> dict[str, Any]:
         return {"Key": self._key(upload.path), "UploadId": upload.id}
 
     def _pages(
@@ -376,7 +376,7 @@ class _Body:
         return taken
 
     def read(self, size: int = -1) -> bytes | memoryview:
-        """The HTTP client sends whatever it gets, so `size` bounds only how many short buffers are joined."""
+        """Returns up to 1 MB of a long buffer uncopied, even past `size`, or `size` bytes of short ones."""
         if size < 0:
             return b"".join(self.take(len(self)))
         index = bisect_right(self._starts, self._position)

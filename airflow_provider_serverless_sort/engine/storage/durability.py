@@ -39,14 +39,15 @@ def sync_file(path: str) -> None:
 
 
 def sync_folder(path: str) -> None:
-    """A folder that we may write in but not read cannot be opened, and is left to the system."""
+    """Syncs a folder's entries, unless we may not read it: such a folder cannot be opened."""
     with suppress(PermissionError):
         sync_file(path)
 
 
 def start_write_back(file: int, start: int, end: int) -> None:
     """Asks Linux to start flushing each megabyte that a write of `[start:end]` completed."""
-    first, last = start - start % MB, end - end % MB
+    first = start - start % MB
+    last = end - end % MB
     if last > first and sys.platform == "linux":
         # This is only a hint. A failure to write shows in the sync before the commit.
         _sync_file_range()(file, first, last - first, _SYNC_FILE_RANGE_WRITE)

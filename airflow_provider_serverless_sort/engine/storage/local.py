@@ -42,7 +42,7 @@ class LocalStore(Store):
 
     def stat(self, path: str) -> Entry:
         self.counter.read()
-        with _explained("read", path):
+        with _storage_errors("read", path):
             status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
             raise NotFound(f"{path} is a folder, not a file.")
@@ -54,7 +54,7 @@ class LocalStore(Store):
 
     def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
         self.counter.read()
-        with _explained("list", folder), suppress(*_ABSENT), os.scandir(folder) as children:
+        with _storage_errors("list", folder), suppress(*_ABSENT), os.scandir(folder) as children:
             for child in children:
                 if not child.name.startswith(prefix):
                     continue
@@ -66,7 +66,7 @@ class LocalStore(Store):
                     raise
                 if stat.S_ISREG(status.st_mode):
                     yield Entry(child.path, status.st_size, _version(status))
-                elif stat.S_ISDIR(status.st_mode) and not (child.is_symlink() and _leads_back(child.path)):
+                elif stat.S_ISDIR(status.st_mode) and not (child.is_symlink() and _is_link_loop(child.path)):
                     inner = child.path + "/"
                     yield from self.scan(inner, recursive=True) if recursive else [Entry(inner, 0, "")]
 
@@ -78,7 +78,7 @@ class LocalStore(Store):
                 data = file.read(max(0, (size if end is None else min(end, size)) - start))
                 _check_version(file.fileno(), path, version)
         except OSError as error:
-            raise _explain(error, "read", path, version) from error
+            raise _storage_error(error, "read", path, version) from error
         self.counter.read(len(data))
         return data
 
@@ -88,7 +88,7 @@ class LocalStore(Store):
             return self.read(path, start, end)
         self.counter.read(end - start, requests=0)
         page = start - start % mmap.ALLOCATIONGRANULARITY
-        with _explained("read", path), closing(os.open(path, os.O_RDONLY)) as file:
+        with _storage_errors("read", path), closing(os.open(path, os.O_RDONLY)) as file:
             pages = mmap.mmap(file, end - page, access=mmap.ACCESS_READ, offset=page)
         return memoryview(pages)[start - page :]
 
@@ -108,30 +108,30 @@ class LocalStore(Store):
             finally:
                 os.close(file)
         except OSError as error:
-            raise _explain(error, "read", path, version) from error
+            raise _storage_error(error, "read", path, version) from error
 
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
-        with self._written(path, data, private) as hidden:
+        with self._hidden_copy(path, data, private) as hidden:
             if private:
                 os.replace(hidden, path)
             else:
                 self._publish(hidden, path, None)
 
     def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
-        with self._written(path, data, private=False) as hidden:
+        with self._hidden_copy(path, data, private=False) as hidden:
             self._publish(hidden, path, version, check)
 
     def sync(self, folder: str, names: Iterable[str] = ()) -> None:
-        with _explained("write", folder):
+        with _storage_errors("write", folder):
             self.each(sync_file, [join(folder, name) for name in names])
             sync_folder(folder)
 
     @contextmanager
-    def _written(self, path: str, data: Buffer | Sequence[Buffer], private: bool) -> Iterator[str]:
+    def _hidden_copy(self, path: str, data: Buffer | Sequence[Buffer], private: bool) -> Iterator[str]:
         """Yields a hidden file beside `path` that holds `data`, and is removed if the block fails."""
         hidden = _hidden_path(Upload(path, os.urandom(8).hex()))
         try:
-            with _explained("write", path):
+            with _storage_errors("write", path):
                 with closing(_create(hidden, private)) as file:
                     self._write_at(file, 0, data)
                 yield hidden
@@ -149,7 +149,7 @@ class LocalStore(Store):
     def _unlink(self, paths: Iterable[str]) -> None:
         for path in paths:
             self.counter.write()
-            with _explained("delete", path), suppress(*_ABSENT):
+            with _storage_errors("delete", path), suppress(*_ABSENT):
                 os.unlink(path)
 
     def delete_tree(self, folder: str) -> None:
@@ -166,7 +166,7 @@ class LocalStore(Store):
                 return
             except OSError as error:
                 if last or error.errno != errno.ENOTEMPTY:
-                    raise _explain(error, "delete", folder) from error
+                    raise _storage_error(error, "delete", folder) from error
 
     def check_output(self, path: str) -> None:
         target = os.path.realpath(path)
@@ -190,7 +190,7 @@ class LocalStore(Store):
     ) -> Upload:
         upload = Upload(path, token, will_sync=os.path.exists(path))
         self.counter.write()
-        with _explained("write", path):
+        with _storage_errors("write", path):
             # A file that will take an earlier one's permissions stays private until then.
             private = private or upload.will_sync
             with closing(_create(_hidden_path(upload, follow=True), private)) as file:
@@ -200,7 +200,7 @@ class LocalStore(Store):
 
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         hidden = _hidden_path(upload, follow=True)
-        with _explained("write", upload.path), closing(os.open(hidden, os.O_WRONLY)) as file:
+        with _storage_errors("write", upload.path), closing(os.open(hidden, os.O_WRONLY)) as file:
             size = self._write_at(file, offset, data)
             if upload.will_sync:
                 start_write_back(file, offset, offset + size)
@@ -209,11 +209,11 @@ class LocalStore(Store):
         hidden = _hidden_path(upload, follow=True)
         target = os.path.realpath(upload.path)
         self.counter.write()
-        with _explained("write", upload.path):
+        with _storage_errors("write", upload.path):
             if (written := os.stat(hidden).st_size) != size:
                 raise StorageError(f"Only {written:,} of the {size:,} bytes of {upload.path} were written.")
             with suppress(FileNotFoundError):
-                _inherit(hidden, target)
+                _copy_permissions(hidden, target)
             self._publish(hidden, target, version)
 
     def _publish(
@@ -266,7 +266,7 @@ def _check_version(file: int, path: str, version: str | None) -> None:
         raise changed(path)
 
 
-def _leads_back(link: str) -> bool:
+def _is_link_loop(link: str) -> bool:
     """Whether a link to a folder points at one of the folders above it."""
     target = as_folder(os.path.realpath(link))
     while link != "/":
@@ -301,7 +301,7 @@ def _reserve(file: int, size: int) -> None:
             os.posix_fallocate(file, 0, size)
 
 
-def _inherit(path: str, earlier: str) -> None:
+def _copy_permissions(path: str, earlier: str) -> None:
     """Copies the owner, group, mode and access list of the file that is replaced, as far as we may."""
     status = os.stat(earlier)
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
@@ -315,14 +315,14 @@ def _inherit(path: str, earlier: str) -> None:
 
 
 @contextmanager
-def _explained(verb: str, path: str) -> Iterator[None]:
+def _storage_errors(verb: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _explain(error, verb, path) from error
+        raise _storage_error(error, verb, path) from error
 
 
-def _explain(error: OSError, verb: str, path: str, version: str | None = None) -> StorageError:
+def _storage_error(error: OSError, verb: str, path: str, version: str | None = None) -> StorageError:
     if verb == "read" and isinstance(error, _ABSENT):
         return changed(path) if version else NotFound(f"{path} does not exist.")
     message = f"Cannot {verb} {path}: {error.strerror}."

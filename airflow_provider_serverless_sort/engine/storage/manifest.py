@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +15,8 @@ INTENT = re.compile(r"_commit-[0-9a-f]{16}\.json")
 
 _FORMAT = "serverless-sort"
 _VERSION = 1
+
+_Document = TypeVar("_Document")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,34 +53,34 @@ class Intent:
 
 
 @dataclass(frozen=True, slots=True)
-class _Label:
+class _Header:
     format: Any = None
     version: Any = None
 
 
 def read_manifest(store: Store, folder: str) -> Manifest | None:
     """Returns the folder's manifest; None if it has none, or one that another program wrote."""
-    manifest: Manifest | None = _read(store, join(folder, MANIFEST), Manifest)
-    return manifest
+    return _read(store, join(folder, MANIFEST), Manifest)
 
 
 def read_intent(store: Store, path: str) -> Intent:
     """Returns an intent, which names no parts if its commit has just ended."""
-    intent: Intent | None = _read(store, path, Intent)
-    return intent or Intent(parts=[])
+    return _read(store, path, Intent) or Intent(parts=[])
 
 
-def _read(store: Store, path: str, kind: type) -> Any:
+def _read(store: Store, path: str, kind: type[_Document]) -> _Document | None:
     try:
         data = store.read(path)
     except NotFound:
         return None
     try:
-        label = msgspec.json.decode(data, type=_Label)
-        if label.format != _FORMAT:
+        header = msgspec.json.decode(data, type=_Header)
+        if header.format != _FORMAT:
             return None
-        if label.version != _VERSION:
-            raise StorageError(f"{path} has format version {label.version}. Upgrade this package to read it.")
+        if header.version != _VERSION:
+            raise StorageError(
+                f"{path} has format version {header.version}. Upgrade this package to read it."
+            )
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:
         if _FORMAT.encode() in data[:100]:

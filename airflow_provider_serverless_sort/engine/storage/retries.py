@@ -40,7 +40,7 @@ _UNKNOWN_USER = {"AuthorizationHeaderMalformed", "ExpiredToken", "InvalidToken",
 
 
 class Refused(StorageError):
-    """A refusal that has no class of its own."""
+    """An error response that no other class covers. `code` is the service's error code."""
 
     code = ""
 
@@ -106,7 +106,7 @@ def _from_client(verb: str, path: str, exceptions: Any, error: Exception) -> Sto
         return AccessDenied(
             f"{message} Use a connection, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
-    if isinstance(error, exceptions.SSLError) and _is_about_trust(error):
+    if isinstance(error, exceptions.SSLError) and _is_certificate_error(error):
         return StorageError(f"{message} Name the certificate's authority in ca_bundle or AWS_CA_BUNDLE.")
     if isinstance(error, exceptions.ConnectionError | exceptions.CredentialRetrievalError):
         return Unreachable(f"{message} Check the endpoint and the network.")
@@ -117,7 +117,7 @@ def _from_client(verb: str, path: str, exceptions: Any, error: Exception) -> Sto
     return StoreUnavailable(message)
 
 
-def _is_about_trust(error: BaseException | None) -> bool:
+def _is_certificate_error(error: BaseException | None) -> bool:
     while error and not isinstance(error, ssl.SSLCertVerificationError | FileNotFoundError):
         error = error.__cause__ or error.__context__
     return error is not None

@@ -123,7 +123,7 @@ class Store(Protocol):
     is_file_system: bool
     #: Whether a write that has failed or timed out may still take effect afterwards.
     writes_land_late: bool
-    #: The least size of every upload part but the last. With 0, any bytes can be written at any offset.
+    #: The least size of every upload part but the last, at most 8 MB. With 0, a write may be at any offset.
     min_upload_part: int
     #: How many requests are worth having under way at once.
     concurrency: int
@@ -241,7 +241,7 @@ class Store(Protocol):
             return builtins.list(pool.map(action, items))
 
     def overlap(self, request: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterable[_Result]:
-        """Like `each` if requests are slow. Otherwise calls `request` lazily, for one item at a time."""
+        """Returns the results in order: from threads if requests are slow, and otherwise lazily."""
         return self.each(request, items) if self.slow_requests else map(request, items)
 
     def traffic(self) -> Traffic:

@@ -35,19 +35,21 @@ def generate(layout: str, first: int, end: int) -> Iterator[Bytes]:
         yield records[:count]
 
 
-def _jump(steps: int) -> tuple[int, int]:
-    """Returns the factor and the term of the map for n `steps`: A**n, and C (A**n - 1) / (A - 1)."""
+def _state_after(steps: int) -> int:
+    """Returns the state after n `steps`: C (A**n - 1) / (A - 1)."""
     power = pow(_A, steps, _STATES * (_A - 1))
-    return power % _STATES, (power - 1) // (_A - 1) * _C % _STATES
+    return (power - 1) // (_A - 1) * _C % _STATES
 
 
 @cache
 def _maps() -> tuple[_Words, ...]:
     """Returns, for 1 to _BLOCK steps, the factors' high and low words, then the terms'."""
-    factor, term = 1, 0
+    factor = 1
+    term = 0
     packed = bytearray()
     for _ in range(_BLOCK):
-        factor, term = factor * _A % _STATES, (term * _A + _C) % _STATES
+        factor = factor * _A % _STATES
+        term = (term * _A + _C) % _STATES
         packed += factor.to_bytes(16) + term.to_bytes(16)
     return tuple(np.frombuffer(packed, ">u8").reshape(-1, 4).T.astype(np.uint64, order="C"))
 
@@ -55,7 +57,7 @@ def _maps() -> tuple[_Words, ...]:
 def _states(first: int, count: int) -> tuple[_Words, _Words]:
     """Returns the high and low words of the state for `count` rows."""
     factor_high, factor_low, term_high, term_low = (words[:count] for words in _maps())
-    high, low = divmod(_jump(first)[1], 2**64)
+    high, low = divmod(_state_after(first), 2**64)
     lows = factor_low * low + term_low
     highs = _product_high(factor_low, low) + factor_low * high + factor_high * low + term_high
     return highs + (lows < term_low), lows
