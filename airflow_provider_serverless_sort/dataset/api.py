@@ -20,7 +20,6 @@ from ..engine.errors import EmptyInput, UsageError
 from ..engine.execution import Context
 from ..engine.memory import MB
 from ..engine.options import Path, Paths, whole_number
-from ..engine.sinks import choose_sink
 from ..engine.storage import normalise
 from ..engine.storage.paths import as_folder
 from . import actions, combining, saving
@@ -257,11 +256,11 @@ class Dataset:
 
     def save_as_text_file(self, path: Path) -> list[str]:
         """Writes a line for each item, in a folder of parts if `path` ends in `/`. Returns the paths."""
-        return saving.save_text(self._branches, self._options, choose_sink(normalise(path)))
+        return saving.save(self._branches, self._options, normalise(path), "text")
 
     def save_as_pickle(self, path: Path) -> list[str]:
         """Writes a folder of parts that are each a pickled list. Returns their paths."""
-        return saving.save_pickle(self._branches, self._options, choose_sink(as_folder(normalise(path))))
+        return saving.save(self._branches, self._options, as_folder(normalise(path)), "pickle")
 
     def __reduce__(self) -> NoReturn:
         raise UsageError("A function that runs on the workers cannot use a Dataset. Collect it first.")

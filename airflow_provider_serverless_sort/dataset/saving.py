@@ -1,34 +1,26 @@
 """Writing a data set to a sink, all or nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
-from ..engine.sinks import RawOutput, Sink, Written
+from ..engine.sinks import RawOutput, Sink, Written, choose_sink
 from ..engine.storage.compression import compress, split_extension
 from .graph import Branch
 from .memory import blocks, portions
 from .running import Options, running
 from .shipping import dumps
 
-_PartitionWriter = Callable[[Sink, Context, int, Iterator[Any]], list[Written]]
 
-
-def save_text(branches: Sequence[Branch], options: Options, sink: Sink) -> list[str]:
-    output = RawOutput("txt", manifest_layout={"dataset": "text"})
-    return _save(branches, options, sink, output, _write_text)
-
-
-def save_pickle(branches: Sequence[Branch], options: Options, sink: Sink) -> list[str]:
-    output = RawOutput("pkl", manifest_layout={"dataset": "pickle"})
-    return _save(branches, options, sink, output, _write_pickles)
-
-
-def _save(
-    branches: Sequence[Branch], options: Options, sink: Sink, output: RawOutput, write: _PartitionWriter
+def save(
+    branches: Sequence[Branch], options: Options, path: str, form: Literal["text", "pickle"]
 ) -> list[str]:
+    """Returns the paths of the files written. On failure, any earlier output stays whole."""
+    extension, write = {"text": ("txt", _write_text), "pickle": ("pkl", _write_pickles)}[form]
+    output = RawOutput(extension, manifest_layout={"dataset": form})
+    sink = choose_sink(path)
     with running(branches, options, sink) as action:
         inputs = [entry for entries in action.inputs.values() for entry in entries]
         input_paths = [path for files in action.inputs for path in files.paths]

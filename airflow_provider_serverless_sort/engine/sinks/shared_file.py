@@ -17,7 +17,7 @@ from ..memory import MemoryBudget, memory_for_upload_part
 from ..storage import Upload, join
 from ..storage.checksums import crc32
 from ..storage.store import MAX_PARTS, MB, byte_view
-from ..storage.uploads import UploadLog
+from ..storage.uploads import start_recorded
 from .committing import output_store
 from .writer import MIN_UPLOAD_PART, Writer
 
@@ -59,7 +59,7 @@ def begin_file(job: Job, path: str, size: int) -> SharedFile:
             f"One file of {size:,} bytes needs worker_memory={memory_for_upload_part(part_size)} "
             "or more. Raise it, or write a folder of parts."
         )
-    upload = UploadLog(job.store, job.folder).start(store, path, exclusive=False, size=size)
+    upload = start_recorded(job.store, job.folder, store, path, size, exclusive=False)
     return SharedFile(upload, size, part_size, join(job.folder, f"fragments-{upload.token}"))
 
 

@@ -11,7 +11,7 @@ from ..execution import Context
 from ..storage import Store, Upload, join, parent
 from ..storage.checksums import crc32
 from ..storage.manifest import MANIFEST
-from ..storage.uploads import UploadLog
+from ..storage.uploads import start_recorded
 from .writer import MIN_UPLOAD_PART, Writer
 from .written import Encoded, ScratchFile, Staged, Written
 
@@ -25,8 +25,15 @@ class _StreamWriter(Writer):
         self._path = path
         self._parts = 0
         self._upload: Upload | None = None
-        log = UploadLog(context.store, context.job_folder)
-        self._start_upload = partial(log.start, store, path, exclusive=exclusive, private=private)
+        self._start_upload = partial(
+            start_recorded,
+            context.store,
+            context.job_folder,
+            store,
+            path,
+            exclusive=exclusive,
+            private=private,
+        )
 
     def _started(self) -> Upload:
         self._upload = self._upload or self._start_upload()
@@ -40,7 +47,7 @@ class _StreamWriter(Writer):
         return partial(self._store.write_part, self._started(), self._parts, offset, data)
 
     def _undo(self) -> None:
-        # If this fails too, the first error matters more, and the job aborts the logged upload at its end.
+        # If this fails too, the first error matters more, and the job aborts the recorded upload at its end.
         with suppress(StorageError):
             if self._upload:
                 self._store.abort_upload(self._upload)

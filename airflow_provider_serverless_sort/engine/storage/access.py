@@ -56,13 +56,9 @@ class Access:
             if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc:
                 raise UsageError(f"{name} must look like https://host or https://host:port.")
 
-    @property
-    def has_credentials(self) -> bool:
-        return bool(self.access_key_id or self.api_key or self.trusted_profile_id or self.profile)
-
     def with_variables(self) -> Self:
         """Returns these settings completed from the `AWS_*` variables, which remote workers lack."""
-        if self.has_credentials:
+        if self.access_key_id or self.api_key or self.trusted_profile_id or self.profile:
             return self
         variable = os.environ.get
         return replace(

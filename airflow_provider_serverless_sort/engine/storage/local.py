@@ -71,14 +71,11 @@ class LocalStore(Store):
                     yield from self.scan(inner, recursive=True) if recursive else [Entry(inner, 0, "")]
 
     def read(self, path: str, start: int = 0, end: int | None = None, version: str | None = None) -> bytes:
-        try:
-            with open(path, "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                file.seek(start)
-                data = file.read(max(0, (size if end is None else min(end, size)) - start))
-                _check_version(file.fileno(), path, version)
-        except OSError as error:
-            raise _storage_error(error, "read", path, version) from error
+        with _storage_errors("read", path, version), open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(start)
+            data = file.read(max(0, (size if end is None else min(end, size)) - start))
+            _check_version(file.fileno(), path, version)
         self.counter.read(len(data))
         return data
 
@@ -95,7 +92,7 @@ class LocalStore(Store):
     def read_into(self, path: str, start: int, buffer: Buffer, version: str | None = None) -> None:
         view = byte_view(buffer)
         self.counter.read(len(view))
-        try:
+        try:  # A shuffle makes many small reads, which context managers would slow.
             file = os.open(path, os.O_RDONLY)
             try:
                 while view:
@@ -315,11 +312,11 @@ def _copy_permissions(path: str, earlier: str) -> None:
 
 
 @contextmanager
-def _storage_errors(verb: str, path: str) -> Iterator[None]:
+def _storage_errors(verb: str, path: str, version: str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _storage_error(error, verb, path) from error
+        raise _storage_error(error, verb, path, version) from error
 
 
 def _storage_error(error: OSError, verb: str, path: str, version: str | None = None) -> StorageError:

@@ -48,13 +48,10 @@ class Traffic:
     bytes_written: int = 0
 
     def __add__(self, other: Traffic) -> Traffic:
-        return self._plus(other, 1)
+        return Traffic(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
     def __sub__(self, other: Traffic) -> Traffic:
-        return self._plus(other, -1)
-
-    def _plus(self, other: Traffic, sign: int) -> Traffic:
-        return Traffic(*(getattr(self, name) + sign * getattr(other, name) for name in self.__slots__))
+        return Traffic(*(getattr(self, name) - getattr(other, name) for name in self.__slots__))
 
 
 class TrafficCounter:

@@ -1,10 +1,9 @@
-"""A log of uploads in the job's scratch folder, so that each can be aborted after its writer has died."""
+"""Records of uploads in the job's scratch folder, so that each can be aborted even if its writer dies."""
 
 import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import msgspec
 
@@ -17,35 +16,32 @@ log = logging.getLogger(__name__)
 _RECORDS = "uploads-v1"
 
 
-@dataclass(frozen=True, slots=True)
-class UploadLog:
-    """Starts uploads for the job whose folder this is."""
+def start_recorded(
+    scratch: Store,
+    job_folder: str,
+    store: Store,
+    path: str,
+    size: int | None = None,
+    *,
+    exclusive: bool,
+    private: bool = False,
+) -> Upload:
+    """Starts an upload to `store`, and records it. `exclusive` says that no other job uploads to `path`.
 
-    scratch: Store
-    job_folder: str
-
-    def start(
-        self, store: Store, path: str, *, exclusive: bool, size: int | None = None, private: bool = False
-    ) -> Upload:
-        """Starts and logs an upload. `exclusive` says that no other job uploads to `path`.
-
-        The log entry comes first if it suffices to find the upload, so that no crash can strand one.
-        """
-        intended = Upload(path, os.urandom(8).hex())
-        record_first = exclusive or store.is_file_system
-        if record_first:
-            self._record(intended)
-        upload = store.start_upload(path, intended.token, size, private=private)
-        if not record_first:
-            try:
-                self._record(upload)
-            except BaseException:
-                store.abort_upload(upload)
-                raise
-        return upload
-
-    def _record(self, upload: Upload) -> None:
-        self.scratch.write(join(self.job_folder, _RECORDS, upload.token), msgspec.json.encode(upload))
+    The record comes first if it suffices to find the upload, so that no crash can strand one.
+    """
+    intended = Upload(path, os.urandom(8).hex())
+    record = join(job_folder, _RECORDS, intended.token)
+    if exclusive or store.is_file_system:
+        scratch.write(record, msgspec.json.encode(intended))
+        return store.start_upload(path, intended.token, size, private=private)
+    upload = store.start_upload(path, intended.token, size, private=private)
+    try:
+        scratch.write(record, msgspec.json.encode(upload))
+    except BaseException:
+        store.abort_upload(upload)
+        raise
+    return upload
 
 
 def abort_recorded(store_for: Callable[[str], Store], job_folder: str) -> None:

@@ -17,7 +17,7 @@ from airflow_provider_serverless_sort.engine.storage import (
     read_chunks,
     total_traffic,
 )
-from airflow_provider_serverless_sort.engine.storage.uploads import UploadLog
+from airflow_provider_serverless_sort.engine.storage.uploads import start_recorded
 
 MB = 2**20
 DATA = random.Random(1).randbytes(3000)
@@ -147,10 +147,10 @@ def test_an_upload_is_unseen_until_finished(place, monkeypatch):
 
 
 def test_recorded_uploads_are_aborted_and_no_others(place):
-    store, log = place.store, UploadLog(place.store, place / "job")
+    store = place.store
     theirs = [store.start_upload(place / name, f"their-{name}") for name in ("shared", "own2")]
     for name in ("shared", "own"):
-        upload = log.start(store, place / name, exclusive=name == "own")
+        upload = start_recorded(store, place / "job", store, place / name, exclusive=name == "own")
         store.write_part(upload, 1, 0, b"x")
     abort_recorded(lambda _: store, place / "job")
     store.delete_tree(place / "job")

@@ -10,7 +10,7 @@ from airflow_provider_serverless_sort import __version__
 from airflow_provider_serverless_sort.engine import Environment
 from airflow_provider_serverless_sort.engine.errors import Cancelled, StoreUnavailable
 from airflow_provider_serverless_sort.engine.execution import Job, Phase
-from airflow_provider_serverless_sort.engine.storage.uploads import UploadLog
+from airflow_provider_serverless_sort.engine.storage.uploads import start_recorded
 from tests.engine.execution import scripted
 from tests.engine.execution.scripted import Script, act, is_gone, local, new_job, wait_for
 
@@ -102,7 +102,7 @@ def test_a_later_run_sweeps_only_jobs_whose_lease_ran_out_a_day_ago(minio, monke
             environment = Environment(minio.access, minio.access, in_process=True)
             job = Job(environment, beside=f"s3://{bucket}/out", modules=[scripted], job_id=job_id).__enter__()
         job.run(MAPS)
-        UploadLog(job.store, job.folder).start(job.store, f"s3://{bucket}/{job.run_id}", exclusive=False)
+        start_recorded(job.store, job.folder, job.store, f"s3://{bucket}/{job.run_id}", exclusive=False)
         if not checksum:
             job.store.write(job.folder + ".board", job.store.read(job.folder + ".board")[:-8])
         return job
