@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ..engine.storage.paths import is_folder
 from .units import counted, duration, size
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 def headline(result: "SortResult") -> str:
     work = [counted(result.mappers, "mapper"), counted(result.reducers, "reducer")]
     notable = {
-        "part": len(result.parts) if result.output_path.endswith("/") else 0,
+        "part": len(result.parts) if is_folder(result.output_path) else 0,
         "backup": result.speculated,
         "retried attempt": result.retried,
         "invalid row": result.invalid_rows,

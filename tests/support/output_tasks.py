@@ -58,7 +58,7 @@ def write_segments(job, sink, items):
 def stage_file(job, path, cuts, exact=True):
     """Returns a sink, and what was written to it: a segment between each two cuts."""
     sizes = [end - start for start, end in pairwise(cuts)]
-    sink = choose_sink(path).prepare(job, RawOutput(exact_top=0 if exact else None), sizes)
+    sink = choose_sink(path).prepare(job, RawOutput(exact_preamble=0 if exact else None), sizes)
     return sink, write_segments(job, sink, [(number, *ends) for number, ends in enumerate(pairwise(cuts))])
 
 

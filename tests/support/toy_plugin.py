@@ -75,7 +75,7 @@ class PairsReader:
 @dataclass(frozen=True)
 class PairsOutput:
     extension = ".pairs"
-    exact_top = 0
+    exact_preamble = 0
 
     def encoder(self, writer, place, record_bytes, memory):
         return PairsEncoder(writer)

@@ -39,8 +39,8 @@ class FileSink:
 
     def prepare(self, job: Job, output: Output, segment_bytes: Sequence[int] = ()) -> "FileSink":
         shared = None
-        if output.exact_top is not None:
-            shared = begin_file(job, self.path, output.exact_top + sum(segment_bytes))
+        if output.exact_preamble is not None:
+            shared = begin_file(job, self.path, output.exact_preamble + sum(segment_bytes))
         return FileSink(self.path, Tagged.of(output), tuple(segment_bytes), shared)
 
     def open(self, context: Context, number: int, index: int | None = None) -> Writer:

@@ -58,7 +58,7 @@ class FolderSink:
             with self.open(context, number, len(written) if self.part_bytes else None) as writer:
                 encoder = output.encoder(writer, "part", self._next_part(left, ratio), context.memory)
                 while block and (room := self._next_part(left, ratio) - taken) > 0:
-                    if self.part_bytes and output.exact_top is None:
+                    if self.part_bytes and output.exact_preamble is None:
                         room = min(room, int(self.part_bytes / ratio / _PART_STEPS))
                     count = min(len(block), 1 + int(block.ends.searchsorted(block.starts[0] + room)))
                     records = block.cut(0, count)

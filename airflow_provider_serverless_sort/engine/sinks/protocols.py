@@ -34,7 +34,7 @@ class Output(Protocol):
     def extension(self) -> str: ...
 
     @property
-    def exact_top(self) -> int | None:
+    def exact_preamble(self) -> int | None:
         """The header's size, if the output is just that header and every record unchanged. Otherwise None.
 
         Each segment's offset is then known in advance, so tasks can write straight into one file.
@@ -56,7 +56,7 @@ class RawOutput:
 
     extension: str = ""
     #: 0 if each segment will have exactly the size that `Sink.prepare` is given.
-    exact_top: int | None = None
+    exact_preamble: int | None = None
     manifest_layout: dict[str, Any] = field(default_factory=dict)
 
     def encoder(self, writer: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:

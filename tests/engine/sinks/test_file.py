@@ -148,7 +148,7 @@ def test_uploads_overlap_with_writing_within_memory(place, monkeypatch, memory, 
 def test_the_largest_file_is_as_documented_and_a_larger_one_is_refused_before_any_task(place, memory):
     def prepare(size, memory):
         with new_job(place, place / "out", worker_memory=memory) as job:
-            return choose_sink(place / "out").prepare(job, RawOutput(exact_top=0), [size]).shared
+            return choose_sink(place / "out").prepare(job, RawOutput(exact_preamble=0), [size]).shared
 
     largest = 4200 * (memory - 104) * MB
     assert largest > 2250 * memory * MB

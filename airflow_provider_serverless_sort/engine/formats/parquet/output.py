@@ -34,7 +34,7 @@ class ParquetOutput:
         return ".parquet"
 
     @property
-    def exact_top(self) -> None:
+    def exact_preamble(self) -> None:
         return None
 
     def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:

@@ -44,7 +44,7 @@ class TextOutput:
         return terminated(self.table.preamble, self.table.dialect.line_end)
 
     @property
-    def exact_top(self) -> int | None:
+    def exact_preamble(self) -> int | None:
         return None if self.codec or self.encoding or self.table.unique else len(self.preamble)
 
     def encoder(self, writer: Writer, place: Place, record_bytes: int, memory: int) -> "TextEncoder":

@@ -60,7 +60,7 @@ def teragen(options: TeraGenOptions) -> TeraGenResult:
     cuts = [rows * task // count for task in range(count + 1)]
     shares = [Rows(number, layout, *ends) for number, ends in enumerate(pairwise(cuts))]
     sink = choose_sink(path)
-    output = RawOutput("txt" if layout == "text" else "dat", exact_top=0)
+    output = RawOutput("txt" if layout == "text" else "dat", exact_preamble=0)
     with Job(
         options.environment,
         beside=path,
