@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from ..engine.storage.paths import is_folder
 from .units import counted, duration, size
 
 if TYPE_CHECKING:
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
 def headline(result: "SortResult") -> str:
     work = [counted(result.mappers, "mapper"), counted(result.reducers, "reducer")]
     notable = {
-        "part": len(result.parts) if is_folder(result.output_path) else 0,
+        "part": 0 if result.parts == [result.output_path] else len(result.parts),
         "backup": result.speculated,
         "retried attempt": result.retried,
         "invalid row": result.invalid_rows,

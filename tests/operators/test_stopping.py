@@ -58,8 +58,8 @@ def test_a_retry_reuses_the_mappers_and_a_last_try_keeps_nothing(run_tasks, tmp_
                 raise StoreUnavailable("The store is down.")
 
         class Unlucky(ServerlessSortOperator):
-            def run(self, arguments, environment):
-                return super().run(arguments, replace(environment, on_progress=fail_once_after_the_map))
+            def call_engine(self, arguments, environment):
+                return super().call_engine(arguments, replace(environment, on_progress=fail_once_after_the_map))
 
         for name, retries in (("retried", 1), ("last_try", 0)):
             paths = {"input_path": f"{HERE}/data/in.csv", "output_path": f"{HERE}/data/{name}.csv"}
