@@ -59,7 +59,8 @@ def test_a_retry_reuses_the_mappers_and_a_last_try_keeps_nothing(run_tasks, tmp_
 
         class Unlucky(ServerlessSortOperator):
             def call_engine(self, arguments, environment):
-                return super().call_engine(arguments, replace(environment, on_progress=fail_once_after_the_map))
+                failing = replace(environment, on_progress=fail_once_after_the_map)
+                return super().call_engine(arguments, failing)
 
         for name, retries in (("retried", 1), ("last_try", 0)):
             paths = {"input_path": f"{HERE}/data/in.csv", "output_path": f"{HERE}/data/{name}.csv"}
