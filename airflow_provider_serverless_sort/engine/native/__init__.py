@@ -2,7 +2,8 @@
 
 Importing Numba and loading its own cache costs each process half a second, which is more than a small sort
 takes. So each `*kernels.py` module is compiled to a plain object file, which llvmlite loads in milliseconds.
-The wheel carries these objects for the platform that built it; elsewhere they are built on first use.
+The wheel carries these objects for each of `targets.WHEEL_TARGETS`. Elsewhere, and in a checkout, they are
+built on first use, which needs the extra `[compiler]`.
 
 A `@kernel` is called like any function, returns an int, and runs without the GIL. Its arguments are ints,
 `Bytes`, `Ints`, and dataclasses or named tuples of those. Inside, an array is a bare pointer: it can be

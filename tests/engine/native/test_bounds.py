@@ -34,7 +34,8 @@ def probe(tmp_path_factory):
     """`probe_kernels`, in a checked copy of the native layer under another package name."""
     root, source = tmp_path_factory.mktemp("probe"), Path(engine.__file__).parent
     native = shutil.copytree(source / "native", root / "checked_engine/native")
-    shutil.copy(source / "batch.py", native.parent)
+    for name in ("batch.py", "errors.py"):
+        shutil.copy(source / name, native.parent)
     shutil.copy(Path(__file__).with_name("probe_kernels.py"), native)
     (native.parent / "__init__.py").touch()
     with pytest.MonkeyPatch.context() as patch:

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -81,11 +82,11 @@ def test_a_file_in_the_wheel_is_used_only_if_it_is_intact(good_file, tmp_path):
 
 
 def test_code_from_the_coordinator_is_used_only_if_it_is_intact(good_file, tmp_path):
-    intact = msgspec.msgpack.encode({good_file.name: good_file.read_bytes()})
+    intact = zlib.compress(msgspec.msgpack.encode({good_file.name: good_file.read_bytes()}))
     assert not compiled(start(tmp_path, exported=intact))
     for damage in DAMAGE.values():
         of_damaged_code = msgspec.msgpack.encode({good_file.name: damage(good_file.read_bytes())})
-        assert not compiled(start(good_file.parents[1], exported=of_damaged_code))
+        assert not compiled(start(good_file.parents[1], exported=zlib.compress(of_damaged_code)))
     assert not compiled(start(good_file.parents[1], exported=intact[:-9]))
 
 

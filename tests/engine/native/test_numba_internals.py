@@ -10,7 +10,7 @@ import pytest
 
 import airflow_provider_serverless_sort as package
 from airflow_provider_serverless_sort.engine.native.numba_internals import kernel_module
-from airflow_provider_serverless_sort.engine.native.objects import target_machine
+from airflow_provider_serverless_sort.engine.native.targets import host_target
 from airflow_provider_serverless_sort.engine.native.primitives import count_bits
 
 
@@ -37,7 +37,7 @@ def test_a_compiled_function_needs_neither_python_nor_numba(module):
 
 def test_a_kernel_can_call_a_primitive_and_may_overflow(module):
     assert "nsw" not in str(module).split(), "LLVM may still assume that nothing overflows."
-    linker = llvm.create_mcjit_compiler(module.clone(), target_machine())
+    linker = llvm.create_mcjit_compiler(module.clone(), host_target().machine())
     linker.finalize_object()
     entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(linker.get_function_address("product_bits"))
     block = array("q", [0, 7, 2**62])
