@@ -1,4 +1,4 @@
-"""Draw docs/images/timeline.png: a real sort on a shaped store that slows one mapper."""
+"""Draw docs/images/timeline.svg: a real sort on a shaped store that slows one mapper."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from airflow_provider_serverless_sort.report.headline import headline
 from airflow_provider_serverless_sort.report.sort_report import describe
 from tests.support.shaped_store import Shape, ShapedStore, Stall
 
-PICTURE = Path(__file__).parents[1] / "docs/images/timeline.png"
+PICTURE = Path(__file__).parents[1] / "docs/images/timeline.svg"
 TASKS = 10
 
 
@@ -29,7 +29,7 @@ def main():
         )
     print(headline(result))
     PICTURE.parent.mkdir(exist_ok=True)
-    timeline(describe(result).bars).savefig(PICTURE, dpi=110)
+    PICTURE.write_text(timeline(describe(result).bars))
 
 
 if __name__ == "__main__":

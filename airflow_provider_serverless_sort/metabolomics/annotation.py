@@ -24,6 +24,7 @@ from .isotopes import Patterns
 from .options import AnnotateOptions
 from .peak_table import Acquisition
 from .ragged import Floats
+from .report import annotation_page
 from .results import Findings, annotation_table, annotations_csv, rejected_csv
 from .search import Search, choose_search
 from .segments import RowGroup, find_row_groups, touched_row_groups, window_peaks
@@ -207,8 +208,6 @@ def _images(job: Job, findings: Findings, groups: Sequence[RowGroup], imaging: I
 
 def _publish(job: Job, findings: Findings, images: Written, folder: str) -> None:
     """No earlier result is replaced until every file is ready, and the annotations come last."""
-    from .report import annotation_page
-
     assert images.scratch
     with job.store.open(job.store.stat(images.scratch.path)) as file, np.load(file) as arrays:
         report = annotation_page(findings, arrays).encode(errors="replace")

@@ -1,5 +1,6 @@
 """The page about an annotation job: its counts, and the evidence for the best annotations."""
 
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -78,7 +79,7 @@ def _best(findings: Findings, images: Mapping[str, NDArray[np.float32]]) -> Mark
         pattern = findings.patterns.mz[number], findings.patterns.heights[number]
         figure = _evidence(images[row.ion], *pattern, findings.acquisition.grid)
         blocks.append(Markup("<h3>{}</h3>").format(row.ion))
-        blocks += [paragraph(caption), picture(figure, f"Ion images and isotope pattern of {row.ion}")]
+        blocks += [paragraph(caption), picture(_svg(figure), f"Ion images and isotope pattern of {row.ion}")]
     return section("Best annotations", *blocks)
 
 
@@ -90,6 +91,12 @@ def _names(rows: Any) -> list[str]:
 
 def _short(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+def _svg(figure: Figure) -> str:
+    drawing = io.StringIO()
+    figure.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
+    return drawing.getvalue()
 
 
 def _evidence(images: NDArray[np.float32], mz: Floats, heights: Floats, grid: Grid) -> Figure:

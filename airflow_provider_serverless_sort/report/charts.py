@@ -1,16 +1,12 @@
-"""The charts of a sort's report."""
+"""The charts of a sort's report, each as an SVG document."""
 
 from collections.abc import Sequence
 from itertools import groupby
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
-
+from .plot import INK, Plot, Point, Range
 from .sort_report import Bar, SortReport
+from .units import size
 
-_WIDTH = 10.3
 _BLUE = "#2f74c0"
 _GREEN = "#2a9d78"
 _ORANGE = "#f08a1d"
@@ -30,16 +26,19 @@ _COLOURS = {
 _RARE = ("backup", "stopped", "failed or lost")
 
 
-def timeline(bars: Sequence[Bar]) -> Figure:
+def timeline(bars: Sequence[Bar]) -> str:
     """A row for each attempt, grouped by phase and task.
 
     With thousands of rows, the ordinary ones merge into an outline and the rare ones keep a visible width.
     """
     phases = list(dict.fromkeys(bar.phase for bar in sorted(bars, key=lambda bar: bar.launched)))
     rows = sorted(bars, key=lambda bar: (phases.index(bar.phase), bar.task, bar.launched))
-    inches = min(5.0, 0.3 + 0.17 * len(rows))
-    figure, axes = _chart(_WIDTH, inches + 0.9, "seconds", "")
-    points = inches * 72 / len(rows)
+    height = min(480, 30 + 16 * len(rows))
+    margin = 0.6 + len(rows) / 100
+    seconds = Range(0, 1.03 * max(0.001, *(bar.ended for bar in rows)))
+    plot = Plot(seconds, Range(len(rows) - 1 + margin, -margin), height)
+    for tick in seconds.ticks(10):
+        plot.vertical(tick, "#edf0f3")
     intervals: dict[str, list[tuple[int, float, float]]] = {kind: [] for kind in _COLOURS}
     mapped = max((bar.ended for bar in bars if (bar.phase, bar.outcome) == ("map", "done")), default=0)
     for row, bar in enumerate(rows):
@@ -49,45 +48,50 @@ def timeline(bars: Sequence[Bar]) -> Figure:
         # An attempt that ended before its real work began is coloured whole by how it ended.
         early = working == bar.ended and bar.outcome != "done"
         intervals[_kind(bar)].append((row, bar.launched if early else working, bar.ended))
-    legend = []
+    row_height = height / len(rows)
+    legend = {}
     for kind, colour in _COLOURS.items():
-        if drawn := [interval for interval in intervals[kind] if interval[2] > interval[1]]:
-            width = max(min(0.75 * points, 10), 1.6 if kind in _RARE else min(1.5 * points, 0.8))
-            heights, starts, ends = zip(*drawn, strict=True)
-            axes.hlines(heights, starts, ends, colors=colour, linewidth=width, capstyle="butt")
-            legend.append(Line2D([], [], color=colour, linewidth=7, solid_capstyle="butt", label=kind))
-    _label_phases(axes, rows)
-    axes.set_xlim(left=0)
-    axes.set_ylim(len(rows) - 0.4 + len(rows) / 100, -0.6 - len(rows) / 100)
-    axes.grid(axis="x", color="#edf0f3")
-    if legend:
-        figure.legend(handles=legend, loc="outside upper center", ncols=8, frameon=False, handlelength=1.2)
-    return figure
+        if lines := [[(start, row), (end, row)] for row, start, end in intervals[kind] if end > start]:
+            thinnest = 2 if kind in _RARE else min(1.5 * row_height, 1)
+            plot.lines(lines, colour, width=max(min(0.7 * row_height, 13), thinnest))
+            legend[kind] = colour
+    _label_phases(plot, rows)
+    plot.label_across("seconds", seconds.ticks(10))
+    plot.legend(legend)
+    return plot.svg()
 
 
-def segment_sizes(sizes: Sequence[int]) -> Figure:
-    figure, axes = _chart(_WIDTH, 2.2, "reducer", "")
-    if len(sizes) <= 100:
-        axes.bar(range(len(sizes)), sizes, color=_GREEN)
-    else:
-        axes.stairs(sizes, color=_GREEN, fill=True)
-    axes.axhline(sum(sizes) / len(sizes), color="#1c2530", linewidth=0.8, linestyle="--")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(EngFormatter(unit="B"))
-    return figure
+def segment_sizes(sizes: Sequence[int]) -> str:
+    plot = Plot(Range(-0.6, len(sizes) - 0.4), Range(0, 1.05 * max(sizes)), height=150)
+    # Gaps between very many bars would only make them pale.
+    half = 0.4 if len(sizes) <= 100 else 0.5
+    plot.areas((_column(reducer - half, reducer + half, top) for reducer, top in enumerate(sizes)), _GREEN)
+    plot.horizontal(sum(sizes) / len(sizes), INK, dashed=True)
+    plot.label_across("reducer", plot.across.ticks(10, whole=True))
+    plot.label_up({tick: size(tick) for tick in plot.up.ticks(5, whole=True)})
+    return plot.svg()
 
 
-def model_curve(report: SortReport) -> Figure:
-    figure, axes = _chart(_WIDTH, 2.8, "workers (p)", "seconds")
+def model_curve(report: SortReport) -> str:
     workers, seconds = zip(*report.curve, strict=True)
-    axes.plot(workers, seconds, color=_BLUE, marker="o" if len(workers) < 25 else "", label="predicted")
-    axes.axvline(report.optimal_p, color=_GREY, linestyle="--", label=f"best p = {report.optimal_p:,}")
-    axes.plot(report.mappers, report.seconds, "D", color=_ORANGE, markersize=8, label="this run")
+    most_workers = max(*workers, report.optimal_p, report.mappers)
     # The curve rises steeply at both ends, which would flatten the part that matters.
-    axes.set_ylim(0, 1.15 * max(report.seconds, min(max(seconds), 4 * min(seconds)), 0.001))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    return figure
+    top = 1.15 * max(report.seconds, min(max(seconds), 4 * min(seconds)), 0.001)
+    plot = Plot(Range(0, 1.03 * most_workers), Range(0, top), height=200)
+    plot.lines([report.curve], _BLUE, width=2)
+    if len(report.curve) < 25:
+        for point in report.curve:
+            plot.dot(*point, _BLUE, radius=4)
+    plot.vertical(report.optimal_p, _GREY, dashed=True)
+    plot.dot(report.mappers, report.seconds, _ORANGE, radius=6)
+    plot.label_across("workers (p)", plot.across.ticks(10, whole=True))
+    plot.label_up({tick: f"{tick:,g} s" for tick in plot.up.ticks(6)})
+    plot.legend({"predicted": _BLUE, f"best p = {report.optimal_p:,}": _GREY, "this run": _ORANGE})
+    return plot.svg()
+
+
+def _column(left: float, right: float, top: float) -> list[Point]:
+    return [(left, 0), (left, top), (right, top), (right, 0)]
 
 
 def _kind(bar: Bar) -> str:
@@ -100,23 +104,11 @@ def _kind(bar: Bar) -> str:
     return bar.phase if bar.phase in ("map", "reduce") else "other work"
 
 
-def _label_phases(axes: Axes, rows: Sequence[Bar]) -> None:
-    middles = []
-    labels = []
+def _label_phases(plot: Plot, rows: Sequence[Bar]) -> None:
     first = 0
     for phase, group in groupby(rows, key=lambda bar: bar.phase):
         tasks = [bar.task for bar in group]
         if first:
-            axes.axhline(first - 0.5, color="#c5ccd4", linewidth=0.6)
-        middles.append(first + (len(tasks) - 1) / 2)
-        labels.append(f"{phase} ({len(set(tasks)):,})")
+            plot.horizontal(first - 0.5, "#c5ccd4")
+        plot.label_up({first + (len(tasks) - 1) / 2: f"{phase} ({len(set(tasks)):,})"})
         first += len(tasks)
-    axes.set_yticks(middles, labels, parse_math=False)
-    axes.tick_params(axis="y", length=0)
-
-
-def _chart(width: float, height: float, across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.add_subplot(xlabel=across, ylabel=up, axisbelow=True)
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes

@@ -1,11 +1,9 @@
 """The frame and building blocks of a report. Every value given to them is shown as text."""
 
 import base64
-import io
 from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 #: A page runs no script and loads nothing, wherever it is opened.
 CONTENT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -64,11 +62,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
     return Markup("<table>{}</table>").format(_join(lines))
 
 
-def picture(figure: Figure, description: str) -> Markup:
-    """A Matplotlib figure, embedded as an image. Draw users' text in it with `parse_math=False`."""
-    drawing = io.BytesIO()
-    figure.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
-    encoded = base64.b64encode(drawing.getvalue()).decode()
+def picture(svg: str, description: str) -> Markup:
+    """An SVG document, embedded as an image."""
+    encoded = base64.b64encode(svg.encode()).decode()
     return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(description, encoded)
 
 

@@ -2,6 +2,7 @@ import base64
 import random
 import re
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import msgspec
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.environment import Environment
 from airflow_provider_serverless_sort.engine.errors import SortError
-from airflow_provider_serverless_sort.report.charts import timeline
+from airflow_provider_serverless_sort.report.charts import _COLOURS, timeline
 from airflow_provider_serverless_sort.report.sort_page import sort_page
 from airflow_provider_serverless_sort.report.sort_report import Bar, SortReport, describe
 
@@ -80,12 +81,11 @@ def test_a_report_survives_xcom_and_other_values_are_refused(report):
 
 def test_every_attempt_has_a_bar_and_backups_stay_visible_at_1200_tasks(report):
     bars = simulated_bars(1200)
-    figure = timeline(bars)
-    labels = [text.get_text() for text in figure.legends[0].get_texts()]
-    drawn = dict(zip(labels, figure.axes[0].collections, strict=True))
-    counts = {kind: len(drawn[kind].get_segments()) for kind in ("map", "reduce", "backup", "stopped")}
+    paths = ElementTree.fromstring(timeline(bars)).findall("{*}svg/{*}path")
+    drawn = {kind: path for path in paths for kind in _COLOURS if path.get("stroke") == _COLOURS[kind]}
+    counts = {kind: drawn[kind].get("d").count("M") for kind in ("map", "reduce", "backup", "stopped")}
     assert counts == {"map": 1188, "reduce": 1188, "backup": 24, "stopped": 24}
-    assert drawn["backup"].get_linewidth()[0] >= 1.5
+    assert float(drawn["backup"].get("stroke-width")) >= 2
 
     html = sort_page(msgspec.structs.replace(report, bars=bars, segment_bytes=[10**8] * 1200))
     assert len(html) < 2_000_000
