@@ -48,12 +48,18 @@ $(BIN)/uv:
 
 .venv/package.stamp: pyproject.toml requirements.txt | $(BIN)/uv
 	@echo "Installing into .venv"
-	@$(INSTALL) --editable ".[metabolomics]"
+	@$(INSTALL) --editable ".[compiler,metabolomics]"
 	@echo "Compiling"
 	@$(BIN)/python -m compileall -q $(PACKAGE)
 	@$(BIN)/python -m $(PACKAGE).engine.native
 	@touch $@
 
-.venv/dev.stamp .venv/bench.stamp: .venv/%.stamp: .venv/package.stamp
-	@$(INSTALL) --group $*
+# Kernels for every processor are compiled here, so that no test of a wheel or a remote worker waits for them.
+.venv/dev.stamp: .venv/package.stamp
+	@$(INSTALL) --editable ".[ibm]" --group dev
+	@$(BIN)/python -m $(PACKAGE).engine.native --all
+	@touch $@
+
+.venv/bench.stamp: .venv/package.stamp
+	@$(INSTALL) --group bench
 	@touch $@

@@ -1,10 +1,11 @@
-"""SDK clients: botocore for S3, and IBM's fork of it for COS."""
+"""SDK clients: botocore, or for COS IBM's fork of it where the extra `[ibm]` is installed."""
 
 import logging
 import os
 import threading
 import time
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -25,9 +26,22 @@ for _logger in map(logging.getLogger, ("botocore", "ibm_botocore", "ibm-cloud-sd
         _logger.setLevel(max(logging.INFO, _logger.getEffectiveLevel()))
 
 
+def require_ibm_extra(purpose: str) -> None:
+    """Raises UsageError, which says what to install, unless IBM's libraries are here."""
+    if not (find_spec("ibm_botocore") and find_spec("ibm_cloud_sdk_core")):
+        raise UsageError(
+            f"{purpose} needs IBM's libraries: pip install 'airflow-provider-serverless-sort[ibm]'"
+        )
+
+
+def _uses_ibm_sdk(location: Location) -> bool:
+    """COS with HMAC keys is plain S3, so botocore serves it where IBM's SDK is absent."""
+    return bool(location.region and find_spec("ibm_botocore"))
+
+
 def sdk_module(location: Location, name: str) -> ModuleType:
     """Returns a module of the SDK that serves this location."""
-    return import_module(f"{'ibm_botocore' if location.region else 'botocore'}.{name}")
+    return import_module(f"{'ibm_botocore' if _uses_ibm_sdk(location) else 'botocore'}.{name}")
 
 
 def cos_endpoint(region: str, access: Access) -> str:
@@ -87,15 +101,19 @@ def _cos_client(session: Any, config: Any, location: Location, access: Access) -
             f"{location.root} is on COS, which has no AWS roles or KMS keys. "
             "Use a trusted profile, and set a Key Protect key on the bucket."
         )
-    tokens = _IamTokens(access) if access.api_key or access.trusted_profile_id else None
+    wants_iam = access.api_key or access.trusted_profile_id
+    if wants_iam or ("IBM_API_KEY_ID" in os.environ and not access.with_variables().has_credentials):
+        require_ibm_extra(f"Signing in to {location.root} with IBM Cloud IAM, rather than with HMAC keys,")
+    tokens = _IamTokens(access) if wants_iam else None
+    ibm_options = {"token_manager": tokens} if _uses_ibm_sdk(location) else {}
     signature_version = botocore_internals.cos_signature_version(session, tokens)
     return session.create_client(
         "s3",
         location.region,
         endpoint_url=cos_endpoint(str(location.region), access),
         verify=access.ca_bundle,
-        token_manager=tokens,
         config=config.merge(type(config)(signature_version=signature_version)),
+        **ibm_options,
     )
 
 

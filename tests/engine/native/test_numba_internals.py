@@ -10,8 +10,8 @@ import pytest
 
 import airflow_provider_serverless_sort as package
 from airflow_provider_serverless_sort.engine.native.numba_internals import kernel_module
-from airflow_provider_serverless_sort.engine.native.targets import host_target
 from airflow_provider_serverless_sort.engine.native.primitives import count_bits
+from airflow_provider_serverless_sort.engine.native.targets import host_target
 
 
 def product_bits(left: int, right: int) -> int:

@@ -11,6 +11,7 @@ import msgspec
 from ...environment import Environment
 from ...errors import UsageError
 from ...memory import DEFAULT_WORKER_MEMORY, LEAST_DEFAULT_WORKER_MEMORY, MB
+from ...storage.clients import require_ibm_extra
 from .boot.lithops_internals import LOCALHOST_VERSION, TIMEOUT_MARGIN
 from .machine import usable_cores, usable_memory
 
@@ -20,6 +21,7 @@ _CONFIG_FILES = (".lithops_config", "~/.lithops/config", "/etc/lithops/config")
 _DEFAULT_BACKENDS = {"localhost": LOCALHOST, "serverless": "aws_lambda", "standalone": "aws_ec2"}
 #: These give a call a whole machine, whose packages are installed otherwise than by an image.
 _VIRTUAL_MACHINES = ("aws_ec2", "azure_vms", "gcp_compute_engine", "ibm_vpc", "vm")
+_IBM_SERVICES = ("code_engine", "ibm_cf", "ibm_cos", "ibm_vpc")
 _LOCAL_CALL_SECONDS = 7 * 24 * 3600
 #: What is left of this machine's memory is for the coordinator and the page cache.
 _WORKERS_SHARE = 0.8
@@ -153,6 +155,9 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
     general = _section(config, "lithops")
     if name not in _VIRTUAL_MACHINES and settings.get("runtime") in (None, "", "default"):
         raise UsageError(f"Lithops' default runtime for {name} has no PyArrow. {image_remedy(name)}")
+    for service in (name, general.get("storage")):
+        if service in _IBM_SERVICES:
+            require_ibm_extra(f"Lithops' {service} back end")
     memory = _count(settings, "runtime_memory", worker_memory)
     seconds = _count(settings, "runtime_timeout", 3600)
     concurrency = 100

@@ -55,8 +55,10 @@ def import_lithops() -> None:
 def stop_sharing_ibm_tokens(config: dict[str, Any]) -> None:
     """Lithops keeps IBM tokens in files that anyone can read, and reuses them whatever the API key is."""
     if any(section.startswith(("ibm", "code_engine")) for section in config):
-        managers = import_module("lithops.util.ibm_token_manager")
-        managers.COSTokenManager.TOKEN_FILE = managers.IAMTokenManager.TOKEN_FILE = None
+        # Without IBM's libraries there are no tokens, and such a section is unused.
+        with contextlib.suppress(ModuleNotFoundError):
+            managers = import_module("lithops.util.ibm_token_manager")
+            managers.COSTokenManager.TOKEN_FILE = managers.IAMTokenManager.TOKEN_FILE = None
 
 
 def preload_in_runner() -> None:
