@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from airflow.sdk import BaseOperator
+from airflow.sdk import BaseOperator, ObjectStoragePath
 
 from .lineage import Transfer, operator_lineage, update_asset_events
-from .running import task_environment, task_job_id
+from .paths import SharedConnection, with_conn_id
+from .running import mistakes_fail_at_once, task_environment, task_job_id
 
 if TYPE_CHECKING:
     from threading import Event
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from ..engine.environment import Environment
 
-Path: TypeAlias = str | PathLike[str]
+Path: TypeAlias = str | PathLike[str] | ObjectStoragePath
 Paths: TypeAlias = Path | Sequence[Path]
 #: A column's name or position, or several of them.
 Key: TypeAlias = str | int | Sequence[str | int]
@@ -45,6 +46,9 @@ class EngineOperator(BaseOperator):
 
     template_fields: Sequence[str] = ("lithops_conn_id",)
     engine_fields: ClassVar[Sequence[str]] = ()
+    #: The path arguments that use the input's connection, and those that use the output's.
+    input_paths: ClassVar[Sequence[str]] = ()
+    output_paths: ClassVar[Sequence[str]] = ()
     ui_color = "#d6e9f8"
 
     def __init_subclass__(cls) -> None:
@@ -62,7 +66,7 @@ class EngineOperator(BaseOperator):
         for name in self.engine_fields:
             setattr(self, name, arguments[name])
 
-    def storage_conn_ids(self) -> tuple[str | None, str | None]:
+    def storage_connections(self) -> tuple[SharedConnection, SharedConnection]:
         """The connections for input and for output."""
         raise NotImplementedError
 
@@ -71,18 +75,25 @@ class EngineOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> dict[str, Any]:
-        input_conn_id, output_conn_id = self.storage_conn_ids()
+        arguments = {name: getattr(self, name) for name in self.engine_fields}
+        source, target = self.storage_connections()
+        with mistakes_fail_at_once():
+            for connection, names in ((source, self.input_paths), (target, self.output_paths)):
+                arguments |= {name: connection.take_from(name, arguments[name]) for name in names}
         with task_environment(
-            input_conn_id, output_conn_id=output_conn_id, lithops_conn_id=self.lithops_conn_id
+            source.conn_id, output_conn_id=target.conn_id, lithops_conn_id=self.lithops_conn_id
         ) as environment:
             self._cancel = environment.cancel
             try:
-                summary = self.call_engine(self._arguments(environment), environment)
+                summary = self.call_engine(self._with_defaults(arguments, environment), environment)
             finally:
                 self._cancel = None
         if self.transfer:
             update_asset_events(self.transfer, self.outlets, context)
-        return summary
+        # A task that takes these paths from XCom then needs no connection argument either.
+        conn_id = target.in_paths if target.conn_id else source.in_paths
+        paths = [key for key in summary if key == "parts" or key.endswith("_path")]
+        return summary | {key: with_conn_id(summary[key], conn_id) for key in paths}
 
     def on_kill(self) -> None:
         if self._cancel:
@@ -91,11 +102,10 @@ class EngineOperator(BaseOperator):
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
         return operator_lineage(self.transfer)
 
-    def _arguments(self, environment: Environment) -> dict[str, Any]:
-        """The rendered arguments. The task and its connection give defaults for two of them."""
+    def _with_defaults(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
+        """Returns the arguments with the defaults that the task and its connection give for two of them."""
         from ..engine.options import JobOptions
 
-        arguments = {name: getattr(self, name) for name in self.engine_fields}
         if "job_id" in arguments and arguments["job_id"] is None:
             arguments["job_id"] = task_job_id()
         config = environment.lithops_config
@@ -116,8 +126,9 @@ class OnePathOperator(EngineOperator):
         super().__init__(**kwargs)
         self.conn_id = conn_id
 
-    def storage_conn_ids(self) -> tuple[str | None, str | None]:
-        return self.conn_id, self.conn_id
+    def storage_connections(self) -> tuple[SharedConnection, SharedConnection]:
+        connection = SharedConnection("conn_id", self.conn_id)
+        return connection, connection
 
 
 class InputOutputOperator(EngineOperator):
@@ -137,5 +148,6 @@ class InputOutputOperator(EngineOperator):
         self.input_conn_id = input_conn_id
         self.output_conn_id = output_conn_id
 
-    def storage_conn_ids(self) -> tuple[str | None, str | None]:
-        return self.input_conn_id, self.output_conn_id
+    def storage_connections(self) -> tuple[SharedConnection, SharedConnection]:
+        source = SharedConnection("input_conn_id", self.input_conn_id)
+        return source, SharedConnection("output_conn_id", self.output_conn_id)

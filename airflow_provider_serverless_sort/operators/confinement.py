@@ -2,10 +2,13 @@
 
 import os
 
+from airflow.sdk import ObjectStoragePath
+
 from .exceptions import AirflowFailException
+from .paths import split_conn_id, with_conn_id
 
 
-def path_inside(base: str, relative: str) -> str:
+def path_inside(base: str | ObjectStoragePath, relative: str) -> str:
     """`relative` under `base`. Fails the task, with no retry, if it would lead anywhere else.
 
     Whoever may trigger a DAG can type any path, and the task reads and writes it with the DAG's
@@ -13,7 +16,8 @@ def path_inside(base: str, relative: str) -> str:
     """
     from ..engine.storage import is_remote, join, normalise
 
-    base = normalise(base)
+    plain, conn_id = split_conn_id(base)
+    base = normalise(plain)
     path = join(base, relative)
     names = relative.removesuffix("/").replace("\\", "/").split("/")
     leaves = "\0" in relative or any(name in ("", ".", "..") for name in names)
@@ -21,4 +25,4 @@ def path_inside(base: str, relative: str) -> str:
         leaves = not os.path.realpath(path).startswith(os.path.join(os.path.realpath(base), ""))
     if leaves:
         raise AirflowFailException(f"{relative!r} is not a path inside {base}. Write it like sales/2026.csv.")
-    return path
+    return str(with_conn_id(path, conn_id))

@@ -43,6 +43,8 @@ class ImzMLToPeaksOperator(InputOutputOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
+    input_paths = ("imzml_path", "ibd_path")
+    output_paths = ("output_path", "scratch_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         result = metabolomics.imzml_to_peaks(**arguments, environment=environment)
@@ -90,6 +92,8 @@ class AnnotateOperator(InputOutputOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
+    input_paths = ("peaks_path", "formulas_path")
+    output_paths = ("output_path", "scratch_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         from ..engine.storage import normalise

@@ -48,6 +48,8 @@ class ProfileCOSOperator(OnePathOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
+    input_paths = ("input_path",)
+    output_paths = ("path", "profile_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         result = engine.profile(**arguments, environment=environment)

@@ -35,12 +35,19 @@ def task_environment(
     from ..hooks.environment import environment_for
 
     instance = get_current_context()["ti"]
-    try:
+    with mistakes_fail_at_once():
         environment = environment_for(
             conn_id, output_conn_id, lithops_conn_id, will_retry=instance.try_number <= instance.max_tries
         )
         with _set_on_sigterm(environment.cancel):
             yield environment
+
+
+@contextmanager
+def mistakes_fail_at_once() -> Iterator[None]:
+    """A mistake in the options or the data fails the task without using its retries."""
+    try:
+        yield
     except EmptyInput:
         # Files may yet arrive, so Airflow retries the task, as it does after a storage error.
         raise

@@ -108,6 +108,8 @@ class ServerlessSortOperator(InputOutputOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
+    input_paths = ("input_path", "segment_ranges")
+    output_paths = ("output_path", "scratch_path", "profile_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         try:

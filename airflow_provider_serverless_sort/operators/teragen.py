@@ -36,6 +36,7 @@ class TeraGenOperator(OnePathOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
+    output_paths = ("output_path",)
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         summary: dict[str, Any] = engine.teragen(**arguments, environment=environment).summary()

@@ -47,6 +47,8 @@ class ValidateSortOperator(InputOutputOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
+    input_paths = ("against",)
+    output_paths = ("path",)
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         return dict(engine.validate(**arguments, environment=environment).summary())

@@ -125,6 +125,73 @@ def test_two_stores_encryption_and_no_leaked_secret(run_tasks, minio, minio_tls)
     assert minio_tls.secret_key not in shown
 
 
+def test_paths_name_their_connections_in_lists_templates_and_xcom(run_tasks, minio, minio_tls, tmp_path):
+    source = minio_tls.new_bucket()
+    target = minio.new_bucket()
+    for key in ("a.csv", "b@c.csv"):
+        minio_tls.client.put_object(Bucket=source, Key=key, Body=TABLE)
+    run = run_tasks(
+        f"""
+        from airflow.sdk import ObjectStoragePath
+
+        @task
+        def bucket():
+            return ObjectStoragePath("s3://{target}/sorted", conn_id="target")
+
+        inputs = ["cos://source@us-east-1/{source}/a.csv", "cos://us-east-1/{source}/b@c.csv"]
+        sort = ServerlessSortOperator(
+            task_id="sort", input_path=inputs, output_path="s3://target@{target}/sorted/", key="id"
+        )
+        ValidateSortOperator(task_id="check", path=sort.output["output_path"], against=inputs, key="id")
+        sort >> ServerlessSortOperator(
+            task_id="again",
+            input_path=[bucket()],
+            output_path=ObjectStoragePath("file://" + HERE + "/{{{{ params.name }}}}.csv"),
+            scratch_path=ObjectStoragePath(HERE) / "scratch",
+            key="id",
+            unique_by="id",
+            params={{"name": "a b"}},
+        )
+        """,
+        variables=cos_connection("source", minio_tls) | amazon_connection("target", minio),
+    )
+    assert run.state == "success", run.log
+    assert run.tasks["sort"].xcom["output_path"] == f"s3://target@{target}/sorted/"
+    assert run.tasks["check"].xcom["rows"] == 8
+    assert run.tasks["again"].xcom["output_path"] == f"{tmp_path}/a b.csv"
+    assert (tmp_path / "a b.csv").read_text() == SORTED
+
+
+def test_connections_that_contradict_each_other_fail_without_a_retry(run_tasks):
+    run = run_tasks("""
+        def sort(task_id, **paths):
+            ServerlessSortOperator(task_id=task_id, key="id", retries=1, output_path=HERE + "/o.csv", **paths)
+
+        sort("argument", input_path="s3://one@b/k", input_conn_id="two")
+        sort("list", input_path=["s3://three@b/k", "s3://four@b/l"])
+    """)
+    assert run.state == "failed"
+    assert 'input_path (s3://b/k) names the connection "one", but input_conn_id names "two"' in run.log
+    assert 'names the connection "four", but input_path (s3://b/k) names "three"' in run.log
+    assert [task.tries for task in run.tasks.values()] == [1, 1]
+
+
+def undeclared_paths():
+    from airflow_provider_serverless_sort import operators
+
+    kinds = [getattr(operators, name) for name in operators.__all__ if name.endswith("Operator")]
+    return [
+        (kind.__name__, name)
+        for kind in kinds
+        for name, hint in kind.__init__.__annotations__.items()
+        if "Path" in hint and name not in (*kind.input_paths, *kind.output_paths)
+    ]
+
+
+def test_every_path_argument_can_name_a_connection(airflow_home):
+    assert airflow_home.call(undeclared_paths) == []
+
+
 def masked(variables, texts):
     import os
     from unittest.mock import patch
