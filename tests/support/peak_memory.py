@@ -7,7 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from airflow_provider_serverless_sort.engine.native import export
+from airflow_provider_serverless_sort.engine.native.objects import all_objects
 
 #: A new process inherits its parent's peak, so the launcher is started by a small one, which reports.
 _LAUNCH = """
@@ -52,7 +52,7 @@ class Measured:
 def measured_sort(input_path, output_path, variables=None, **options):
     """Two mappers and two reducers by default, so that even a small input goes to real workers."""
     # A compiler would count as a worker.
-    export()
+    all_objects()
     paths = {"input_path": str(input_path), "output_path": str(output_path)}
     arguments = json.dumps(paths | {"num_mappers": 2, "num_reducers": 2} | options)
     done = subprocess.run(

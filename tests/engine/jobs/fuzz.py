@@ -19,7 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from airflow_provider_serverless_sort.engine import native
+from airflow_provider_serverless_sort.engine.native.objects import all_objects
 from tests.engine.formats.text import test_json_paths, test_scanner
 from tests.engine.jobs import mutated_files, test_properties
 from tests.engine.keys import test_keys
@@ -75,7 +75,7 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(2**32), help="the first seed")
     arguments = parser.parse_args()
     # Compiling would otherwise count towards a hang.
-    native.export()
+    all_objects()
     deadline = time.monotonic() + arguments.seconds
     later_seeds = itertools.takewhile(
         lambda seed: time.monotonic() < deadline, itertools.count(arguments.seed + 1)

@@ -11,6 +11,7 @@ import msgspec
 import pytest
 
 import airflow_provider_serverless_sort as package
+from airflow_provider_serverless_sort.engine.native import export
 
 USE_A_KERNEL = """
 import logging, sys
@@ -88,6 +89,24 @@ def test_code_from_the_coordinator_is_used_only_if_it_is_intact(good_file, tmp_p
         of_damaged_code = msgspec.msgpack.encode({good_file.name: damage(good_file.read_bytes())})
         assert not compiled(start(good_file.parents[1], exported=zlib.compress(of_damaged_code)))
     assert not compiled(start(good_file.parents[1], exported=intact[:-9]))
+
+
+def test_without_numba_a_missing_kernel_says_what_to_install(tmp_path):
+    program = "import sys; sys.modules['numba'] = None" + USE_A_KERNEL
+    variables = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", program], env=variables, input=b"", capture_output=True)
+    assert b"pip install 'airflow-provider-serverless-sort[compiler]'" in done.stderr
+
+
+def test_remote_workers_get_code_for_each_processor():
+    files = msgspec.msgpack.decode(zlib.decompress(export()))
+    # After our digest comes an ELF header, whose byte 18 names the machine.
+    machines = {name.split("-", 2)[2]: stored[32 + 18] for name, stored in files.items() if "linux" in name}
+    assert machines == {
+        "x86_64-unknown-linux-gnu-x86-64-v3.kernels": 62,
+        "x86_64-unknown-linux-gnu-generic.kernels": 62,
+        "aarch64-unknown-linux-gnu-generic.kernels": 183,
+    }
 
 
 def test_of_several_processes_one_compiles_whatever_a_crashed_writer_left(good_file, tmp_path):

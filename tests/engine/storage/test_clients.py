@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -11,6 +12,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from airflow_provider_serverless_sort.engine import Environment
 from airflow_provider_serverless_sort.engine.errors import (
     AccessDenied,
     NotFound,
@@ -18,6 +20,7 @@ from airflow_provider_serverless_sort.engine.errors import (
     StoreUnavailable,
     UsageError,
 )
+from airflow_provider_serverless_sort.engine.execution.lithops.backends import backend_limits
 from airflow_provider_serverless_sort.engine.storage import Access, find_inputs, open_store, retries
 from airflow_provider_serverless_sort.engine.storage.clients import cos_endpoint
 from airflow_provider_serverless_sort.engine.storage.paths import locate
@@ -234,6 +237,34 @@ def test_cos_endpoints(monkeypatch):
 def test_settings_that_cannot_work_are_refused(settings):
     with pytest.raises(UsageError):
         Access(**settings)
+
+
+@pytest.fixture
+def no_ibm_extra(monkeypatch):
+    for name in ("ibm_botocore", "ibm_cloud_sdk_core"):
+        monkeypatch.setitem(sys.modules, name, None)
+
+
+def test_hmac_keys_need_no_ibm_extra(no_ibm_extra, minio):
+    path = f"cos://us-east-1/{minio.new_bucket()}/a"
+    keys = Access(
+        endpoint_url=minio.endpoint, access_key_id=minio.access_key, secret_access_key=minio.secret_key
+    )
+    store = open_store(path, keys)
+    store.write(path, b"text")
+    assert store.read(path) == b"text"
+    store.delete_tree(path.removesuffix("a"))
+    with pytest.raises(NotFound):
+        store.read(path)
+
+
+def test_iam_and_ibm_back_ends_say_what_to_install(no_ibm_extra, ibm_cloud):
+    with pytest.raises(UsageError, match=r"IAM.*pip install .*\[ibm\]"):
+        open_store(PATH, replace(ibm_cloud.access, api_key="right"))
+    for general in ({"backend": "code_engine"}, {"backend": "k8s", "storage": "ibm_cos"}):
+        config = {"lithops": general, general["backend"]: {"runtime": "image"}}
+        with pytest.raises(UsageError, match=r"Lithops.*pip install .*\[ibm\]"):
+            backend_limits(Environment(lithops_config=config))
 
 
 def test_settings_of_the_other_service_are_refused(ibm_cloud):
