@@ -51,7 +51,7 @@ def test_an_installed_copy_sorts_a_file(source, tmp_path):
     hide = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS}))"
     (next(tmp_path.glob("venv/lib/*/site-packages")) / "hidden.pth").write_text(hide)
     bare = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONPATH": ""}
-    found = output_of(python, "-c", f"import {PACKAGE}; print({PACKAGE}.__file__)", cwd=tmp_path)
+    found = output_of(python, "-c", f"import {PACKAGE}; print({PACKAGE}.__file__)", cwd=tmp_path, env=bare)
     assert Path(found).is_relative_to(tmp_path / "venv")
 
     (tmp_path / "in.csv").write_text("k\n3\n10\n2\n")
