@@ -102,7 +102,8 @@ def _cos_client(session: Any, config: Any, location: Location, access: Access) -
             "Use a trusted profile, and set a Key Protect key on the bucket."
         )
     wants_iam = access.api_key or access.trusted_profile_id
-    if wants_iam or ("IBM_API_KEY_ID" in os.environ and not access.with_variables().has_credentials):
+    has_keys = access.profile or access.with_variables().access_key_id
+    if wants_iam or ("IBM_API_KEY_ID" in os.environ and not has_keys):
         require_ibm_extra(f"Signing in to {location.root} with IBM Cloud IAM, rather than with HMAC keys,")
     tokens = _IamTokens(access) if wants_iam else None
     ibm_options = {"token_manager": tokens} if _uses_ibm_sdk(location) else {}

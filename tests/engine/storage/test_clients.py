@@ -258,9 +258,12 @@ def test_hmac_keys_need_no_ibm_extra(no_ibm_extra, minio):
         store.read(path)
 
 
-def test_iam_and_ibm_back_ends_say_what_to_install(no_ibm_extra, ibm_cloud):
+def test_iam_and_ibm_back_ends_say_what_to_install(no_ibm_extra, ibm_cloud, monkeypatch):
     with pytest.raises(UsageError, match=r"IAM.*pip install .*\[ibm\]"):
         open_store(PATH, replace(ibm_cloud.access, api_key="right"))
+    monkeypatch.setenv("IBM_API_KEY_ID", "right")
+    with pytest.raises(UsageError, match=r"IAM.*pip install .*\[ibm\]"):
+        open_store(PATH, ibm_cloud.access)
     for general in ({"backend": "code_engine"}, {"backend": "k8s", "storage": "ibm_cos"}):
         config = {"lithops": general, general["backend"]: {"runtime": "image"}}
         with pytest.raises(UsageError, match=r"Lithops.*pip install .*\[ibm\]"):
