@@ -17,7 +17,7 @@ from .attempt import Meter, signature
 from .cancelling import UrgentCleanUp
 from .control.channel import Retired
 from .control.messages import Payload, WorkerConfig
-from .control.scratch import Scratch, fingerprint
+from .control.scratch import Scratch, default_place, fingerprint
 from .coordination import Coordination
 from .inline import Inline
 from .lithops.backends import find_backend
@@ -49,7 +49,7 @@ class Job:
         inline: bool = False,
         paths: Iterable[str] = (),
     ) -> None:
-        """Scratch goes in `scratch_path`, or else `beside` an output, or else in the temporary folder.
+        """Scratch goes in `scratch_path`, or else with the output `beside`, or else in the temporary folder.
 
         Tasks must be functions of `modules`. With `inline`, they run in this process until `use_workers`.
         Raises UsageError if remote workers could not reach scratch, or one of the `paths` that they will use.
@@ -63,7 +63,9 @@ class Job:
             _refuse_local([*paths, beside or place, place], self.limits.name)
         self._resumes = job_id is not None
         identity = None if job_id is None else (job_id, beside or "")
-        self._scratch = Scratch(place, identity, environment.output_access)
+        is_inside_output = place == beside and is_remote(place) and place != parent(place)
+        former_places = [parent(place)] if is_inside_output and not scratch_path else []
+        self._scratch = Scratch(place, identity, environment.output_access, former_places)
         self._channel = self._scratch.channel
         self.folder = self._scratch.folder
         self.store = self._channel.store
@@ -307,7 +309,7 @@ def _scratch_place(scratch_path: str | None, beside: str | None) -> str:
     if scratch_path:
         return normalise(scratch_path)
     if beside:
-        return parent(beside)
+        return default_place(beside)
     import tempfile
 
     return os.path.abspath(tempfile.gettempdir())

@@ -92,7 +92,8 @@ def profile(options: ProfileOptions) -> ProfileResult:
     workers = min(limits.concurrency, options.max_workers or ProfileBudget.workers)
     budget = ProfileBudget(workers, options.seconds, options.max_bytes or ProfileBudget.bytes)
     found = saved or survey(folder, environment, options.worker_memory, budget, options.job_id)
-    place = cache.path if saved or cache.try_to_save(found) else None
+    is_saved = saved or cache.try_to_save(found)
+    place = cache.path if is_saved else None
 
     prediction = None
     if inputs:

@@ -6,6 +6,7 @@ import os
 import re
 import time
 import zlib
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 import msgspec
@@ -15,7 +16,7 @@ from ..execution import Limits
 from ..memory import MB
 from ..options import ProfileOptions
 from ..storage import Access, is_remote, join, normalise, open_store
-from ..storage.paths import locate
+from ..storage.paths import ancestors, is_folder
 from .store_speeds import StoreSpeeds, WorkerSpeeds
 
 log = logging.getLogger(__name__)
@@ -109,47 +110,70 @@ class Profile:
 _unsaved: dict[str, Profile] = {}
 
 
-@dataclass(frozen=True)
 class ProfileCache:
-    """Where the profile of one store and back end is saved."""
+    """Where the profile of one store and back end is saved: in the first of `folders` that takes it."""
 
-    key: ProfileKey
-    path: str
-    access: Access
+    def __init__(self, key: ProfileKey, folders: Sequence[str], access: Access) -> None:
+        self.key = key
+        self._paths = [join(normalise(folder), key.file_name) for folder in folders]
+        self._access = access
+        #: Where the profile was last found or saved.
+        self.path = self._paths[0]
 
     @classmethod
     def of(cls, path: str, access: Access, limits: Limits) -> "ProfileCache":
-        """For the store that holds `path`. A bucket keeps its profiles, where every machine finds them."""
+        """For the store that holds `path`. A bucket keeps its profiles, where every machine finds them.
+
+        They go as near to its top as the role may write, so that sorts into other folders find them too.
+        """
         if is_remote(path):
-            folder = locate(path).root + _FOLDER
+            upwards = [path, *ancestors(path)] if is_folder(path) else list(ancestors(path))
+            folders = [join(folder, _FOLDER) for folder in reversed(upwards)]
         else:
-            folder = join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "serverless-sort", "profiles")
-        key = ProfileKey.of(path, access, limits)
-        return cls(key, join(normalise(folder), key.file_name), access)
+            folders = [join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "serverless-sort", "profiles")]
+        return cls(ProfileKey.of(path, access, limits), folders, access)
 
     def within(self, folder: str | os.PathLike[str] | None, access: Access) -> "ProfileCache":
         """Returns the same cache in a folder that the user chose, if there is one."""
-        return ProfileCache(self.key, join(normalise(folder), self.key.file_name), access) if folder else self
+        return ProfileCache(self.key, [normalise(folder)], access) if folder else self
 
     def load(self, max_age: float = MAX_AGE) -> Profile | None:
-        """Returns None unless there is a readable profile that is at most `max_age` days old."""
-        try:
-            profile = msgspec.json.decode(open_store(self.path, self.access).read(self.path), type=Profile)
-        except (NotFound, AccessDenied):
-            return _unsaved.get(self.path)
-        except (StorageError, msgspec.DecodeError, UnicodeDecodeError) as error:
-            log.warning("Ignoring the profile %s: %s", self.path, error)
-            return None
-        fresh = time.time() - profile.measured_at <= max_age * _DAY
-        return profile if fresh and (profile.version, profile.key) == (VERSION, self.key) else None
+        """Returns the newest readable profile that is at most `max_age` days old, if there is one."""
+        profiles = open_store(self.path, self._access).overlap(self._read, self._paths)
+        oldest = time.time() - max_age * _DAY
+        found = {
+            path: profile
+            for path, profile in zip(self._paths, profiles, strict=True)
+            if profile and profile.measured_at >= oldest
+        }
+        if not found:
+            return _unsaved.get(self._paths[0])
+        self.path = max(found, key=lambda path: found[path].measured_at)
+        return found[self.path]
 
     def try_to_save(self, profile: Profile) -> bool:
-        """Returns False and warns if the store refuses, as with credentials that cover only a prefix."""
+        """Returns False and warns if the store refuses it in every folder."""
         text = msgspec.json.format(msgspec.json.encode(profile)) + b"\n"
+        for path in self._paths:
+            try:
+                open_store(path, self._access).write(path, text, private=False)
+            except StorageError as error:
+                failure = error
+                if not isinstance(error, AccessDenied):
+                    break
+            else:
+                self.path = path
+                return True
+        log.warning("The profile is not saved. Set profile_path to a folder that takes it. %s", failure)
+        _unsaved[self._paths[0]] = profile
+        return False
+
+    def _read(self, path: str) -> Profile | None:
         try:
-            open_store(self.path, self.access).write(self.path, text, private=False)
-        except StorageError as error:
-            log.warning("The profile is not saved. Set profile_path to a folder that takes it. %s", error)
-            _unsaved[self.path] = profile
-            return False
-        return True
+            profile = msgspec.json.decode(open_store(path, self._access).read(path), type=Profile)
+        except (NotFound, AccessDenied):
+            return None
+        except (StorageError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            log.warning("Ignoring the profile %s: %s", path, error)
+            return None
+        return profile if (profile.version, profile.key) == (VERSION, self.key) else None

@@ -306,6 +306,7 @@ def _clean_up(store: Store, folder: str, name: str, own: Collection[str] = ()) -
         store.sync(folder)  # Or a power cut could bring back old parts without the intent that names them.
     if resolved or unlisted == stale:
         store.delete([join(folder, name)])
+        store.delete_versions(join(folder, name))
     return listing
 
 

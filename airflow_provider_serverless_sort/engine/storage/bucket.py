@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import logging
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,9 +14,11 @@ from ..errors import AccessDenied, InputChanged, NotFound, StorageError, StoreUn
 from .access import Access
 from .checksums import crc32_header, md5_header
 from .clients import new_client, sdk_module
-from .paths import Location, as_folder, is_folder
+from .paths import Location, as_folder, basename, is_folder, parent
 from .retries import Refused, with_retries
 from .store import MAX_PARTS, MB, Buffer, Entry, Store, TrafficCounter, Upload, byte_view, byte_views, changed
+
+log = logging.getLogger(__name__)
 
 #: The most in one request, on both services.
 MAX_PUT = 5 * 2**30
@@ -55,6 +58,9 @@ class BucketStore(Store):
         )
         self.identity = f"{self._client.meta.endpoint_url.rstrip('/')}/{self._bucket}"
         self._requires_md5 = False
+        #: Learnt from the answers to writes and deletions, which takes no request and no permission.
+        self._is_versioned = False
+        self._has_warned_of_versions = False
         self._may_support_crc32 = True
         encryption = {
             "ServerSideEncryption": access.encryption or (access.kms_key_id and "aws:kms"),
@@ -137,10 +143,20 @@ class BucketStore(Store):
             with_retries("read", path, self._exceptions, request)
         except NotFound as error:
             raise changed(path) if version else error from None
+        except AccessDenied:
+            if not self._is_unlisted(path):
+                raise
+            raise changed(path) if version else NotFound(f"{path} does not exist.") from None
         except Refused as error:
             if error.code != "InvalidRange":
                 raise
         return got
+
+    def _is_unlisted(self, path: str) -> bool:
+        """Whether a listing shows no such file. S3 answers 403 for one, unless we may list all keys."""
+        with suppress(AccessDenied):
+            return all(entry.path != path for entry in self.scan(parent(path), basename(path)))
+        return False
 
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
         self._write(path, _Body(byte_views(data)), verified=not private)
@@ -180,20 +196,52 @@ class BucketStore(Store):
             raise
 
     def delete(self, paths: Iterable[str]) -> None:
-        keys = [self._key(path) for path in paths]
-        self.each(self._delete_batch, [keys[first : first + PAGE] for first in range(0, len(keys), PAGE)])
+        self._delete_objects([{"Key": self._key(path)} for path in paths])
 
-    def _delete_batch(self, keys: builtins.list[str]) -> None:
+    def delete_versions(self, path: str) -> bool:
+        if not self._is_versioned:
+            return True
+        key = self._key(path)
+        query = {"Prefix": key, "MaxKeys": PAGE}
+        try:
+            pages = [*self._pages(path, "list_object_versions", query, ["KeyMarker", "VersionIdMarker"])]
+            # Delete markers go last, or an old version would be the current one for a moment.
+            for kind in ("Versions", "DeleteMarkers"):
+                items = [item for page in pages for item in page.get(kind, ())]
+                own = [item for item in items if is_folder(path) or item["Key"] == key]
+                self._delete_objects([{"Key": item["Key"], "VersionId": item["VersionId"]} for item in own])
+        except (AccessDenied, Refused) as error:
+            if isinstance(error, Refused) and error.code == "NotImplemented":
+                return True  # Some stores give every write a version id, and yet keep no old versions.
+            if not self._has_warned_of_versions:
+                self._has_warned_of_versions = True
+                log.warning(
+                    "%s keeps old versions of deleted scratch files, which are billed. Allow "
+                    "s3:ListBucketVersions and s3:DeleteObjectVersion, or add a lifecycle rule. %s",
+                    self._root,
+                    error,
+                )
+            return False
+        return True
+
+    def _delete_objects(self, objects: builtins.list[dict[str, str]]) -> None:
+        batches = [objects[first : first + PAGE] for first in range(0, len(objects), PAGE)]
+        self.each(self._delete_batch, batches)
+
+    def _delete_batch(self, objects: builtins.list[dict[str, str]]) -> None:
         def request() -> None:
-            batch = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
-            errors = self._send("delete_objects", {"Delete": batch}).get("Errors", ())
+            answer = self._send("delete_objects", {"Delete": {"Objects": objects, "Quiet": len(objects) > 1}})
+            if any(item.get("DeleteMarker") for item in answer.get("Deleted", ())):
+                self._is_versioned = True
+            errors = answer.get("Errors", ())
             # The request succeeds even when some of its keys fail.
-            if failed := [error for error in errors if error["Code"] != "NoSuchKey"]:
-                keys[:] = [error["Key"] for error in failed]
+            if failed := [error for error in errors if error["Code"] not in ("NoSuchKey", "NoSuchVersion")]:
+                keys = {error["Key"] for error in failed}
+                objects[:] = [item for item in objects if item["Key"] in keys]
                 status = {"HTTPStatusCode": 403 if failed[0]["Code"] == "AccessDenied" else 400}
                 raise self._exceptions.ClientError({"Error": failed[0], "ResponseMetadata": status}, "Delete")
 
-        with_retries("delete", self._root + keys[0], self._exceptions, request)
+        with_retries("delete", self._root + objects[0]["Key"], self._exceptions, request)
 
     def delete_tree(self, folder: str) -> None:
         self.delete(entry.path for entry in self.scan(folder, recursive=True))
@@ -343,6 +391,8 @@ class BucketStore(Store):
             body.seek(0)
             query = query | {"Body": body, "ContentLength": len(body)}
         response: _Response = getattr(self._client, operation)(Bucket=self._bucket, **query)
+        if "VersionId" in response:
+            self._is_versioned = True
         return response
 
 

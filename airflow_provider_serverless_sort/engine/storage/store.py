@@ -202,6 +202,13 @@ class Store(Protocol):
     def delete_tree(self, folder: str) -> None:
         """Deletes a folder, if it exists, with all that it holds."""
 
+    def delete_versions(self, path: str) -> bool:
+        """Deletes for good what a versioned bucket keeps of a deleted file or folder. Never for users' data.
+
+        Returns False if the store refuses, and warns of that once.
+        """
+        return True
+
     @abstractmethod
     def check_output(self, path: str) -> None:
         """Raises if it is already clear that this file or folder cannot be written."""

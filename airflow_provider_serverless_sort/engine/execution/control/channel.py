@@ -52,6 +52,7 @@ class Channel:
 
     def delete_status(self, worker: int) -> None:
         self.store.delete([self._status_path(worker)])
+        self.store.delete_versions(self._status_path(worker))
 
     def changed(self, workers: Collection[int]) -> list[int]:
         """Which of these workers have written since the last look. Raises Cancelled if the job is retired."""

@@ -15,11 +15,14 @@ import logging
 import os
 import re
 import time
+from collections.abc import Sequence
+from itertools import chain
 
 import msgspec
 
 from ...errors import AccessDenied, DamagedScratch, NotFound, SortError, StorageError
-from ...storage import Access, abort_recorded, basename, is_remote, join, open_store, parent
+from ...storage import Access, Entry, abort_recorded, basename, is_folder, is_remote, join, open_store, parent
+from ...storage.paths import as_folder
 from .channel import ASSIGNMENTS_SUFFIX, Channel
 from .messages import Assignments, Payload
 from .pace import Pace
@@ -37,24 +40,48 @@ def fingerprint(*parts: bytes | str) -> bytes:
     return blake2b(msgspec.msgpack.encode(parts), digest_size=16).digest()
 
 
+def default_place(output_path: str) -> str:
+    """Returns the folder that gets an output's scratch: the one that holds it, or the output folder itself.
+
+    A role is often confined to the output's prefix, so in a bucket scratch goes inside an output folder. On
+    disk it does so only if the folder above is read-only.
+    """
+    above = parent(output_path)
+    if is_remote(output_path):
+        return output_path if is_folder(output_path) else above
+    return output_path if os.path.isdir(output_path) and not os.access(above, os.W_OK) else above
+
+
+def _root_in(place: str) -> str:
+    # Users who share a folder on disk cannot share a private one inside it.
+    return join(place, _ROOT if is_remote(place) else f"{_ROOT}-{os.getuid()}")
+
+
 def purge(folder: str, access: Access) -> None:
     """Aborts a try's uploads and deletes all that it wrote."""
     store = open_store(folder, access)
     abort_recorded(lambda path: open_store(path, access), folder)
     store.delete_tree(folder)
+    store.delete_versions(as_folder(folder))
     store.delete([folder + ASSIGNMENTS_SUFFIX])
+    store.delete_versions(folder + ASSIGNMENTS_SUFFIX)
     if store.is_file_system:
         with contextlib.suppress(OSError):
             os.rmdir(parent(folder))
 
 
 class Scratch:
-    def __init__(self, place: str, identity: tuple[str, str] | None, access: Access) -> None:
-        """The scratch goes inside the folder `place`. Tries with the same `identity` are one job."""
+    def __init__(
+        self, place: str, identity: tuple[str, str] | None, access: Access, former_places: Sequence[str] = ()
+    ) -> None:
+        """The scratch goes inside the folder `place`. Tries with the same `identity` are one job.
+
+        `former_places`, in the same store, are where earlier releases put it. They are searched if allowed.
+        """
         self.run_id = os.urandom(4).hex()
         self._job = fingerprint(*map(os.fsencode, identity)).hex()[:16] if identity else self.run_id
-        # Users who share a folder on disk cannot share a private one inside it.
-        self._root = join(place, _ROOT if is_remote(place) else f"{_ROOT}-{os.getuid()}")
+        self._root = _root_in(place)
+        self._former_roots = [_root_in(former) for former in former_places]
         self._access = access
         self._earlier: list[str] = []
         self._journal_entries = 0
@@ -69,15 +96,16 @@ class Scratch:
         if store.is_file_system:
             self._make_private_root()
         jobs: dict[str, list[tuple[str, int]]] = {}
-        for entry in store.list(self._root):
+        for entry in chain.from_iterable(store.overlap(self._list, [self._root, *self._former_roots])):
             if name := _ASSIGNMENTS_NAME.fullmatch(basename(entry.path)):
                 jobs.setdefault(name[1], []).append(
                     (entry.path.removesuffix(ASSIGNMENTS_SUFFIX), int(name[2]))
                 )
         self.channel.write_assignments(Assignments(time.time(), pace))
-        self._earlier = [folder for folder, _ in jobs.pop(self._job, [])]
-        for folder in self._earlier:
-            self._take_over(Channel(store, folder), pace)
+        for folder, _ in jobs.pop(self._job, []):
+            with self._if_allowed(parent(folder)):
+                self._take_over(Channel(store, folder), pace)
+                self._earlier.append(folder)
         for tries in jobs.values():
             self._sweep(tries)
 
@@ -96,7 +124,8 @@ class Scratch:
 
     def remove(self) -> None:
         for folder in [*self._earlier, self.folder]:
-            purge(folder, self._access)
+            with self._if_allowed(parent(folder)):
+                purge(folder, self._access)
 
     def abort_uploads(self) -> None:
         abort_recorded(lambda path: open_store(path, self._access), self.folder)
@@ -106,6 +135,17 @@ class Scratch:
         self.abort_uploads()
         for name in ("control", "tasks"):
             self.channel.store.delete_tree(join(self.folder, name))
+            self.channel.store.delete_versions(as_folder(join(self.folder, name)))
+
+    def _list(self, root: str) -> list[Entry]:
+        with self._if_allowed(root):
+            return self.channel.store.list(root)
+        return []
+
+    def _if_allowed(self, root: str) -> contextlib.AbstractContextManager[None]:
+        """Ignores a denial in a former place, where the role need have no rights."""
+        is_ours = as_folder(root) == as_folder(self._root)
+        return contextlib.nullcontext() if is_ours else contextlib.suppress(AccessDenied)
 
     def _make_private_root(self) -> None:
         try:

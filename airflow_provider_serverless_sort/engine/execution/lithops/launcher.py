@@ -5,7 +5,8 @@ folder is the job's own and private. And the end of our input says at once that 
 or been killed, so that in both cases the workers are stopped and Lithops' files removed.
 
 Input is JSON lines: the settings, a list of worker numbers for each launch, and null. Output is a JSON line
-for each call that has ended: its worker's number, the class of its error if any, and a message.
+for each call that has ended: its worker's number, the class of its error if any, and a message. A last line
+of `versions kept` says that Lithops' bucket still holds old versions of the calls.
 """
 
 import base64
@@ -43,6 +44,9 @@ def call(module: str, libraries: list[str], worker_config: bytes, worker: int) -
 class Launch:
     """One `map`, on an executor of its own: no launch then queues behind another, or behind a dead call."""
 
+    #: Whether any launch has left old versions of its objects in Lithops' bucket.
+    left_versions = False
+
     def __init__(self, settings: dict[str, Any], workers: list[int]) -> None:
         import lithops
 
@@ -67,7 +71,8 @@ class Launch:
             lithops_internals.kill_calls(self.executor)
         if not self._settings["local"]:
             with contextlib.suppress(Exception):
-                lithops_internals.delete_job_objects(self.executor, self._settings["config"])
+                if not lithops_internals.delete_job_objects(self.executor, self._settings["config"]):
+                    Launch.left_versions = True
 
 
 class Launcher:
@@ -103,6 +108,9 @@ class Launcher:
             launch.close()
         if local:
             _kill_descendants()
+        if Launch.left_versions:
+            with contextlib.suppress(OSError):
+                print("versions kept", file=self._events, flush=True)
 
     def _launch(self, workers: list[int]) -> None:
         try:

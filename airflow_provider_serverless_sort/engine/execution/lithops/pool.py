@@ -1,6 +1,7 @@
 """The coordinator's end of the launcher: starts calls, and learns which have ended."""
 
 import contextlib
+import logging
 import os
 import queue
 import shutil
@@ -23,6 +24,8 @@ from ..control.wakeup import COORDINATOR, Wakeup, notify
 from .backends import Backend, image_remedy
 from .boot import lithops_internals
 from .credentials import without_secrets
+
+log = logging.getLogger(__name__)
 
 _HERE = os.path.dirname(__file__)
 _WORKER = __name__.replace(".lithops.pool", ".worker")
@@ -194,6 +197,13 @@ class Pool:
         assert self._process.stdout
         with self._process.stdout as pipe:
             for line in pipe:
+                if line == b"versions kept\n":
+                    log.warning(
+                        "Lithops' bucket keeps old versions of this job's calls, which hold credentials. "
+                        "Allow s3:ListBucketVersions and s3:DeleteObjectVersion there, or turn off "
+                        "versioning."
+                    )
+                    continue
                 self._events.put(line)
                 if not self.remote:
                     self.interrupt()

@@ -19,6 +19,8 @@ TIMEOUT_MARGIN = 5
 #: What `error_of` names for a call whose process was killed.
 KILLED = "builtins.MemoryError"
 
+#: The storage back ends whose `get_client` returns an S3 client.
+_S3_STORAGE = ("aws_s3", "ceph", "ibm_cos", "minio")
 _PRELOAD_VARIABLE = "SERVERLESS_SORT_MODULES"
 _HOME_VARIABLE = "SERVERLESS_SORT_HOME"
 
@@ -122,10 +124,35 @@ def kill_calls(executor: Any) -> None:
     executor.__exit__(None, None, None)
 
 
-def delete_job_objects(executor: Any, config: dict[str, Any]) -> None:
-    """Deletes the executor's functions, arguments and results at once. `clean` defers to another process."""
+def delete_job_objects(executor: Any, config: dict[str, Any]) -> bool:
+    """Deletes the executor's functions, arguments and results at once. `clean` defers to another process.
+
+    Returns False if a versioned bucket still holds old versions of them.
+    """
     # A new client, because the executor's never renews its IAM token.
     storage = import_module("lithops").Storage(config=config)
-    for ending in "-/":
-        if keys := storage.list_keys(storage.bucket, f"lithops.jobs/{executor.executor_id}{ending}"):
-            storage.delete_objects(storage.bucket, keys)
+    prefixes = [f"lithops.jobs/{executor.executor_id}{ending}" for ending in "-/"]
+    keys = [key for prefix in prefixes for key in storage.list_keys(storage.bucket, prefix)]
+    if not keys:
+        return True
+    storage.delete_objects(storage.bucket, keys)
+    if storage.backend not in _S3_STORAGE:
+        return True
+    client = storage.get_client()
+    # Deleting a key once more shows whether the bucket is versioned, and takes no further permission.
+    if not client.delete_object(Bucket=storage.bucket, Key=keys[0]).get("DeleteMarker"):
+        return True
+    try:
+        return all(_delete_versions(client, storage.bucket, prefix) for prefix in prefixes)
+    except client.exceptions.ClientError:
+        return False
+
+
+def _delete_versions(client: Any, bucket: str, prefix: str) -> bool:
+    """Returns whether every version and delete marker under `prefix` is gone."""
+    errors = []
+    for page in list(client.get_paginator("list_object_versions").paginate(Bucket=bucket, Prefix=prefix)):
+        items = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
+        if objects := [{"Key": item["Key"], "VersionId": item["VersionId"]} for item in items]:
+            errors += client.delete_objects(Bucket=bucket, Delete={"Objects": objects}).get("Errors", [])
+    return not errors
