@@ -24,6 +24,7 @@ COMMANDS = {
     "plan": "show what a sort would do, and its predicted time and cost",
     "validate": "check that a result is in order and holds its input's records",
     "profile": "measure a store and save its profile",
+    "check": "try each permission that a sort needs, and one real worker",
     "teragen": "write TeraSort test data",
     "annotate": "find the metabolites in an imaging mass spectrometry data set",
 }

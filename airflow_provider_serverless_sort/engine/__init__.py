@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ..dataset import FunctionFailed as FunctionFailed
     from .environment import Environment as Environment
     from .errors import SortError as SortError
+    from .jobs.check import check as check
     from .jobs.plan import plan as plan
     from .jobs.profiler import profile as profile
     from .jobs.read_range import read_range as read_range
@@ -20,6 +21,7 @@ else:
         "Environment": ".environment",
         "FunctionFailed": "..dataset",
         "SortError": ".errors",
+        "check": ".jobs.check",
         "plan": ".jobs.plan",
         "profile": ".jobs.profiler",
         "read_range": ".jobs.read_range",

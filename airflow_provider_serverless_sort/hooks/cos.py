@@ -2,8 +2,11 @@
 
 from airflow.sdk import Connection
 
-from ..engine.errors import UsageError
-from ..engine.storage import Access, normalise, open_store
+from .. import engine
+from ..engine.environment import Environment
+from ..engine.errors import SortError, UsageError
+from ..engine.storage import Access, normalise
+from ..engine.storage.paths import as_folder
 from .base import FormHook, settings_of
 from .forms import COS_FORM
 
@@ -26,8 +29,14 @@ class IBMCOSHook(FormHook):
         path = normalise(settings_of(connection).get("test_path", "/"))
         if not path.startswith("cos://"):
             raise UsageError('Set "Path to test" (test_path) to cos://region/bucket/prefix/.')
-        entries = open_store(path, cos_access(connection)).list(path)
-        return f"Listed {path} and found {len(entries):,} files."
+        environment = Environment(output_access=cos_access(connection))
+        result = engine.check(as_folder(path), worker=False, environment=environment)
+        if result.ok:
+            return f"Listed {path}, and wrote, read and removed a test file there."
+        if not any(finding.action == "list" and finding.status == "ok" for finding in result.findings):
+            raise SortError(result.advice)
+        # A connection for inputs need not write.
+        return f"Listed {path}, but a sort could not write there. {result.advice}"
 
 
 def cos_access(connection: Connection) -> Access:

@@ -25,7 +25,7 @@ COS_FORM: dict[str, Any] = {
             "By default, direct in a Code Engine job and public elsewhere.",
             enum=["public", "private", "direct"],
         ),
-        "test_path": _field("Path to test", "cos://region/bucket/prefix/, which a connection test lists."),
+        "test_path": _field("Path to test", "cos://region/bucket/prefix/, where a test tries each right."),
         "encryption": _field("Server-side encryption", "Asked for on every write.", enum=["AES256"]),
         "endpoint_url": _field("Endpoint URL", "In place of the endpoint of the path's region."),
         "iam_endpoint": _field("IAM endpoint URL", "In place of the public one."),

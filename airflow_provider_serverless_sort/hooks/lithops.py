@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import uuid
 from typing import Any
 
 from airflow.sdk import Connection
@@ -10,10 +9,10 @@ from airflow.sdk.log import mask_secret
 
 from .. import engine
 from ..engine.environment import Environment
-from ..engine.errors import UsageError
+from ..engine.errors import SortError, UsageError
 from ..engine.execution.lithops.credentials import secrets_in
 from ..engine.options import whole_number
-from ..engine.storage import Access, join, normalise, open_store
+from ..engine.storage import Access, join, normalise
 from ..engine.storage.paths import locate
 from .base import FormHook, settings_of
 from .forms import LITHOPS_FORM
@@ -67,14 +66,11 @@ class LithopsHook(FormHook):
         settings = settings_of(self._connection())
         access = access_for(settings.get("storage_conn_id"))
         environment = Environment(input_access=access, output_access=access, lithops_config=self.get_conn())
-        folder = join(
-            normalise(settings.get("bucket", tempfile.gettempdir())), f"_connection-test-{uuid.uuid4()}/"
-        )
-        try:
-            engine.teragen(join(folder, "rows"), rows=1000, num_workers=2, environment=environment)
-        finally:
-            open_store(folder, access).delete_tree(folder)
-        return f"Workers on {settings.get('backend', 'localhost')} wrote a test file, which is removed again."
+        folder = normalise(settings.get("bucket", tempfile.gettempdir()))
+        result = engine.check(join(folder, "test"), environment=environment)
+        if not result.ok:
+            raise SortError(result.advice)
+        return f"A worker on {settings.get('backend', 'localhost')} wrote and removed a file in {folder}."
 
     def _connection(self) -> Connection:
         connection = self.get_connection(self.conn_id)

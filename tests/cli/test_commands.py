@@ -152,7 +152,7 @@ RELEASED_FLAGS = {
 }
 
 
-@pytest.mark.parametrize("name", cli.COMMANDS)
+@pytest.mark.parametrize("name", RELEASED_FLAGS)
 def test_every_released_flag_is_spelled_as_before(name):
     shown = re.findall(r"--[a-z-]+", command(f"{name} --help").stdout)
     assert {*RELEASED_FLAGS[name].split(), "--worker-memory", "--json", "--verbose"} <= {*shown}

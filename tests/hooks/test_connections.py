@@ -161,7 +161,10 @@ def test_an_unusable_lithops_connection_is_refused(airflow_home, settings, messa
 def test_the_cos_test_lists_a_real_bucket(airflow_home, minio_tls):
     folder = minio_tls.new_folder("cos")
     good = cos_connection("store", minio_tls, test_path=folder)
-    assert airflow_home.call(press_test, good, "store") == (True, f"Listed {folder} and found 0 files.")
+    assert airflow_home.call(press_test, good, "store") == (
+        True,
+        f"Listed {folder}, and wrote, read and removed a test file there.",
+    )
 
     wrong = {name: value.replace(minio_tls.secret_key, "not-the-secret") for name, value in good.items()}
     passed, message = airflow_home.call(press_test, wrong, "store")

@@ -9,6 +9,7 @@ from .base import Options as Options
 from .base import accepts as accepts
 from .base import required as required
 from .groups import MAX_TASKS as MAX_TASKS
+from .jobs import CheckOptions as CheckOptions
 from .jobs import JobOptions as JobOptions
 from .jobs import PlanOptions as PlanOptions
 from .jobs import ProfileOptions as ProfileOptions

@@ -18,7 +18,7 @@ from .groups import (
     WorkerOptions,
     WritingOptions,
 )
-from .kinds import Number, OneOrMore, OnePath, Paths, Whole, Word, whole_number
+from .kinds import Number, OneOrMore, OnePath, Paths, Switch, Whole, Word, whole_number
 
 
 class JobOptions(
@@ -84,6 +84,16 @@ class ProfileOptions(WorkerOptions, ResumingOptions, ModelOptions):
         least=0,
         metavar="DAYS",
     )
+
+
+class CheckOptions(WorkerOptions, ScratchOptions):
+    heading = "paths"
+    path: OnePath[str] = required(
+        OnePath("A sort's output: one file, or with a final `/` a folder. It is not changed."),
+        kw_only=False,
+    )
+    input_path: OneOrMore[Paths, Paths | None] = OneOrMore("Also try to read this input.", metavar="INPUT")
+    worker: Switch[bool] = Switch("Start one worker, and try the same from there.", default=True)
 
 
 class TeraGenOptions(WorkerCountOptions, ResumingOptions):
