@@ -18,6 +18,7 @@ from ..storage.paths import as_folder, locate
 COORDINATOR = "coordinator"
 WORKER = "worker"
 
+_RETAINED = "The bucket would retain a test file."
 _DATA = b"serverless-sort check\n"
 
 
@@ -162,9 +163,9 @@ class _Trial:
         if file := paths.input_file:
             self.run("read the input", file, lambda: open_input(file).read(file, 0, 1), "s3:GetObject")
         for folder in dict.fromkeys([paths.output_folder, paths.scratch_folder]):
-            self._try_folder(open_output(folder), folder)
+            self._try_folder(open_output(folder), folder, is_scratch=folder == paths.scratch_folder)
 
-    def _try_folder(self, store: Store, folder: str) -> None:
+    def _try_folder(self, store: Store, folder: str, is_scratch: bool) -> None:
         """Undoing is tried before doing, so that nothing is made that could not be removed."""
         token = os.urandom(8).hex()
         path = join(folder, f"_serverless-sort-check-{token}")
@@ -194,6 +195,11 @@ class _Trial:
 
         # Wrong keys, a wrong bucket or no network would fail every other request in the same way.
         if not run("list", lambda: next(store.scan(folder), None), "s3:ListBucket"):
+            return
+        if not run("keep temporary files", lambda: store.check_scratch(folder), ""):
+            if not is_scratch:
+                # The output may be retained, but a test file must not be.
+                self.findings[-1] = Finding(self._who, "write", folder, "not tried", _RETAINED)
             return
         can_delete = run("delete", lambda: store.delete([path]), "s3:DeleteObject")
         can_abort = run("abort uploads", abort_unknown_upload, "s3:AbortMultipartUpload")

@@ -16,7 +16,20 @@ from .checksums import crc32_header, md5_header
 from .clients import new_client, sdk_module
 from .paths import Location, as_folder, basename, is_folder, parent
 from .retries import Refused, with_retries
-from .store import MAX_PARTS, MB, Buffer, Entry, Store, TrafficCounter, Upload, byte_view, byte_views, changed
+from .rewrites import RewriteLimiter
+from .store import (
+    MAX_PARTS,
+    MB,
+    Buffer,
+    Entry,
+    Retained,
+    Store,
+    TrafficCounter,
+    Upload,
+    byte_view,
+    byte_views,
+    changed,
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +44,8 @@ PAGE = 1000
 
 #: The object is gone, or has another version, or the store does not implement conditions.
 _CONDITION_REFUSED = (404, 412, 501)
+#: Ends the name of every S3 Express bucket. These list only prefixes that end in `/`.
+_EXPRESS_SUFFIX = "--x-s3"
 _READS = ("get", "head", "list")
 #: Marks an object with the upload that made it.
 _TOKEN = "serverless-sort-upload"
@@ -57,6 +72,8 @@ class BucketStore(Store):
             "open", self._root, self._exceptions, lambda: new_client(location, access)
         )
         self.identity = f"{self._client.meta.endpoint_url.rstrip('/')}/{self._bucket}"
+        self._rewrites = RewriteLimiter(self._exceptions.ClientError)
+        self._is_express = location.bucket.endswith(_EXPRESS_SUFFIX)
         self._requires_md5 = False
         #: Learnt from the answers to writes and deletions, which takes no request and no permission.
         self._is_versioned = False
@@ -79,6 +96,10 @@ class BucketStore(Store):
         return Entry(path, head["ContentLength"], head["ETag"])
 
     def scan(self, folder: str, prefix: str = "", recursive: bool = False) -> Iterator[Entry]:
+        if prefix and self._is_express:
+            wanted = as_folder(folder) + prefix
+            yield from (entry for entry in self.scan(folder, "", recursive) if entry.path.startswith(wanted))
+            return
         start = self._key(as_folder(folder))
         query = {"Prefix": start + prefix, "MaxKeys": PAGE} | ({} if recursive else {"Delimiter": "/"})
         for page in self._pages(folder, "list_objects_v2", query, ["ContinuationToken"]):
@@ -184,7 +205,7 @@ class BucketStore(Store):
 
     def _write(self, path: str, body: "_Body", verified: bool) -> None:
         if len(body) <= MAX_PUT:
-            self._call("write", path, "put_object", self._put_query(path, body, verified), body)
+            self._put(path, body, verified)
             return
         upload = self.start_upload(path, os.urandom(8).hex(), len(body))
         try:
@@ -193,6 +214,21 @@ class BucketStore(Store):
             self.finish_upload(upload, len(body))
         except BaseException:
             self.abort_upload(upload)
+            raise
+
+    def _put(self, path: str, body: "_Body", verified: bool) -> None:
+        query = self._put_query(path, body, verified)
+
+        def request() -> None:
+            with self._rewrites.writing(path):
+                self._send("put_object", query, body)
+
+        try:
+            with_retries("write", path, self._exceptions, request)
+        except Refused as error:
+            # Only scratch goes without a digest, and only a bucket that retains objects insists on one.
+            if not verified and _asks_for_md5(error):
+                raise self._retained() from error
             raise
 
     def delete(self, paths: Iterable[str]) -> None:
@@ -246,6 +282,19 @@ class BucketStore(Store):
     def delete_tree(self, folder: str) -> None:
         self.delete(entry.path for entry in self.scan(folder, recursive=True))
 
+    def check_scratch(self, folder: str) -> None:
+        # A role need not be allowed to ask. S3 and COS then give the answer by refusing the first write.
+        with suppress(AccessDenied, NotFound, Refused):
+            answer = self._call("read the settings of", self._root, "get_object_lock_configuration", {})
+            if "Rule" in answer.get("ObjectLockConfiguration", {}):
+                raise self._retained()
+
+    def _retained(self) -> Retained:
+        return Retained(
+            f"{self._root} has a retention policy or Object Lock, so temporary files there could not be "
+            "deleted. Set scratch_path to a folder in another bucket."
+        )
+
     def check_output(self, path: str) -> None:
         if len(self._key(path).encode()) > MAX_KEY_BYTES:
             raise UsageError(
@@ -276,11 +325,19 @@ class BucketStore(Store):
         if number > MAX_PARTS:
             raise UsageError(f"{upload.path} needs over {MAX_PARTS:,} upload parts. Write a folder of parts.")
         views = byte_views(data)
-        checksum = (
-            {"ChecksumCRC32": crc32_header(views)} if upload.crc32 else {"ContentMD5": md5_header(views)}
-        )
-        query = self._upload_query(upload) | {"PartNumber": number} | checksum
-        self._call("write", upload.path, "upload_part", query, _Body(views))
+        query = self._upload_query(upload) | {"PartNumber": number}
+        if upload.crc32:
+            query["ChecksumCRC32"] = crc32_header(views)
+        if self._requires_md5 or not upload.crc32:
+            query["ContentMD5"] = md5_header(views)
+        try:
+            self._call("write", upload.path, "upload_part", query, _Body(views))
+        except Refused as error:
+            # MD5 costs more than sending, so it waits until a bucket with a retention policy asks for it.
+            if "ContentMD5" in query or not _asks_for_md5(error):
+                raise
+            self._requires_md5 = True
+            self.write_part(upload, number, offset, data)
 
     def finish_upload(self, upload: Upload, size: int, version: str | None = None) -> None:
         if not size:
@@ -323,8 +380,9 @@ class BucketStore(Store):
         ids = [upload.id]
         if not upload.id:
             key = self._key(upload.path)
-            markers = ["KeyMarker", "UploadIdMarker"]
-            pages = self._pages(upload.path, "list_multipart_uploads", {"Prefix": key}, markers)
+            prefix = self._key(parent(upload.path)) if self._is_express else key
+            markers = ["KeyMarker"] if self._is_express else ["KeyMarker", "UploadIdMarker"]
+            pages = self._pages(upload.path, "list_multipart_uploads", {"Prefix": prefix}, markers)
             ids = [
                 item["UploadId"] for page in pages for item in page.get("Uploads", ()) if item["Key"] == key
             ]
@@ -355,17 +413,7 @@ class BucketStore(Store):
     def _call(
         self, verb: str, path: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
     ) -> _Response:
-        digest = {"ContentMD5": md5_header(body.views)} if body is not None and self._requires_md5 else {}
-        try:
-            return with_retries(
-                verb, path, self._exceptions, lambda: self._send(operation, query | digest, body)
-            )
-        except Refused as error:
-            # MD5 costs more than sending, so it waits until a bucket with a retention policy asks for it.
-            if digest or body is None or "content-md5" not in str(error).lower():
-                raise
-            self._requires_md5 = True
-            return self._call(verb, path, operation, query, body)
+        return with_retries(verb, path, self._exceptions, lambda: self._send(operation, query, body))
 
     def _send_if(
         self, path: str, version: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
@@ -394,6 +442,10 @@ class BucketStore(Store):
         if "VersionId" in response:
             self._is_versioned = True
         return response
+
+
+def _asks_for_md5(error: Refused) -> bool:
+    return "content-md5" in str(error).lower()
 
 
 class _Body:

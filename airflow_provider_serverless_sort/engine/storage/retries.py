@@ -81,6 +81,9 @@ def _from_response(verb: str, path: str, response: dict[str, Any]) -> StorageErr
         return OutOfSpace(f"{message} Raise the quota, or put the output or scratch_path elsewhere.")
     if code in _DAMAGED:
         return StoreUnavailable(f"{message} The bytes were damaged on their way. Check the network.")
+    if status == 200 and not code:
+        # A commit's status is sent before its work is done, and IBM's SDK drops the error that may follow.
+        return StoreUnavailable(f"Cannot {verb} {path}: the store failed after it had begun to answer.")
     if code in _TRANSIENT or status in (408, 429) or (status >= 500 and status != 501):
         return StoreUnavailable(f"{message} If the store is overloaded, use fewer workers.")
     if code == "InvalidObjectState":

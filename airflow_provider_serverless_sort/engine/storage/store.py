@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeAlias, TypeVar
 
-from ..errors import InputChanged, NotFound
+from ..errors import InputChanged, NotFound, UsageError
 from .paths import is_folder
 
 if TYPE_CHECKING:
@@ -86,6 +86,10 @@ class Upload:
     crc32: bool = False
     #: On disk: whether its commit will sync it, so that write-back should start early.
     will_sync: bool = False
+
+
+class Retained(UsageError):
+    """A bucket keeps every object for a set time, so it cannot hold scratch."""
 
 
 def changed(path: str) -> InputChanged:
@@ -208,6 +212,10 @@ class Store(Protocol):
         Returns False if the store refuses, and warns of that once.
         """
         return True
+
+    def check_scratch(self, folder: str) -> None:
+        """Raises Retained if it is already clear that what is written here could not be deleted."""
+        return
 
     @abstractmethod
     def check_output(self, path: str) -> None:

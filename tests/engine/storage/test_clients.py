@@ -122,7 +122,9 @@ def test_digests_are_sent_only_where_the_services_insist(place):
     store._client.meta.events.register("before-sign", retention_policy)
     store.write(place / "plain", b"1")
     store.delete([place / "plain"])
-    store.write(place / "locked", [b"1", b"2"])
+    with pytest.raises(UsageError, match="retention policy"):
+        store.write(place / "locked", b"scratch")
+    store.write(place / "locked", [b"1", b"2"], private=False)
     assert digests == [False, True, False, True]
     assert place.contents() == {"locked": b"12"}
 

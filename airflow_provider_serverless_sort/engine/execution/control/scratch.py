@@ -12,11 +12,12 @@ JOB is the same for every try of a job.
 
 import contextlib
 import logging
+import operator
 import os
 import re
 import time
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 
@@ -96,7 +97,7 @@ class Scratch:
         if store.is_file_system:
             self._make_private_root()
         jobs: dict[str, list[tuple[str, int]]] = {}
-        for entry in chain.from_iterable(store.overlap(self._list, [self._root, *self._former_roots])):
+        for entry in self._survey():
             if name := _ASSIGNMENTS_NAME.fullmatch(basename(entry.path)):
                 jobs.setdefault(name[1], []).append(
                     (entry.path.removesuffix(ASSIGNMENTS_SUFFIX), int(name[2]))
@@ -136,6 +137,15 @@ class Scratch:
         for name in ("control", "tasks"):
             self.channel.store.delete_tree(join(self.folder, name))
             self.channel.store.delete_versions(as_folder(join(self.folder, name)))
+
+    def _survey(self) -> list[Entry]:
+        """Returns the files in every root. Raises if the store would not let scratch be deleted."""
+        store = self.channel.store
+        requests: list[Callable[[], list[Entry] | None]] = [
+            partial(self._list, root) for root in [self._root, *self._former_roots]
+        ]
+        requests.append(partial(store.check_scratch, self._root))
+        return [entry for listing in store.overlap(operator.call, requests) for entry in listing or ()]
 
     def _list(self, root: str) -> list[Entry]:
         with self._if_allowed(root):
