@@ -14,11 +14,11 @@ from ..options import CheckOptions, accepts
 from ..storage import Access, Store, Upload, find_inputs, is_remote, join, normalise, open_store
 from ..storage.local import nearest_existing
 from ..storage.paths import as_folder, locate
+from ..storage.store import Retained
 
 COORDINATOR = "coordinator"
 WORKER = "worker"
 
-_RETAINED = "The bucket would retain a test file."
 _DATA = b"serverless-sort check\n"
 
 
@@ -137,7 +137,7 @@ class _Trial:
         try:
             if ready:
                 request()
-        except Cancelled:
+        except (Cancelled, Retained):
             raise
         except SortError as error:
             grant = _how_to_grant(rights, path) if rights and isinstance(error, AccessDenied) else ""
@@ -163,9 +163,16 @@ class _Trial:
         if file := paths.input_file:
             self.run("read the input", file, lambda: open_input(file).read(file, 0, 1), "s3:GetObject")
         for folder in dict.fromkeys([paths.output_folder, paths.scratch_folder]):
-            self._try_folder(open_output(folder), folder, is_scratch=folder == paths.scratch_folder)
+            try:
+                self._try_folder(open_output(folder), folder)
+            except Retained as error:
+                if folder == paths.scratch_folder:
+                    self.findings.append(Finding(self._who, "store scratch", folder, "failed", str(error)))
+                else:
+                    reason = "The bucket would retain a test file."
+                    self.findings.append(Finding(self._who, "write", folder, "not tried", reason))
 
-    def _try_folder(self, store: Store, folder: str, is_scratch: bool) -> None:
+    def _try_folder(self, store: Store, folder: str) -> None:
         """Undoing is tried before doing, so that nothing is made that could not be removed."""
         token = os.urandom(8).hex()
         path = join(folder, f"_serverless-sort-check-{token}")
@@ -196,11 +203,7 @@ class _Trial:
         # Wrong keys, a wrong bucket or no network would fail every other request in the same way.
         if not run("list", lambda: next(store.scan(folder), None), "s3:ListBucket"):
             return
-        if not run("keep temporary files", lambda: store.check_scratch(folder), ""):
-            if not is_scratch:
-                # The output may be retained, but a test file must not be.
-                self.findings[-1] = Finding(self._who, "write", folder, "not tried", _RETAINED)
-            return
+        store.check_scratch(folder)
         can_delete = run("delete", lambda: store.delete([path]), "s3:DeleteObject")
         can_abort = run("abort uploads", abort_unknown_upload, "s3:AbortMultipartUpload")
         run("list uploads", lambda: store.abort_upload(Upload(path, token)), "s3:ListBucketMultipartUploads")
@@ -225,10 +228,8 @@ def _how_to_grant(rights: str, path: str) -> str:
         return f"Grant the {role} role on the bucket {location.bucket}."
     bucket = f"arn:aws:s3:::{location.bucket}"
     objects = f"{bucket}/{location.key}*"
-    grants = [
-        f"{right} on {bucket}"
-        if right.startswith("s3:ListBucket")
-        else f"{right} on {bucket}/{location.key}*"
-        for right in rights.split()
-    ]
+    grants = []
+    for right in rights.split():
+        resource = bucket if right.startswith("s3:ListBucket") else objects
+        grants.append(f"{right} on {resource}")
     return f"Allow {' and '.join(grants)}."

@@ -183,6 +183,8 @@ class _Commit:
                 with suppress(NotFound):  # Another job has taken over, as the next listing shows.
                     store.sync(folder, [self._intent])
             store.delete(join(folder, other) for other in before.intents)
+            for other in before.intents:
+                store.delete_versions(join(folder, other))
             after = _list_folder(store, folder)
             if after.intents.keys() == {self._intent} and after.manifest_version == before.manifest_version:
                 return after

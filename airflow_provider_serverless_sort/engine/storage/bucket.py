@@ -284,7 +284,7 @@ class BucketStore(Store):
 
     def check_scratch(self, folder: str) -> None:
         # A role need not be allowed to ask. S3 and COS then give the answer by refusing the first write.
-        with suppress(AccessDenied, NotFound, Refused):
+        with suppress(StorageError):
             answer = self._call("read the settings of", self._root, "get_object_lock_configuration", {})
             if "Rule" in answer.get("ObjectLockConfiguration", {}):
                 raise self._retained()

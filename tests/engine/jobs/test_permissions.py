@@ -1,5 +1,6 @@
 """Jobs under the manual's policies, which allow writing only under `sorted/`."""
 
+import os
 import time
 
 import pytest
@@ -147,3 +148,17 @@ def test_no_version_of_a_lithops_call_is_left(minio, bucket, remote_backend, cap
     assert not [key for key in versions(minio, calls) if key.startswith("lithops.jobs/")]
     assert not leftovers(minio, bucket)
     assert not caplog.records
+
+
+def test_on_disk_scratch_goes_inside_a_folder_whose_parent_is_read_only(tmp_path, monkeypatch):
+    (tmp_path / "in.csv").write_bytes(ROWS)
+    (tmp_path / "out").mkdir()
+    # Root may write anywhere, so modes would show nothing.
+    monkeypatch.setattr(os, "access", lambda path, _: path != f"{tmp_path}/")
+    seen = set()
+    environment = engine.Environment(
+        in_process=True, on_progress=lambda _: seen.update(tmp_path.rglob("_serverless-sort*"))
+    )
+    engine.sort(tmp_path / "in.csv", f"{tmp_path}/out/", environment=environment, **TASKS)
+    assert {path.parent for path in seen} == {tmp_path / "out"}
+    assert not list(tmp_path.rglob("_serverless-sort*"))
