@@ -118,7 +118,8 @@ def test_a_folder_onto_itself_keeps_parts_that_it_never_read(place, monkeypatch,
     with pytest.raises(InputChanged, match="Another run committed"):
         run(place, "out/ a.csv", "out/")
     left = {name: data for name, data in place.contents().items() if name.startswith("out/")}
-    assert left == {name: data for name, data in expected.items() if not name.endswith(".partial")}
+    temporary = [name for name in expected if name.endswith(".partial") or "_serverless-sort/" in name]
+    assert left == {name: data for name, data in expected.items() if name not in temporary}
 
 
 @only_on("local")

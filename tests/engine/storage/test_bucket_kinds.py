@@ -93,3 +93,18 @@ def test_a_key_is_slowed_once_quick_rewrites_are_refused(place, monkeypatch):
         place.store.write(place / "board", b"%d" % number)
     assert clock.refused == 2
     assert place.contents()["board"] == b"9"
+
+
+@only_on("cos")
+def test_retention_that_shows_only_in_a_refused_write_is_found_too(place):
+    def retention_policy(request, **_):
+        if "Content-MD5" not in request.headers:
+            error = {"Code": "InvalidRequest", "Message": "Missing required header: Content-MD5"}
+            raise place.store._exceptions.ClientError({"Error": error}, "PutObject")
+
+    place.store._client.meta.events.register("before-sign.s3.PutObject", retention_policy)
+    environment = place.environment(in_process=True)
+    with pytest.raises(UsageError, match="Set scratch_path"):
+        engine.teragen(place / "rows", rows=1, environment=environment)
+    assert "Set scratch_path" in engine.check(place / "rows", environment=environment).advice
+    assert not place.contents()
