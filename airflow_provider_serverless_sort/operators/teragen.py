@@ -20,6 +20,7 @@ class TeraGenOperator(OnePathOperator):
     :param layout: `text` (tab-separated), `gensort` (as `gensort -a` writes) or `hadoop`. Default: text.
     :param num_workers: How many workers. Default: by the size.
     :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
+    :param scratch_path: For temporary files. Default: a `_` folder beside the output.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class TeraGenOperator(OnePathOperator):
         layout: str | None = None,
         num_workers: int | str | None = None,
         worker_memory: int | str | None = None,
+        scratch_path: Path | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)

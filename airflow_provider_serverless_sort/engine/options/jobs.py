@@ -96,7 +96,7 @@ class CheckOptions(WorkerOptions, ScratchOptions):
     worker: Switch[bool] = Switch("Start one worker, and try the same from there.", default=True)
 
 
-class TeraGenOptions(WorkerCountOptions, ResumingOptions):
+class TeraGenOptions(WorkerCountOptions, ResumingOptions, ScratchOptions):
     heading = "output"
     output_path: OnePath[str] = required(
         OnePath("One file, or with a final `/` a part for each task.", metavar="OUTPUT"), kw_only=False

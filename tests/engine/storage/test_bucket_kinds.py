@@ -49,7 +49,8 @@ def test_a_locked_bucket_takes_output_but_no_scratch(minio):
     assert engine.check(output, scratch_path=plain.root, environment=environment).ok
     assert not versions(minio, "locked")
     engine.sort(plain / "in.csv", output, key="k", scratch_path=plain.root, environment=environment)
-    assert versions(minio, "locked") == ["out.csv"]
+    engine.teragen("s3://locked/rows", rows=1, scratch_path=plain.root, environment=environment)
+    assert versions(minio, "locked") == ["out.csv", "rows"]
 
 
 @only_on("s3")

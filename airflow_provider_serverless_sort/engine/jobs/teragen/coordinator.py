@@ -65,6 +65,7 @@ def teragen(options: TeraGenOptions) -> TeraGenResult:
         options.environment,
         beside=path,
         modules=[tasks, *sink.modules],
+        scratch_path=options.scratch_path,
         job_id=options.job_id,
         worker_memory=options.worker_memory,
         inline=workers == 1 and not limits.remote,
