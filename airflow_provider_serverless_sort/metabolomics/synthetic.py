@@ -71,7 +71,7 @@ def generate(
         truth = pd.DataFrame(planted, columns=["formula", "adduct"])
         truth.to_csv(local / "synthetic_planted.csv", index=False)
         for file in sorted(local.iterdir()):
-            store.write(join(target, file.name), file.read_bytes())
+            store.write(join(target, file.name), file.read_bytes(), private=False)
     paths = join(target, "synthetic.imzML"), join(target, "synthetic_formulas.csv")
     return SyntheticData(*paths, frozenset(planted))
 

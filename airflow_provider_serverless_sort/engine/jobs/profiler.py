@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ..errors import EmptyInput
+from ..errors import EmptyInput, UsageError
 from ..execution import backend_limits
 from ..memory import MB
 from ..model.demand import Workload
@@ -16,6 +16,7 @@ from ..model.store_speeds import Direction
 from ..options import ProfileOptions, accepts
 from ..storage import find_inputs, normalise
 from ..storage.paths import as_folder
+from ..storage.store import Retained
 from .forecasting import Forecast, forecast
 from .measuring.survey import survey
 
@@ -91,7 +92,13 @@ def profile(options: ProfileOptions) -> ProfileResult:
     saved = None if options.max_age is None else cache.load(options.max_age)
     workers = min(limits.concurrency, options.max_workers or ProfileBudget.workers)
     budget = ProfileBudget(workers, options.seconds, options.max_bytes or ProfileBudget.bytes)
-    found = saved or survey(folder, environment, options.worker_memory, budget, options.job_id)
+    try:
+        found = saved or survey(folder, environment, options.worker_memory, budget, options.job_id)
+    except Retained:
+        raise UsageError(
+            f"{folder} has a retention policy or Object Lock, so test files there could not be deleted. "
+            "Profile the bucket that holds your sorts' scratch_path."
+        ) from None
     is_saved = saved or cache.try_to_save(found)
     place = cache.path if is_saved else None
 

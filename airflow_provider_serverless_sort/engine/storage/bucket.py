@@ -161,23 +161,27 @@ class BucketStore(Store):
                     self.counter.read(len(chunk), requests=0)
 
         try:
-            with_retries("read", path, self._exceptions, request)
+            self._get(path, request)
         except NotFound as error:
             raise changed(path) if version else error from None
-        except AccessDenied:
-            if not self._is_unlisted(path):
-                raise
-            raise changed(path) if version else NotFound(f"{path} does not exist.") from None
         except Refused as error:
             if error.code != "InvalidRange":
                 raise
         return got
 
-    def _is_unlisted(self, path: str) -> bool:
-        """Whether a listing shows no such file. S3 answers 403 for one, unless we may list all keys."""
-        with suppress(AccessDenied):
-            return all(entry.path != path for entry in self.scan(parent(path), basename(path)))
-        return False
+    def _get(self, path: str, request: Callable[[], None]) -> None:
+        """S3 answers 403 for a missing key unless we may list all keys, so a listing decides."""
+        try:
+            with_retries("read", path, self._exceptions, request)
+        except AccessDenied as denial:
+            try:
+                is_listed = any(entry.path == path for entry in self.scan(parent(path), basename(path)))
+            except AccessDenied:
+                raise denial from None
+            if not is_listed:
+                raise NotFound(f"{path} does not exist.") from None
+            # It may have been written since the denial.
+            with_retries("read", path, self._exceptions, request)
 
     def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
         self._write(path, _Body(byte_views(data)), verified=not private)
@@ -246,14 +250,14 @@ class BucketStore(Store):
                 items = [item for page in pages for item in page.get(kind, ())]
                 own = [item for item in items if is_folder(path) or item["Key"] == key]
                 self._delete_objects([{"Key": item["Key"], "VersionId": item["VersionId"]} for item in own])
-        except (AccessDenied, Refused) as error:
+        except (AccessDenied, NotFound, Refused) as error:
             if isinstance(error, Refused) and error.code == "NotImplemented":
                 return True  # Some stores give every write a version id, and yet keep no old versions.
             if not self._has_warned_of_versions:
                 self._has_warned_of_versions = True
                 log.warning(
-                    "%s keeps old versions of deleted scratch files, which are billed. Allow "
-                    "s3:ListBucketVersions and s3:DeleteObjectVersion, or add a lifecycle rule. %s",
+                    "%s keeps old versions of temporary files, which are billed. Add a lifecycle rule or, "
+                    "if they are not locked, allow s3:ListBucketVersions and s3:DeleteObjectVersion. %s",
                     self._root,
                     error,
                 )
@@ -283,11 +287,15 @@ class BucketStore(Store):
         self.delete(entry.path for entry in self.scan(folder, recursive=True))
 
     def check_scratch(self, folder: str) -> None:
-        # A role need not be allowed to ask. S3 and COS then give the answer by refusing the first write.
-        with suppress(StorageError):
-            answer = self._call("read the settings of", self._root, "get_object_lock_configuration", {})
-            if "Rule" in answer.get("ObjectLockConfiguration", {}):
-                raise self._retained()
+        # One try, because a store that lacks this request may answer anything, and a role need not be allowed
+        # to ask. S3 and COS then give the answer by refusing the first write.
+        try:
+            answer = self._send("get_object_lock_configuration", {})
+        except Exception as error:
+            log.debug("Cannot tell whether %s has Object Lock: %s", self._root, error)
+            return
+        if "Rule" in answer.get("ObjectLockConfiguration", {}):
+            raise self._retained()
 
     def _retained(self) -> Retained:
         return Retained(

@@ -10,6 +10,7 @@ from airflow_provider_serverless_sort.engine.errors import AccessDenied, NotFoun
 from airflow_provider_serverless_sort.engine.execution import job as job_module
 from airflow_provider_serverless_sort.engine.execution.control.messages import WorkerConfig
 from airflow_provider_serverless_sort.engine.sinks.folder import FolderSink
+from airflow_provider_serverless_sort.engine.storage import bucket as bucket_module
 from airflow_provider_serverless_sort.engine.storage import find_inputs, open_store
 from tests.support.roles import COORDINATOR, WORKERS, role, versioned_bucket, versions
 
@@ -162,3 +163,23 @@ def test_on_disk_scratch_goes_inside_a_folder_whose_parent_is_read_only(tmp_path
     engine.sort(tmp_path / "in.csv", f"{tmp_path}/out/", environment=environment, **TASKS)
     assert {path.parent for path in seen} == {tmp_path / "out"}
     assert not list(tmp_path.rglob("_serverless-sort*"))
+
+
+@pytest.mark.parametrize(("folder", "scratch"), [("a b+c%20&<é/", None), ("", None), ("d/", "d/")])
+def test_a_folder_sorted_onto_itself_keeps_every_version(minio, folder, scratch, monkeypatch):
+    monkeypatch.setattr(bucket_module, "PAGE", 3)
+    name = versioned_bucket(minio)
+    path = f"s3://{name}/{folder}"
+    options = {"environment": here(minio.access), "scratch_path": scratch and f"s3://{name}/{scratch}"}
+    for key in ["_notes", "_commit-notes", "_serverless-sort/notes"] * 2:
+        minio.client.put_object(Bucket=name, Key=folder + key, Body=b"1")
+    source = minio.new_bucket()
+    minio.client.put_object(Bucket=source, Key="in.csv", Body=ROWS)
+    first = engine.sort(f"s3://{source}/in.csv", path, **TASKS, **options)
+    before = versions(minio, name)
+    second = engine.sort(path, path, **TASKS, **options)
+    assert engine.check(path, worker=False, **options).ok
+    # The first result's parts have gained a delete marker each.
+    added = [*first.parts, *second.parts, f"{path}_manifest.json"]
+    assert versions(minio, name) == sorted(before + [one.removeprefix(f"s3://{name}/") for one in added])
+    assert second.rows == 1000

@@ -7,11 +7,11 @@ import pytest
 from botocore.awsrequest import AWSResponse
 from urllib3 import HTTPResponse
 
-from airflow_provider_serverless_sort import engine
+from airflow_provider_serverless_sort import engine, metabolomics
 from airflow_provider_serverless_sort.engine.errors import UsageError
 from airflow_provider_serverless_sort.engine.storage import Upload, bucket, find_inputs, retries, rewrites
 from tests.support.places import Place, only_on
-from tests.support.roles import versions
+from tests.support.roles import versioned_bucket, versions
 
 
 def error_reply(status, code):
@@ -45,6 +45,8 @@ def test_a_locked_bucket_takes_output_but_no_scratch(minio):
     environment = plain.environment(in_process=True)
     with pytest.raises(UsageError, match="Set scratch_path"):
         engine.sort(plain / "in.csv", output, key="k", environment=environment)
+    with pytest.raises(UsageError, match="Profile the bucket"):
+        engine.profile("s3://locked/", environment=environment)
     assert "Set scratch_path" in engine.check(output, environment=environment).advice
     assert engine.check(output, scratch_path=plain.root, environment=environment).ok
     assert not versions(minio, "locked")
@@ -109,3 +111,45 @@ def test_retention_that_shows_only_in_a_refused_write_is_found_too(place):
         engine.teragen(place / "rows", rows=1, environment=environment)
     assert "Set scratch_path" in engine.check(place / "rows", environment=environment).advice
     assert not place.contents()
+    recipe = metabolomics.Recipe(width=4, height=4, formulas=5, planted=2, unlisted=2, noise_peaks=2)
+    metabolomics.generate(place.root, recipe, place.access)
+    assert "synthetic.ibd" in place.contents()
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(501, "NotImplemented"), (405, "MethodNotAllowed"), (404, "NoSuchKey")]
+)
+def test_a_store_that_cannot_list_versions_still_sorts(minio, status, code):
+    place = Place(f"s3://{versioned_bucket(minio)}/", minio)
+    place.store._client.meta.events.register(
+        "before-send.s3.ListObjectVersions", lambda **_: error_reply(status, code)
+    )
+    place.put({"in.csv": b"k\n2\n1\n"})
+    environment = place.environment(in_process=True)
+    assert engine.sort(place / "in.csv", place / "out/", key="k", environment=environment).rows == 2
+    assert not [name for name in place.contents() if "_serverless-sort" in name]
+
+
+@only_on("s3", "cos")
+@pytest.mark.parametrize(("status", "body"), [(500, b""), (501, b""), (200, b"Not XML")])
+def test_a_store_that_knows_no_object_lock_is_asked_once(place, status, body):
+    requests = []
+
+    def answer(request, **_):
+        requests.append(request)
+        return AWSResponse("", status, {}, HTTPResponse(io.BytesIO(body), preload_content=False))
+
+    place.store._client.meta.events.register("before-send.s3.GetObjectLockConfiguration", answer)
+    engine.teragen(place / "rows", rows=1, environment=place.environment(in_process=True))
+    assert len(requests) == 1
+
+
+@only_on("s3")
+def test_a_key_that_appears_just_after_its_denial_is_read(place):
+    """S3 answers 403 for a missing key, and a profile's workers poll for one that another is writing."""
+    place.put({"signal": b"1"})
+    replies = [error_reply(403, "AccessDenied")]
+    place.store._client.meta.events.register(
+        "before-send.s3.GetObject", lambda **_: replies.pop() if replies else None
+    )
+    assert place.store.read(place / "signal") == b"1"
