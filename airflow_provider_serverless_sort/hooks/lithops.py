@@ -67,7 +67,8 @@ class LithopsHook(FormHook):
         access = access_for(settings.get("storage_conn_id"))
         environment = Environment(input_access=access, output_access=access, lithops_config=self.get_conn())
         folder = normalise(settings.get("bucket", tempfile.gettempdir()))
-        result = engine.check(join(folder, "test"), environment=environment)
+        # Any name will do that no folder has, since the output itself is not written.
+        result = engine.check(join(folder, "_connection-test-output"), environment=environment)
         if not result.ok:
             raise SortError(result.advice)
         return f"A worker on {settings.get('backend', 'localhost')} wrote and removed a file in {folder}."

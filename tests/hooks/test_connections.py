@@ -183,7 +183,18 @@ def test_the_lithops_test_runs_workers_and_leaves_nothing(airflow_home, minio):
     variables = connection("workers", "lithops", extra=settings) | amazon_connection("store", minio)
     passed, message = airflow_home.call(press_test, variables, "workers")
     assert passed, message
-    assert not [key for key in minio.keys(bucket) if "connection-test" in key]
+    assert not [key for key in minio.keys(bucket) if "_serverless-sort" in key]
+
+
+def press_test_in(temporary_folder, variables):
+    with patch("tempfile.gettempdir", return_value=temporary_folder):
+        return press_test(variables, "workers")
+
+
+def test_the_lithops_test_passes_beside_a_folder_named_test(airflow_home, tmp_path):
+    (tmp_path / "test").mkdir()
+    passed, message = airflow_home.call(press_test_in, str(tmp_path), connection("workers", "lithops"))
+    assert passed, message
 
 
 def test_airflow_shows_both_forms(airflow_home):
