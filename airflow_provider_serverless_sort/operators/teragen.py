@@ -38,7 +38,7 @@ class TeraGenOperator(OnePathOperator):
         self.store_arguments(locals())
 
     engine_fields = keyword_names(__init__)
-    output_paths = ("output_path",)
+    output_paths = ("output_path", "scratch_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         summary: dict[str, Any] = engine.teragen(**arguments, environment=environment).summary()

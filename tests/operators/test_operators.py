@@ -162,6 +162,28 @@ def test_paths_name_their_connections_in_lists_templates_and_xcom(run_tasks, min
     assert (tmp_path / "a b.csv").read_text() == SORTED
 
 
+def test_a_named_connection_passes_from_teragen_to_validation_without_its_secret(run_tasks, minio):
+    bucket = minio.new_bucket()
+    run = run_tasks(
+        f"""
+        base = "s3://lake@{bucket}/day@1"
+        made = TeraGenOperator(
+            task_id="make", output_path=base + "/in/", scratch_path=base + "/scratch", rows=100, num_workers=2
+        )
+        parts = made.output["parts"]
+        sort = ServerlessSortOperator(
+            task_id="sort", input_path=parts, output_path="s3://{bucket}/out@2/", key=0, num_reducers=2
+        )
+        ValidateSortOperator(task_id="check", path=sort.output["parts"], against=parts, key=0)
+        """,
+        variables=amazon_connection("lake", minio),
+    )
+    assert run.state == "success", run.log
+    assert run.tasks["sort"].xcom["output_path"] == f"s3://lake@{bucket}/out@2/"
+    assert run.tasks["check"].xcom["rows"] == 100
+    assert minio.secret_key not in run.log + str([task.xcom for task in run.tasks.values()])
+
+
 def test_connections_that_contradict_each_other_fail_without_a_retry(run_tasks):
     run = run_tasks("""
         def sort(task_id, **paths):
