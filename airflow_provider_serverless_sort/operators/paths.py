@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote, unquote
 
 from airflow.sdk import ObjectStoragePath
 
 from ..engine.errors import UsageError
 
 #: A `user:password@` does not match, so the engine refuses it without showing it.
-_WITH_CONN_ID = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*://)(?P<conn_id>[\w.-]+)@(?P<rest>.*)", re.S)
+_WITH_CONN_ID = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*://)(?P<conn_id>[^/:@]+)@(?P<rest>.*)", re.S)
 
 
 def split_conn_id(path: Any) -> tuple[Any, str | None]:
@@ -25,7 +26,7 @@ def split_conn_id(path: Any) -> tuple[Any, str | None]:
             raise UsageError(f"{url} has storage options ({', '.join(options)}). Put them in a connection.")
         return url, path.conn_id or None
     if isinstance(path, str) and (match := _WITH_CONN_ID.fullmatch(path)):
-        conn_id = None if match["scheme"] == "file://" else match["conn_id"]
+        conn_id = None if match["scheme"] == "file://" else unquote(match["conn_id"])
         return match["scheme"] + match["rest"], conn_id
     return path, None
 
@@ -35,7 +36,8 @@ def with_conn_id(path: Any, conn_id: str | None) -> Any:
     if isinstance(path, list):
         return [with_conn_id(each, conn_id) for each in path]
     if conn_id and isinstance(path, str) and not path.startswith("/"):
-        return path.replace("://", f"://{conn_id}@", 1)
+        # Unquoted, the id `team/lake` would read as a key in the bucket `team`.
+        return path.replace("://", f"://{quote(conn_id, safe='')}@", 1)
     return path
 
 

@@ -31,3 +31,18 @@ def test_a_link_out_of_the_base_is_refused(airflow_home, tmp_path):
     sibling.mkdir()
     (base / "link").symlink_to(sibling)
     assert airflow_home.call(confined, str(base), "link/out.csv") is None
+
+
+def read_back(conn_id):
+    from airflow.sdk import ObjectStoragePath
+
+    from airflow_provider_serverless_sort.operators import path_inside
+    from airflow_provider_serverless_sort.operators.paths import split_conn_id
+
+    base = ObjectStoragePath("s3://bucket/team", conn_id=conn_id)
+    return list(split_conn_id(path_inside(base, "a@b%2F.csv")))
+
+
+@pytest.mark.parametrize("conn_id", ["lake", "team/lake", "lake:prod(1)"])
+def test_the_connection_and_the_bucket_of_the_base_are_kept(airflow_home, conn_id):
+    assert airflow_home.call(read_back, conn_id) == ["s3://bucket/team/a@b%2F.csv", conn_id]
