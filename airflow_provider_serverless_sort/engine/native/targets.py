@@ -15,8 +15,13 @@ class Target(NamedTuple):
         """Returns LLVM's code generator for this target, whichever machine it runs on."""
         import llvmlite.binding as llvm
 
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
+        if self == host_target():
+            # The other processors' code generators would add some 6 MB to every worker.
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+        else:
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
         llvm.initialize_native_asmparser()
         target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(cpu=self.cpu, opt=3, reloc="pic", codemodel="small", jit=True)
