@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -116,26 +116,35 @@ class RunWriter:
         self._compressor.start_run(pages)
         path = join(self._folder, f"run-{len(self._paths)}")
         first_pages = np.searchsorted(np.cumsum([0, *map(len, pages)]), offsets).tolist()
-        stored: list[memoryview] = []
+        sizes = np.diff(offsets).tolist()
+        pieces = [
+            self._compressor.compress(pages[first_pages[window] : first_pages[window + 1]], size)
+            for window, size in enumerate(sizes)
+        ]
+        self._paths.append(path)
+        if self._uploader:
+            self._upload = self._uploader.submit(self._write, path, pieces, sizes)
+        else:
+            self._write(path, pieces, sizes)
+
+    def _write(self, path: str, pieces: list[list[memoryview]], sizes: list[int]) -> None:
+        """Writes a run and notes its index. `sizes` are those of the pieces before compression."""
         index: list[int] = []
         end = 0
-        for window, size in enumerate(np.diff(offsets).tolist()):
-            piece = self._compressor.compress(pages[first_pages[window] : first_pages[window + 1]], size)
-            stored_size = sum(map(len, piece))
-            index += end, stored_size, size, checksum(piece)
-            stored += piece
-            end += stored_size
-        if self._uploader:
-            self._upload = self._uploader.submit(self._write, path, stored, end)
-        else:
-            self._write(path, stored, end)
-        self._paths.append(path)
-        self._pieces.append(np.array(index, np.int64).tobytes())
 
-    def _write(self, path: str, pages: list[memoryview], size: int) -> None:
+        def indexed_pages() -> Iterator[memoryview]:
+            # Each piece is hashed as the store asks for it, so that both read it from the processor's cache.
+            nonlocal end
+            for piece, size in zip(pieces, sizes, strict=True):
+                stored_size = sum(map(len, piece))
+                index.extend((end, stored_size, size, checksum(piece)))
+                end += stored_size
+                yield from piece
+
         started = time.perf_counter()
-        self._store.write(path, pages)
-        self._compressor.note_write(size, time.perf_counter() - started)
+        self._store.write(path, indexed_pages())
+        self._compressor.note_write(end, time.perf_counter() - started)
+        self._pieces.append(np.array(index, np.int64).tobytes())
 
     def finish(self) -> MapOutput:
         self._flush()

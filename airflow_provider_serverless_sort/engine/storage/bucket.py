@@ -183,14 +183,14 @@ class BucketStore(Store):
             # It may have been written since the denial.
             with_retries("read", path, self._exceptions, request)
 
-    def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
-        self._write(path, _Body(byte_views(data)), verified=not private)
+    def write(self, path: str, data: Buffer | Iterable[Buffer], *, private: bool = True) -> None:
+        self._write(path, _Body(list(byte_views(data))), verified=not private)
 
     def write_verified(self, path: str, data: Buffer) -> None:
-        self._write(path, _Body(byte_views(data)), verified=True)
+        self._write(path, _Body(list(byte_views(data))), verified=True)
 
     def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
-        body = _Body(byte_views(data))
+        body = _Body(list(byte_views(data)))
         query = self._put_query(path, body, verified=True)
 
         def request() -> None:
@@ -332,7 +332,7 @@ class BucketStore(Store):
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         if number > MAX_PARTS:
             raise UsageError(f"{upload.path} needs over {MAX_PARTS:,} upload parts. Write a folder of parts.")
-        views = byte_views(data)
+        views = list(byte_views(data))
         query = self._upload_query(upload) | {"PartNumber": number}
         if upload.crc32:
             query["ChecksumCRC32"] = crc32_header(views)

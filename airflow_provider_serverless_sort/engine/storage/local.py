@@ -4,7 +4,6 @@ import errno
 import mmap
 import os
 import stat
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 
@@ -107,7 +106,7 @@ class LocalStore(Store):
         except OSError as error:
             raise _storage_error(error, "read", path, version) from error
 
-    def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+    def write(self, path: str, data: Buffer | Iterable[Buffer], *, private: bool = True) -> None:
         with self._hidden_copy(path, data, private) as hidden:
             if private:
                 os.replace(hidden, path)
@@ -124,7 +123,7 @@ class LocalStore(Store):
             sync_folder(folder)
 
     @contextmanager
-    def _hidden_copy(self, path: str, data: Buffer | Sequence[Buffer], private: bool) -> Iterator[str]:
+    def _hidden_copy(self, path: str, data: Buffer | Iterable[Buffer], private: bool) -> Iterator[str]:
         """Yields a hidden file beside `path` that holds `data`, and is removed if the block fails."""
         hidden = _hidden_path(Upload(path, os.urandom(8).hex()))
         try:
@@ -232,24 +231,31 @@ class LocalStore(Store):
     def abort_upload(self, upload: Upload) -> None:
         self._unlink([_hidden_path(upload, follow=True)])
 
-    def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer]) -> int:
-        views = byte_views(data)
-        total = sum(map(len, views))
-        self.counter.write(total)
-        pending = deque(
-            view[at : at + _WRITE_BYTES] for view in views for at in range(0, len(view), _WRITE_BYTES)
-        )
-        while pending:
-            some: list[memoryview] = []
-            size = 0
-            while pending and size < _WRITE_BYTES and len(some) < _MAX_BUFFERS:
-                some.append(pending.popleft())
-                size += len(some[-1])
-            written = os.pwritev(file, some, offset)
-            offset += written
-            if written < size:
-                pending.appendleft(memoryview(b"".join(some))[written:])
-        return total
+    def _write_at(self, file: int, offset: int, data: Buffer | Iterable[Buffer]) -> int:
+        end = offset
+        for views in _write_groups(byte_views(data)):
+            size = sum(map(len, views))
+            written = os.pwritev(file, views, end)
+            while written < size:
+                written += os.pwritev(file, [memoryview(b"".join(views))[written:]], end + written)
+            end += size
+        self.counter.write(end - offset)
+        return end - offset
+
+
+def _write_groups(views: Iterable[memoryview]) -> Iterator[list[memoryview]]:
+    """Yields the views for each system call, taking no more of them than the next call needs."""
+    group: list[memoryview] = []
+    size = 0
+    for view in views:
+        for at in range(0, len(view), _WRITE_BYTES):
+            group.append(view[at : at + _WRITE_BYTES])
+            size += len(group[-1])
+            if size >= _WRITE_BYTES or len(group) == _MAX_BUFFERS:
+                yield group
+                group, size = [], 0
+    if group:
+        yield group
 
 
 def _version(status: os.stat_result) -> str:

@@ -107,9 +107,9 @@ def byte_view(buffer: Buffer) -> memoryview:
     return view.cast("B") if view.nbytes else memoryview(b"")
 
 
-def byte_views(data: Buffer | Sequence[Buffer]) -> list[memoryview]:
-    buffers: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
-    return [view for view in map(byte_view, buffers) if view]
+def byte_views(data: Buffer | Iterable[Buffer]) -> Iterator[memoryview]:
+    buffers: Iterable[Any] = data if isinstance(data, list | tuple | Iterator) else [data]
+    return filter(None, map(byte_view, buffers))
 
 
 class Store(Protocol):
@@ -175,11 +175,12 @@ class Store(Protocol):
         return io.BufferedReader(_PinnedFile(self, entry), MB if self.slow_requests else MB // 16)
 
     @abstractmethod
-    def write(self, path: str, data: Buffer | Sequence[Buffer], *, private: bool = True) -> None:
+    def write(self, path: str, data: Buffer | Iterable[Buffer], *, private: bool = True) -> None:
         """Creates or replaces a file in one step.
 
         A `private` one is scratch: on disk, only this user can read it. Any other is output, which an object
-        store verifies, and which a disk holds safely before it replaces a file.
+        store verifies, and which a disk holds safely before it replaces a file. An iterator is read once, to
+        its end, and its buffers must stay unchanged until this returns.
         """
 
     def write_verified(self, path: str, data: Buffer) -> None:

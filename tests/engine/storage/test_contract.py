@@ -57,6 +57,14 @@ def test_read_into_fills_any_buffer_or_fails(place):
             place.store.read_into(place / "a", start, words)
 
 
+def test_write_takes_an_iterator_to_its_end(place):
+    buffers = [b"", DATA * 100, *(DATA[at : at + 1] for at in range(3000)), b""]
+    remaining = iter(buffers)
+    place.store.write(place / "a", remaining)
+    assert place.store.read(place / "a") == b"".join(buffers)
+    assert next(remaining, None) is None
+
+
 def test_write_takes_many_buffers_of_any_kind(place):
     buffers = [b"", np.arange(6).reshape(2, 3), bytearray(b"x"), np.zeros((0, 4)), memoryview(DATA * 100)]
     buffers += [b"yz"] * 2000
