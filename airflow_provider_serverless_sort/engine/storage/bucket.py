@@ -183,7 +183,9 @@ class BucketStore(Store):
             # It may have been written since the denial.
             with_retries("read", path, self._exceptions, request)
 
-    def write(self, path: str, data: Buffer | Iterable[Buffer], *, private: bool = True) -> None:
+    def write(
+        self, path: str, data: Buffer | Sequence[Buffer] | Iterator[Buffer], *, private: bool = True
+    ) -> None:
         self._write(path, _Body(list(byte_views(data))), verified=not private)
 
     def write_verified(self, path: str, data: Buffer) -> None:

@@ -106,7 +106,9 @@ class LocalStore(Store):
         except OSError as error:
             raise _storage_error(error, "read", path, version) from error
 
-    def write(self, path: str, data: Buffer | Iterable[Buffer], *, private: bool = True) -> None:
+    def write(
+        self, path: str, data: Buffer | Sequence[Buffer] | Iterator[Buffer], *, private: bool = True
+    ) -> None:
         with self._hidden_copy(path, data, private) as hidden:
             if private:
                 os.replace(hidden, path)
@@ -123,7 +125,9 @@ class LocalStore(Store):
             sync_folder(folder)
 
     @contextmanager
-    def _hidden_copy(self, path: str, data: Buffer | Iterable[Buffer], private: bool) -> Iterator[str]:
+    def _hidden_copy(
+        self, path: str, data: Buffer | Sequence[Buffer] | Iterator[Buffer], private: bool
+    ) -> Iterator[str]:
         """Yields a hidden file beside `path` that holds `data`, and is removed if the block fails."""
         hidden = _hidden_path(Upload(path, os.urandom(8).hex()))
         try:
@@ -231,7 +235,7 @@ class LocalStore(Store):
     def abort_upload(self, upload: Upload) -> None:
         self._unlink([_hidden_path(upload, follow=True)])
 
-    def _write_at(self, file: int, offset: int, data: Buffer | Iterable[Buffer]) -> int:
+    def _write_at(self, file: int, offset: int, data: Buffer | Sequence[Buffer] | Iterator[Buffer]) -> int:
         end = offset
         for views in _write_groups(byte_views(data)):
             size = sum(map(len, views))

@@ -107,7 +107,7 @@ def byte_view(buffer: Buffer) -> memoryview:
     return view.cast("B") if view.nbytes else memoryview(b"")
 
 
-def byte_views(data: Buffer | Iterable[Buffer]) -> Iterator[memoryview]:
+def byte_views(data: Buffer | Sequence[Buffer] | Iterator[Buffer]) -> Iterator[memoryview]:
     buffers: Iterable[Any] = data if isinstance(data, list | tuple | Iterator) else [data]
     return filter(None, map(byte_view, buffers))
 
@@ -175,7 +175,9 @@ class Store(Protocol):
         return io.BufferedReader(_PinnedFile(self, entry), MB if self.slow_requests else MB // 16)
 
     @abstractmethod
-    def write(self, path: str, data: Buffer | Iterable[Buffer], *, private: bool = True) -> None:
+    def write(
+        self, path: str, data: Buffer | Sequence[Buffer] | Iterator[Buffer], *, private: bool = True
+    ) -> None:
         """Creates or replaces a file in one step.
 
         A `private` one is scratch: on disk, only this user can read it. Any other is output, which an object
