@@ -138,13 +138,15 @@ def rabbitmq(home: Path) -> Iterator[str]:
 
 @contextlib.contextmanager
 def remote_workers(amqp_url: str, python: Path, slots: int, ca_bundle: str | None) -> Iterator[RemoteBackend]:
-    """Each slot has its own home and temporary folder, and none of the caller's variables."""
+    """Each slot has its own home and temporary folder, and none of the caller's credentials."""
     with tempfile.TemporaryDirectory(prefix="remote-workers-") as folder, contextlib.ExitStack() as stack:
         hosts = []
         for slot in range(slots):
             (home := Path(folder, str(slot))).mkdir()
             variables = {"HOME": str(home), "TMPDIR": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
             variables |= {"OPENBLAS_NUM_THREADS": "1"} | ({"AWS_CA_BUNDLE": ca_bundle} if ca_bundle else {})
+            # Workers cannot compile, so they must ask for the build that the coordinator sends.
+            variables["SERVERLESS_SORT_CHECK_BOUNDS"] = os.environ.get("SERVERLESS_SORT_CHECK_BOUNDS", "0")
             command = [python, "-c", _ENTRY_POINT, amqp_url]
             hosts.append(stack.enter_context(_process_group(command, variables, home / "log")))
         yield RemoteBackend(amqp_url, python, hosts)
