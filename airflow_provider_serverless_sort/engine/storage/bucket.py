@@ -1,13 +1,10 @@
 """A bucket on S3, IBM COS or anything else that speaks their API."""
 
 import builtins
-import io
 import logging
 import os
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import accumulate
 from typing import Any
 
 from ..errors import AccessDenied, InputChanged, NotFound, StorageError, StoreUnavailable, UsageError
@@ -15,6 +12,7 @@ from .access import Access
 from .checksums import crc32_header, md5_header
 from .clients import new_client, sdk_module
 from .paths import Location, as_folder, basename, is_folder, parent
+from .request_body import RequestBody
 from .retries import Refused, with_retries
 from .rewrites import RewriteLimiter
 from .store import (
@@ -27,7 +25,6 @@ from .store import (
     TrafficCounter,
     Upload,
     byte_view,
-    byte_views,
     changed,
 )
 
@@ -51,7 +48,6 @@ _READS = ("get", "head", "list")
 _TOKEN = "serverless-sort-upload"
 #: Small enough to stay in cache between the socket and the caller's buffer.
 _CHUNK = MB // 2
-_SHORT_BUFFER = MB // 16
 
 _Response = dict[str, Any]
 
@@ -186,13 +182,13 @@ class BucketStore(Store):
     def write(
         self, path: str, data: Buffer | Sequence[Buffer] | Iterator[Buffer], *, private: bool = True
     ) -> None:
-        self._write(path, _Body(list(byte_views(data))), verified=not private)
+        self._write(path, RequestBody(data), verified=not private)
 
     def write_verified(self, path: str, data: Buffer) -> None:
-        self._write(path, _Body(list(byte_views(data))), verified=True)
+        self._write(path, RequestBody(data), verified=True)
 
     def write_if(self, path: str, data: bytes, version: str, check: Callable[[], None]) -> None:
-        body = _Body(list(byte_views(data)))
+        body = RequestBody(data)
         query = self._put_query(path, body, verified=True)
 
         def request() -> None:
@@ -204,12 +200,12 @@ class BucketStore(Store):
     def sync(self, folder: str, names: Iterable[str] = ()) -> None:
         """An object is durable once its write is answered."""
 
-    def _put_query(self, path: str, body: "_Body", verified: bool) -> dict[str, Any]:
+    def _put_query(self, path: str, body: RequestBody, verified: bool) -> dict[str, Any]:
         # These objects are small, and MD5 is the one checksum that every store checks.
         digest = {"ContentMD5": md5_header(body.views)} if verified else {}
         return {"Key": self._key(path), **self._encryption, **digest}
 
-    def _write(self, path: str, body: "_Body", verified: bool) -> None:
+    def _write(self, path: str, body: RequestBody, verified: bool) -> None:
         if len(body) <= MAX_PUT:
             self._put(path, body, verified)
             return
@@ -222,7 +218,7 @@ class BucketStore(Store):
             self.abort_upload(upload)
             raise
 
-    def _put(self, path: str, body: "_Body", verified: bool) -> None:
+    def _put(self, path: str, body: RequestBody, verified: bool) -> None:
         query = self._put_query(path, body, verified)
 
         def request() -> None:
@@ -334,14 +330,14 @@ class BucketStore(Store):
     def write_part(self, upload: Upload, number: int, offset: int, data: Buffer | Sequence[Buffer]) -> None:
         if number > MAX_PARTS:
             raise UsageError(f"{upload.path} needs over {MAX_PARTS:,} upload parts. Write a folder of parts.")
-        views = list(byte_views(data))
+        body = RequestBody(data)
         query = self._upload_query(upload) | {"PartNumber": number}
         if upload.crc32:
-            query["ChecksumCRC32"] = crc32_header(views)
+            query["ChecksumCRC32"] = crc32_header(body.views)
         if self._requires_md5 or not upload.crc32:
-            query["ContentMD5"] = md5_header(views)
+            query["ContentMD5"] = md5_header(body.views)
         try:
-            self._call("write", upload.path, "upload_part", query, _Body(views))
+            self._call("write", upload.path, "upload_part", query, body)
         except Refused as error:
             # MD5 costs more than sending, so it waits until a bucket with a retention policy asks for it.
             if "ContentMD5" in query or not _asks_for_md5(error):
@@ -421,12 +417,12 @@ class BucketStore(Store):
             query = query | {marker: page[f"Next{marker}"] for marker in markers}
 
     def _call(
-        self, verb: str, path: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
+        self, verb: str, path: str, operation: str, query: dict[str, Any], body: RequestBody | None = None
     ) -> _Response:
         return with_retries(verb, path, self._exceptions, lambda: self._send(operation, query, body))
 
     def _send_if(
-        self, path: str, version: str, operation: str, query: dict[str, Any], body: "_Body | None" = None
+        self, path: str, version: str, operation: str, query: dict[str, Any], body: RequestBody | None = None
     ) -> None:
         """Makes one write that is conditional on `version`, or a plain one if the store cannot do that."""
         conditions = {"If-Match": version} if version else {"If-None-Match": "*"}
@@ -440,7 +436,7 @@ class BucketStore(Store):
             # The condition holds, so the store has refused the header itself.
             self._send(operation, query, body)
 
-    def _send(self, operation: str, query: dict[str, Any], body: "_Body | None" = None) -> _Response:
+    def _send(self, operation: str, query: dict[str, Any], body: RequestBody | None = None) -> _Response:
         if operation.startswith(_READS):
             self.counter.read()
         else:
@@ -456,42 +452,3 @@ class BucketStore(Store):
 
 def _asks_for_md5(error: Refused) -> bool:
     return "content-md5" in str(error).lower()
-
-
-class _Body:
-    """A request body made of buffers. Reads return views, so the bytes reach the socket uncopied."""
-
-    def __init__(self, views: list[memoryview]) -> None:
-        self.views = views
-        self._starts = [0, *accumulate(map(len, views))]
-        self._position = 0
-
-    def __len__(self) -> int:
-        return self._starts[-1]
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, len(self))[whence]
-        return self._position
-
-    def take(self, size: int) -> list[memoryview]:
-        """Returns the next `size` bytes, or as many as are left."""
-        taken = []
-        end = min(self._position + size, len(self))
-        while self._position < end:
-            index = bisect_right(self._starts, self._position) - 1
-            start = self._starts[index]
-            taken.append(self.views[index][self._position - start : end - start])
-            self._position += len(taken[-1])
-        return taken
-
-    def read(self, size: int = -1) -> bytes | memoryview:
-        """Returns up to 1 MB of a long buffer uncopied, even past `size`, or `size` bytes of short ones."""
-        if size < 0:
-            return b"".join(self.take(len(self)))
-        index = bisect_right(self._starts, self._position)
-        rest = self._starts[index] - self._position if index < len(self._starts) else 0
-        taken = self.take(min(rest, MB) if rest >= _SHORT_BUFFER else size)
-        return taken[0] if len(taken) == 1 else b"".join(taken)
