@@ -31,6 +31,9 @@ class ServerlessSortOperator(InputOutputOperator):
     :param format: `csv` (any delimiter), `jsonl`, `parquet`, `lines` or `terasort`.
     :param delimiter: What separates fields. `\t` is a tab.
     :param header: Whether the table has a header.
+    :param header_rows: Lines of header, such as 2 for names and units. They stay on top.
+    :param names: Column names for a file that has none.
+    :param quote: The quote character, or `none`.
     :param escape: The character that escapes a quote.
     :param decimal: The decimal mark.
     :param encoding: The input's encoding. UTF-16 needs it.
@@ -44,7 +47,8 @@ class ServerlessSortOperator(InputOutputOperator):
     :param compression: The output's codec. Default: by its extension.
     :param part_size: MB in each file of an output folder. Default: a file for each reducer.
     :param row_group_size: Rows in a Parquet row group.
-    :param on_empty: `skip` writes nothing, and skips the task, when there are no files or no rows.
+    :param on_empty: When there are no files or no rows: `skip` writes nothing and skips the task, and `error`
+        fails it.
     :param num_mappers: Map tasks. Default: the model's p.
     :param num_reducers: Reduce tasks. Default: the model's p.
     :param max_workers: The most workers at once, and the highest p. Default: the back end's limit.
@@ -76,6 +80,9 @@ class ServerlessSortOperator(InputOutputOperator):
         format: str | None = None,
         delimiter: str | None = None,
         header: bool | str | None = None,
+        header_rows: int | str | None = None,
+        names: str | Sequence[str] | None = None,
+        quote: str | None = None,
         escape: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,

@@ -50,7 +50,7 @@ def sort(options: SortOptions) -> SortResult:
         mapped = map_input(job, sampled, options, reduce_segment)
         for sentence in mapped.source.describe_keys():
             log.info("%s", sentence)
-        if options.on_empty == "skip" and not any(report.rows for report in mapped.reports):
+        if options.on_empty and not any(report.rows for report in mapped.reports):
             raise EmptyInput(f"There are no rows in {options.input_path}.")
 
         segment_bytes = mapped.driver.segment_bytes

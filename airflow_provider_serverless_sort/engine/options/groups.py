@@ -80,6 +80,11 @@ class ReadingOptions(Options):
     format: Word[str | None] = Word("`csv` (any delimiter), `jsonl`, `parquet`, `lines` or `terasort`.")
     delimiter: Text[str | None] = Text(r"What separates fields. `\t` is a tab.")
     header: Switch[bool | None] = Switch("Whether the table has a header.")
+    header_rows: Whole[int | None] = Whole(
+        "Lines of header, such as 2 for names and units. They stay on top."
+    )
+    names: Strings = Strings("Column names for a file that has none.", default=(), flag="--name")
+    quote: Text[str | None] = Text("The quote character, or `none`.")
     escape: Text[str | None] = Text("The character that escapes a quote.")
     decimal: Word[Literal[".", ","] | None] = Word("The decimal mark.", choices=(".", ","), metavar="MARK")
     encoding: Text[str | None] = Text("The input's encoding. UTF-16 needs it.")
@@ -116,10 +121,9 @@ class WritingOptions(Options):
         "MB in each file of an output folder. Default: a file for each reducer.", most=MB, metavar="MB"
     )
     row_group_size: Whole[int | None] = Whole("Rows in a Parquet row group.")
-    on_empty: Word[Literal["skip"] | None] = Word(
-        "`skip` writes nothing, and skips the task, when there are no files or no rows.",
-        choices=("skip",),
-        metavar="skip",
+    on_empty: Word[Literal["skip", "error"] | None] = Word(
+        "When there are no files or no rows: `skip` writes nothing and skips the task, and `error` fails it.",
+        choices=("skip", "error"),
     )
 
 
