@@ -8,7 +8,7 @@ KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/formats tests/e
 	$(wildcard tests/engine/jobs/test_*.py)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo ui test test-checked lint bench requirements
+.PHONY: demo ui test test-checked test-cloud lint bench requirements
 
 ## Generate, profile, sort and validate 1 GB in a throw-away Airflow.
 demo: .venv/package.stamp
@@ -26,6 +26,10 @@ test: .venv/dev.stamp
 test-checked: .venv/dev.stamp
 	SERVERLESS_SORT_CHECK_BOUNDS=1 $(BIN)/python -m $(PACKAGE).engine.native
 	SERVERLESS_SORT_CHECK_BOUNDS=1 $(PYTEST) $(or $(ARGS),$(KERNEL_TESTS))
+
+## Every test on the stand-ins for Lambda, Kubernetes and Code Engine, the slow ones included.
+test-cloud: .venv/dev.stamp
+	$(BIN)/python -m pytest -m "" $(or $(ARGS),tests/cloud)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
