@@ -11,4 +11,6 @@ pytest_plugins = [
     "tests.support.minio",
     "tests.support.places",
     "tests.support.remote_backend",
+    "tests.support.kubernetes_cluster",
+    "tests.support.code_engine_api",
 ]

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -120,7 +120,7 @@ def minio_server(folder: Path | None = None, *, tls: bool = False) -> Iterator[M
     with tempfile.TemporaryDirectory(prefix="minio-", dir=folder) as name:
         home, address = Path(name), f"127.0.0.1:{free_port()}"
         user, password = "tester", secrets.token_hex(16)
-        ca_bundle = _write_certificate(home / "certs") if tls else None
+        ca_bundle = write_certificate(home / "certs") if tls else None
         settings = {
             "HOME": name,
             "MINIO_ROOT_USER": user,
@@ -165,15 +165,15 @@ def _wait_until_ready(server: Minio, process: subprocess.Popen, log: Path) -> No
     raise RuntimeError(f"MinIO did not start:\n{log.read_text()}")
 
 
-def _write_certificate(folder: Path) -> str:
-    """Write a self-signed certificate for 127.0.0.1 where MinIO looks for one, and return its path."""
+def write_certificate(folder: Path, names: Sequence[str] = ()) -> str:
+    """Write a self-signed certificate for 127.0.0.1 and `names` as MinIO expects it, and return its path."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=MinIO for tests")
-    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), *map(x509.DNSName, ["localhost", *names])]
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))

@@ -86,7 +86,7 @@ def worker_python(requirements: str) -> Path:
 
 
 @contextlib.contextmanager
-def _process_group(command: list, variables: dict[str, str], log: Path) -> Iterator[subprocess.Popen]:
+def process_group(command: list, variables: dict[str, str], log: Path) -> Iterator[subprocess.Popen]:
     with open(log, "ab") as output:
         process = subprocess.Popen(
             command, env=variables, cwd=log.parent, stdout=output, stderr=output, start_new_session=True
@@ -125,8 +125,8 @@ def rabbitmq(home: Path) -> Iterator[str]:
     url, log = f"amqp://tester:{password}@127.0.0.1:{port}/", home / "rabbitmq.log"
     # Left to itself, Erlang starts its port mapper as a daemon that outlives the broker.
     with (
-        _process_group([prefix / "bin" / "epmd"], variables, log),
-        _process_group([prefix / "lib" / "rabbitmq" / "sbin" / "rabbitmq-server"], variables, log) as broker,
+        process_group([prefix / "bin" / "epmd"], variables, log),
+        process_group([prefix / "lib" / "rabbitmq" / "sbin" / "rabbitmq-server"], variables, log) as broker,
     ):
         deadline = time.monotonic() + 120
         while "completed with" not in log.read_text():
@@ -148,7 +148,7 @@ def remote_workers(amqp_url: str, python: Path, slots: int, ca_bundle: str | Non
             # Workers cannot compile, so they must ask for the build that the coordinator sends.
             variables["SERVERLESS_SORT_CHECK_BOUNDS"] = os.environ.get("SERVERLESS_SORT_CHECK_BOUNDS", "0")
             command = [python, "-c", _ENTRY_POINT, amqp_url]
-            hosts.append(stack.enter_context(_process_group(command, variables, home / "log")))
+            hosts.append(stack.enter_context(process_group(command, variables, home / "log")))
         yield RemoteBackend(amqp_url, python, hosts)
 
 
