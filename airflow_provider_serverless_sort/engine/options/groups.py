@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -81,30 +82,52 @@ class ReadingOptions(Options):
     delimiter: Text[str | None] = Text(r"What separates fields. `\t` is a tab.")
     header: Switch[bool | None] = Switch("Whether the table has a header.")
     header_rows: Whole[int | None] = Whole(
-        "Lines of header, such as 2 for names and units. They stay on top."
+        "Lines of header, such as 2 for names and units. They stay on top.", least=0, most=100_000
     )
     names: Strings = Strings("Column names for a file that has none.", default=(), flag="--name")
     quote: Text[str | None] = Text("The quote character, or `none`.")
-    escape: Text[str | None] = Text("The character that escapes a quote.")
+    escape: Text[str | None] = Text(
+        "The character that escapes a quote, a delimiter or a line end, or `none`."
+    )
     decimal: Word[Literal[".", ","] | None] = Word("The decimal mark.", choices=(".", ","), metavar="MARK")
     encoding: Text[str | None] = Text("The input's encoding. UTF-16 needs it.")
 
     def check(self) -> None:
         super().check()
-        if self.delimiter == r"\t":
-            self.delimiter = "\t"
-        if self.delimiter is not None and not re.fullmatch(rb'[^"\r\n]{1,7}', self.delimiter.encode()):
-            raise UsageError(
-                f"delimiter cannot be {self.delimiter!r}: give 1 to 7 bytes, with no quote or line end."
-            )
-        if self.escape and (not re.fullmatch(r"[!-~]", self.escape) or self.escape in (self.delimiter or "")):
-            raise UsageError(
-                f"escape cannot be {self.escape!r}: give one ASCII character, such as a backslash."
-            )
+        self._check_dialect()
+        if self.header and self.header_rows == 0:
+            raise UsageError("header=True and header_rows=0 contradict each other. Give one of them.")
+        for name, count in Counter(self.names).items():
+            if count > 1 or not name.strip():
+                raise UsageError(f"names cannot be {list(self.names)}: give each column a name of its own.")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise UsageError(f'There is no encoding {self.encoding!r}. Try "utf-16" or "cp1252".') from None
+
+    def _check_dialect(self) -> None:
+        """Leaves `quote` and `escape` empty where there is none, and None where the user has not said."""
+        if self.delimiter == r"\t":
+            self.delimiter = "\t"
+        if self.quote and self.quote.lower() == "none":
+            self.quote = ""
+        if self.quote and (
+            len(self.quote) > 1 or self.quote in "\r\n\t " or "\ud800" <= self.quote <= "\udfff"
+        ):
+            raise UsageError(f'quote cannot be {self.quote!r}: give one character, or "none".')
+        quote = '"' if self.quote is None else self.quote
+        if self.escape and self.escape.lower() in ("none", '"', quote):
+            self.escape = ""
+        delimiter = self.delimiter or ""
+        is_short_line = re.fullmatch(rb"[^\r\n]{1,7}", delimiter.encode())
+        if self.delimiter is not None and (not is_short_line or (quote and quote in delimiter)):
+            raise UsageError(
+                f"delimiter cannot be {self.delimiter!r}: give 1 to 7 bytes, with no quote or line end."
+            )
+        if self.escape and (not re.fullmatch(r"[!-~]", self.escape) or self.escape in delimiter):
+            raise UsageError(
+                f'escape cannot be {self.escape!r}: give one ASCII character, such as a backslash, or "none".'
+            )
 
     @property
     def foreign_encoding(self) -> str | None:

@@ -53,8 +53,7 @@ class Rows:
         self.head = head
         self.dialect = dialect
         self.start = hint.end() if hint else bom_size(head)
-        self._lenient = replace(dialect, escape=dialect.escape or b'"')
-        scanned = Scanner(self._lenient, room=_ROWS_PARSED).scan_all(head, self.start)
+        scanned = Scanner(dialect, room=_ROWS_PARSED).scan_all(head, self.start)
         self.starts: list[int] = scanned.records.starts.tolist()
         self.ends: list[int] = scanned.records.ends.tolist()
         self.widths: list[int] = scanned.widths.tolist()
@@ -71,7 +70,7 @@ class Rows:
         if row not in self._values:
             text = self.text(row)
             width = self.widths[row]
-            scanned = Scanner(self._lenient, range(width), room=1).scan(buffer_of(text), 0, 1, len(text))
+            scanned = Scanner(self.dialect, range(width), room=1).scan(buffer_of(text), 0, 1, len(text))
             self._values[row] = scanned.fields.cut(0, width if scanned.records else 0)
         return self._values[row]
 

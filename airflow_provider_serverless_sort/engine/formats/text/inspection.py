@@ -98,11 +98,19 @@ def _infer_table(
 
 def _given_dialect(kind: TextKind, head: bytes, options: JobOptions) -> Dialect:
     """The user's delimiter and escape, with the commonest line end in `head`."""
-    escape = None if options.escape is None else (options.escape or '"').encode()
+    escape = None if options.escape is None else options.escape.encode()
+    quote = '"' if options.quote is None else options.quote
     line_end = usual_line_end(head, escape)
     if kind == "jsonl" and line_end == b"\r":
         line_end = b"\n"
-    return Dialect(kind, (options.delimiter or "").encode(), escape, line_end=line_end)
+    return Dialect(
+        kind,
+        (options.delimiter or "").encode(),
+        escape,
+        line_end=line_end,
+        quote=quote.encode(),
+        quote_given=options.quote is not None,
+    )
 
 
 def _empty_table(kind: TextKind, options: JobOptions) -> Table:

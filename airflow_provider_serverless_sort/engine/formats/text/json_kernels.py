@@ -8,12 +8,21 @@ from ...batch import Bytes, Ints, Spans
 from ...native import helper, inlined, kernel
 from ...native.primitives import equal_mask, trailing_zeros
 from ...native.span_kernels import shared_length, short_word
-from .scan_kernels import FAULT, LF, NEXT, QUOTE, SEEN, SPACE, Scan, find
+from .scan_kernels import (
+    BACKSLASH,
+    FAULT,
+    LF,
+    NEXT,
+    NOT_AN_OBJECT,
+    NOT_FLAT,
+    QUOTE,
+    SEEN,
+    SEVERAL_OBJECTS,
+    SPACE,
+    Scan,
+)
 
-#: Faults: the line is not one whole object; a key's value is an object or a list.
-NOT_AN_OBJECT, NOT_FLAT = 2, 3
-
-_COMMA, _DOT, _COLON, _BACKSLASH, _OPEN, _CLOSE, _LETTER_U = b",.:\\{}u"
+_COMMA, _DOT, _COLON, _OPEN, _CLOSE, _LETTER_U, _OPEN_LIST = b",.:{}u["
 _NULL = int.from_bytes(b"null", "little")
 _ABSENT, _BROKEN = -1, -2
 #: For the letter after a backslash, the control character that it stands for.
@@ -41,7 +50,7 @@ def _string_end(data: Bytes, at: int, end: int) -> tuple[int, bool]:
     """The closing quote of the string whose text starts at `at`, and whether the text has an escape."""
     escaped = False
     while at < end:
-        hits = equal_mask(data, at, QUOTE) | equal_mask(data, at, _BACKSLASH)
+        hits = equal_mask(data, at, QUOTE) | equal_mask(data, at, BACKSLASH)
         at += trailing_zeros(hits)
         if hits:
             if data[at] == QUOTE:
@@ -85,11 +94,11 @@ def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
     """Writes a string's text as UTF-8 at `spare`, and returns where it ends."""
     while at < end:
         code, at = 0 + data[at], at + 1
-        if code == _BACKSLASH:
+        if code == BACKSLASH:
             code, at = 0 + data[at], at + 1
             if code == _LETTER_U and at + 4 <= end:
                 code, at = _hex(data, at), at + 4
-                paired = at + 6 <= end and data[at] == _BACKSLASH and data[at + 1] == _LETTER_U
+                paired = at + 6 <= end and data[at] == BACKSLASH and data[at + 1] == _LETTER_U
                 if code >> 10 == 0x36 and paired and _hex(data, at + 2) >> 10 == 0x37:
                     code, at = 0x10000 + ((code & 1023) << 10 | _hex(data, at + 2) & 1023), at + 6
                 more = (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
@@ -151,6 +160,36 @@ def _locate(data: Bytes, at: int, end: int, paths: Paths, key: int, spare: int) 
             return _ABSENT
 
 
+@inlined
+def _line_end(data: Bytes, start: int, size: int) -> tuple[int, bool]:
+    """The offset of a line's LF, or at least `size`, and whether the line may hold a second object.
+
+    A nested object follows a colon, or is in a list. So most lines that have one need no closer look.
+    """
+    at = start
+    openings = equal_mask(data, at, _OPEN) & ~1
+    suspect = False
+    has_list = False
+    while True:
+        hits = equal_mask(data, at, LF)
+        openings &= (hits - 1) & ~hits
+        while openings:
+            before = at + trailing_zeros(openings) - 1
+            openings &= openings - 1
+            while before > start and data[before] <= SPACE:
+                before -= 1
+            if data[before] == _CLOSE:
+                suspect = True
+            elif data[before] == _OPEN_LIST:
+                has_list = True
+            elif data[before] == _COMMA and not has_list:
+                suspect = True
+        at += trailing_zeros(hits)
+        if hits or at >= size:
+            return at, suspect
+        openings = equal_mask(data, at, _OPEN)
+
+
 @kernel
 def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare: int) -> int:
     """Lists the whole lines that begin from `start` up to `stop`, with the text of each path's value, which
@@ -158,7 +197,7 @@ def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare:
     paths lead to one value, so they take no more room than the lines do."""
     data, row, seen, fault = scan.records.data, 0, 0, 0
     while start < stop and row < scan.room:
-        line_end = find(data, start, size, LF)
+        line_end, suspect = _line_end(data, start, size)
         if line_end >= size:
             break
         first, end = _after_blanks(data, start, line_end), line_end
@@ -166,6 +205,8 @@ def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare:
             end -= 1
         if first < end:
             fault = NOT_AN_OBJECT if data[first] != _OPEN or data[end - 1] != _CLOSE else 0
+            if suspect and not fault and _value_end(data, first, end) < end:
+                fault = SEVERAL_OBJECTS
             for key in range(0 if fault else paths.size):
                 at = value_end = _locate(data, first, end, paths, key, spare)
                 if at < 0:

@@ -6,10 +6,14 @@ from ...batch import Bytes, Ints, Spans
 from ...native import inlined, kernel
 from ...native.primitives import equal_mask, trailing_zeros
 
-LF, CR, SPACE, QUOTE = b'\n\r "'
+LF, CR, SPACE, QUOTE, BACKSLASH = b'\n\r "\\'
 
 #: Indexes into `Scan.state`. `Scanned` describes the values; QUOTED is whether any quote or escape was seen.
-NEXT, FAULT, OPEN_QUOTE, ANOMALIES, QUOTED, SEEN = range(6)
+NEXT, FAULT, OPEN_QUOTE, ANOMALIES, QUOTED, SEEN, FAULTY_ROW = range(7)
+#: What can stop a scan at a record. `faults.py` has the message for each.
+MAYBE_ESCAPED, STRAY_QUOTE, TWO_READINGS, MIXED_LINE_ENDS, NOT_AN_OBJECT, SEVERAL_OBJECTS, NOT_FLAT = range(
+    1, 8
+)
 
 
 class Scan(NamedTuple):

@@ -8,8 +8,21 @@ from typing import Literal
 import numpy as np
 
 from ...batch import PAD, Bytes, Ints, Spans, padded
-from . import csv_kernels, json_kernels
-from .scan_kernels import ANOMALIES, CR, FAULT, LF, NEXT, OPEN_QUOTE, QUOTE, QUOTED, SEEN, Scan, scan_lines
+from . import csv_kernels, field_kernels, json_kernels
+from .dialect_kernels import NO_ESCAPE, Rules
+from .scan_kernels import (
+    ANOMALIES,
+    CR,
+    FAULT,
+    FAULTY_ROW,
+    LF,
+    NEXT,
+    OPEN_QUOTE,
+    QUOTED,
+    SEEN,
+    Scan,
+    scan_lines,
+)
 
 TextKind = Literal["csv", "jsonl", "lines", "terasort"]
 
@@ -19,15 +32,7 @@ TERASORT_RECORD = 100
 TERASORT_KEY = 10
 LINE_END = re.compile(rb"\r\n|\n|\r")
 
-_LF = re.compile(rb"\n")
-_QUOTE = re.compile(b'"')
 _GUESS_BYTES = 16 * 1024
-_FAULTS = {
-    csv_kernels.MAYBE_ESCAPED: 'this record has \\" and the wrong number of fields. Use escape="\\\\" if a '
-    "backslash escapes quotes in this file, or escape='\"' if it is an ordinary character.",
-    json_kernels.NOT_AN_OBJECT: "this line is not one whole JSON object. JSON Lines has one on each line.",
-    json_kernels.NOT_FLAT: "a key's value is an object or a list. Name a value inside it, as in meta.ts.",
-}
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,22 @@ class Dialect:
     format: TextKind
     #: Empty in a table of one column.
     delimiter: bytes = b""
-    #: None means doubled quotes, and makes a record that seems to use backslashes an error.
+    #: Empty if there is none. None means the same, but that the user has not said so.
     escape: bytes | None = None
     skip_spaces: bool = False
     #: Added to a last record that has no line end.
     line_end: bytes = b"\n"
     #: The number of columns.
     width: int = 0
+    #: One character in UTF-8, doubled inside a quoted field. Empty if fields are never quoted.
+    quote: bytes = b'"'
+    #: Whether the user gave `quote`, so that no record can contradict it.
+    quote_given: bool = False
+
+    @property
+    def cr_ends(self) -> bool:
+        """Whether a lone CR ends a record. If not, it is data."""
+        return self.line_end == b"\r"
 
 
 @dataclass(frozen=True)
@@ -53,9 +67,9 @@ class Scanned:
     fields: Spans
     #: The number of fields in each record.
     widths: Ints
-    #: Where the next record starts, and what is wrong with it if it stopped the scan.
+    #: Where the next record starts, and the code of its fault if it stopped the scan.
     end: int
-    fault: str | None
+    fault: int
     #: The offset of an unclosed quote in the next record, or -1.
     open_quote: int
     #: A count of stray quotes, and of records with the wrong number of fields.
@@ -95,16 +109,23 @@ class Scanner:
         columns = [column for column in self._wanted if isinstance(column, int)]
         slots = np.full(max(columns, default=-1) + 1, len(self._wanted) * room)
         slots[columns] = np.arange(len(columns)) * room
-        self._rules = csv_kernels.Rules(
+        self._rules = Rules(
             delimiter=int.from_bytes(dialect.delimiter, "little", signed=len(dialect.delimiter) == 8),
             delimiter_size=len(dialect.delimiter),
-            escape=dialect.escape[0] if dialect.escape else QUOTE,
-            detect_backslashes=dialect.escape is None,
+            quote=int.from_bytes(dialect.quote, "little"),
+            quote_size=len(dialect.quote),
+            escape=dialect.escape[0] if dialect.escape and dialect.escape != dialect.quote else NO_ESCAPE,
             skip_spaces=dialect.skip_spaces,
-            cr_ends=dialect.line_end == b"\r",
+            cr_ends=dialect.cr_ends,
+            strict=False,
+            check_backslashes=False,
+            check_quotes=False,
             width=dialect.width,
             slots=slots,
             slot_count=len(slots),
+        )
+        self._strict_rules = self._rules._replace(
+            strict=True, check_backslashes=dialect.escape is None, check_quotes=not dialect.quote_given
         )
 
     def offset(self, column: int | str) -> int:
@@ -115,49 +136,60 @@ class Scanner:
         return scanned.fields.cut(self.offset(column), self.offset(column) + len(scanned.records))
 
     def scan(
-        self, data: Bytes, start: int, stop: int, size: int, final: bool = True, in_quotes: bool = False
+        self,
+        data: Bytes,
+        start: int,
+        stop: int,
+        size: int,
+        final: bool = True,
+        in_quotes: bool = False,
+        strict: bool = False,
     ) -> Scanned:
         """Lists the records that begin in `data[start:stop]` and end within `data[:size]`.
 
-        `data` must come from `scan_buffer`. `final` says that the file ends at `size`.
+        `data` must come from `scan_buffer`. `final` says that the file ends at `size`. A `strict` scan
+        of delimited text stops at a record that contradicts the dialect.
         """
-        state = np.array([start, 0, start if in_quotes else -1, 0, 0, 0])
+        state = np.array([start, 0, start if in_quotes else -1, 0, 0, 0, self.room])
+        rules = self._strict_rules if strict else self._rules
         records = Spans(data, *self._records[:2])
         fields = Spans(data, *self._fields)
         scan = Scan(records, fields, self._records[2], self.room, state)
         stop = min(stop, size)
         match self.dialect.format:
             case "csv":
-                count = csv_kernels.scan_csv(scan, start, stop, size, final, self._rules)
+                count = csv_kernels.scan_csv(scan, start, stop, size, final, rules)
             case "jsonl":
                 count = json_kernels.scan_json(scan, start, stop, size, self._paths, size + PAD)
             case "lines":
                 count = scan_lines(scan, start, stop, size, CR if self.dialect.line_end == b"\r" else LF)
             case "terasort":
                 count = _scan_fixed(scan, start, min(stop, size - TERASORT_RECORD + 1))
-        self._unquote_and_blank_nulls(
-            fields, count, size + PAD, bool(state[QUOTED]) or self.dialect.skip_spaces
-        )
+        self._unquote_and_blank_nulls(fields, count, size + PAD, rules, state)
+        if state[FAULTY_ROW] < count:
+            count = int(state[FAULTY_ROW])
+            state[NEXT] = records.starts[count]
         end, fault, open_quote, anomalies, seen = state[[NEXT, FAULT, OPEN_QUOTE, ANOMALIES, SEEN]].tolist()
         widths = scan.widths[:count]
-        return Scanned(
-            records.cut(0, count), fields, widths, end, _FAULTS.get(fault), open_quote, anomalies, seen
-        )
+        return Scanned(records.cut(0, count), fields, widths, end, fault, open_quote, anomalies, seen)
 
     def scan_all(self, text: bytes, start: int = 0) -> Scanned:
         """Scans a copy of `text` from `start` to its end."""
         return self.scan(buffer_of(text), start, len(text), len(text))
 
-    def _unquote_and_blank_nulls(self, fields: Spans, count: int, spare: int, quoted: bool) -> None:
+    def _unquote_and_blank_nulls(
+        self, fields: Spans, count: int, spare: int, rules: Rules, state: Ints
+    ) -> None:
+        quoted = bool(state[QUOTED]) or self.dialect.skip_spaces
         for first in range(0, len(self._wanted) * self.room, self.room):
             column = fields.cut(first, first + count)
-            # A null value is matched both as written and unquoted: an escape would turn \N into N.
+            # A null value is matched both as written and unquoted.
             if self._nulls:
-                csv_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
+                field_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
             if quoted:
-                spare = csv_kernels.unquote(column, count, self._rules, spare)
+                spare = field_kernels.unquote(column, count, rules, spare, state)
             if quoted and self._nulls:
-                csv_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
+                field_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
 
     def guess_start(self, data: Bytes, size: int, offset: int) -> int | None:
         """Guesses where the first record after `data[0]` starts, which is at `offset` in its file.
@@ -167,11 +199,19 @@ class Scanner:
         """
         if self.dialect.format == "terasort":
             return TERASORT_RECORD - offset % TERASORT_RECORD
-        line = (LINE_END if self.dialect.line_end == b"\r" else _LF).search(data.data, 0, size)
+        line_end = LINE_END.pattern if self.dialect.cr_ends else rb"\n"
+        if self._rules.escape != NO_ESCAPE:
+            line_end = rb"(?<!\x%02x)(?:%b)" % (self._rules.escape, line_end)
+        line = re.compile(line_end).search(data.data, 0, size)
         if not line:
             return None
         outside = line.end()
-        if self.dialect.format != "csv" or not _QUOTE.search(data.data, 0, min(size, 4 * _GUESS_BYTES)):
+        quote = self.dialect.quote
+        if (
+            self.dialect.format != "csv"
+            or not quote
+            or quote not in data[: min(size, 4 * _GUESS_BYTES)].tobytes()
+        ):
             return outside
         anomalies = self._anomalies(data, outside, size)
         if not anomalies:

@@ -1,7 +1,6 @@
 """Reads one split of a text input, in blocks that stay in the processor's cache."""
 
 import bisect
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -14,6 +13,7 @@ from ...errors import DataError
 from ...keys.encoding import Tally
 from ...memory import MB, MemoryBudget, memory_for_record
 from ..protocols import BadInput, BadRecord, Split, SplitReport
+from .faults import EXCERPT, explain, unclosed_quote
 from .header import bom_size, later_preamble_size
 from .scanner import MAX_RECORD, Scanned, scan_buffer
 from .sources import OVERRUN, Source, SourceReader
@@ -26,8 +26,6 @@ _LATER_HEAD = 256 * 1024
 _KEY_COPIES = 3
 #: The buffer for a long record grows by this fraction at a time, so that little is read past its end.
 _GROWTH = 16
-_ESCAPED_QUOTE = re.compile(rb'\\"')
-_USE_ESCAPE = 'If a backslash escapes quotes in this file, use escape="\\\\".'
 
 
 def enough_memory(file_size: int, key_repeats: int = 1) -> int:
@@ -106,7 +104,7 @@ class TextReader:
             start = at
             while at < stop:
                 scanned = self._key_builder.scanner.scan(
-                    self._buffer, at - self._origin, stop - self._origin, size, final
+                    self._buffer, at - self._origin, stop - self._origin, size, final, strict=True
                 )
                 self._rows += len(scanned.records)
                 self._seen |= scanned.seen
@@ -115,7 +113,7 @@ class TextReader:
                     yield self._key_builder.batch(scanned, source.base + self._origin)
                 at = self._origin + scanned.end
                 if scanned.fault:
-                    raise BadInput(BadRecord(scanned.fault, source.base + at))
+                    raise BadInput(BadRecord(self._explain(scanned, size), source.base + at))
                 if len(scanned.records) < self._key_builder.scanner.room:
                     break
             if at < stop and (final or at == start):
@@ -123,6 +121,10 @@ class TextReader:
             done = source.base + min(at, stop) - self._split.start
             self._progress(done / (self._split.end - self._split.start))
         self._ended = source.base + min(at, source.size)
+
+    def _explain(self, scanned: Scanned, size: int) -> str:
+        text = self._buffer[scanned.end : min(size, scanned.end + EXCERPT)].tobytes()
+        return explain(scanned.fault, text, self._table.dialect)
 
     def _fill(self, source: Source, offset: int, size: int) -> None:
         """Makes the buffer start at `offset`, and hold at least `size` bytes unless the file ends."""
@@ -154,12 +156,10 @@ class TextReader:
             limit = f"{self._longest / MB:.0f} MB, the most that fits in a worker's memory"
             advice = f" For records that long, use worker_memory={self._enough_memory()}."
         if scanned.open_quote >= 0:
-            escaped = self._table.dialect.escape is None and _ESCAPED_QUOTE.search(
-                self._buffer.data, scanned.end, scanned.end + held
-            )
-            remedy = _USE_ESCAPE if escaped else "Close it."
-            ending = f". {remedy}" if final else f" within {limit}. {remedy}{advice}"
-            message = f"a quote opens here and is not closed{ending}"
+            record = self._buffer.data[scanned.end : scanned.end + held]
+            within = "" if final else f" within {limit}"
+            message = unclosed_quote(record, scanned.open_quote - scanned.end, within, self._table.dialect)
+            message += "" if final else advice
             raise BadInput(BadRecord(message, source.base + self._origin + scanned.open_quote))
         problem = "ends in an escape character." if final else f"is longer than {limit}.{advice}"
         raise BadInput(BadRecord(f"this record {problem}", source.base + at))
@@ -188,12 +188,14 @@ class TextReader:
         dialect = self._table.dialect
         line_end = dialect.line_end
         last = self._buffer[self._size - 1 : self._size].tobytes()
-        ends_in_cr = last == b"\r" and (dialect.format == "csv" or line_end == b"\r")
+        ends_in_cr = last == b"\r" and dialect.cr_ends
         ends_in_lf = last == b"\n" and (dialect.format != "lines" or line_end != b"\r")
         if dialect.format == "terasort" or ends_in_cr or ends_in_lf:
             return 0
-        # A later file may have CRLF where the first has LF, or the reverse.
-        if source != self._all_sources[0] and line_end != b"\r":
+        if last == b"\r":
+            line_end = b"\n"
+        elif source != self._all_sources[0] and line_end != b"\r":
+            # A later file may have CRLF where the first has LF, or the reverse.
             if self._origin:
                 head = self._reader.read(source, 0, _LATER_HEAD)
             else:

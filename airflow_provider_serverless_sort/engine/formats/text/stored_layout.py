@@ -57,6 +57,7 @@ class TextLayout(msgspec.Struct, frozen=True):
     columns: tuple[str, ...] | None
     null_values: tuple[str, ...]
     keys: tuple[StoredKey, ...]
+    quote: str = '"'
 
     @classmethod
     def of(cls, table: Table, compression: str | None, encoding: str | None) -> Self:
@@ -73,16 +74,21 @@ class TextLayout(msgspec.Struct, frozen=True):
             columns=table.names,
             null_values=table.null_values,
             keys=tuple(map(StoredKey.of, table.keys)),
+            quote=dialect.quote.decode(),
         )
 
     def as_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
 
     def table(self) -> Table:
-        escape = self.escape.encode() if self.escape else b'"'
-        line_end = self.line_end.encode()
         dialect = Dialect(
-            self.format, self.delimiter.encode(), escape, self.skip_spaces, line_end, self.width
+            self.format,
+            self.delimiter.encode(),
+            (self.escape or "").encode(),
+            self.skip_spaces,
+            self.line_end.encode(),
+            self.width,
+            self.quote.encode(),
         )
         keys = (key.as_key() for key in self.keys)
         return Table(dialect, b"", self.columns, tuple(keys), self.null_values)

@@ -149,8 +149,8 @@ def test_a_table_needs_a_key(sort_bytes):
 @pytest.mark.parametrize(
     ("text", "key", "words"),
     [
-        ('{"a":1}\n{"a":\n', "a", "line 2: this line is not one whole JSON object"),
-        ('[\n{"a":1}\n]\n', "a", "line 1: this line is not one whole JSON object"),
+        ('{"a":1}\n{"a":\n', "a", "line 2: .* is not one whole JSON object"),
+        ('[\n{"a":1}\n]\n', "a", "line 1: .* is not one whole JSON object"),
         ('{"a":{"b":1}}\n', "a", "an object or a list"),
         ('{"a":{"b":1}}\n', "a.c", 'has the key "a.c". The first has "a.b"'),
         ('{"a":1}\n{"a":2}\n\n{"a":"x"}\n', "a", 'line 4: "x" in column "a" is not a number'),

@@ -29,7 +29,7 @@ def scanned_rows(text, dialect, cut=None):
 def check_against_python_csv(seed):
     rng = random.Random(seed)
     escape, spaces = rng.choice([None, None, "\\"]), rng.random() < 0.3
-    pieces = ["a", "b" * 70, ",", ",", '"', '"', '""', " ", "\n", "\r\n", "\r", "\\", "\\a", "\x00"]
+    pieces = ["a", "x" * 70, ",", ",", '"', '"', '""', " ", "\n", "\r\n", "\r", "\\", "\\a", "\x00"]
     text = "".join(rng.choices(pieces, [rng.random() for _ in pieces], k=rng.randrange(120))) + "z\n"
     # Python takes a backslash straight after a closing quote, or before a line end, in ways of its own.
     text = re.sub(r"\\+(?=[\r\n])", "", re.sub(r'"\\+', '"', text)) if escape else text
@@ -38,10 +38,13 @@ def check_against_python_csv(seed):
     expected = list(csv.reader(source, escapechar=escape, skipinitialspace=spaces))
     closed = expected.pop() == ["END"]
     delimiter = rng.choice([",", ",", "::", "¦"])
+    quote = rng.choice(['"', '"', "'", "þ", "«"])
     if delimiter != "," and escape:
         delimiter = ","
-    dialect = Dialect("csv", delimiter.encode(), (escape or '"').encode(), spaces, b"\r", WIDTH)
-    data = text.replace(",", delimiter).encode()
+    dialect = Dialect(
+        "csv", delimiter.encode(), (escape or "").encode(), spaces, b"\r", WIDTH, quote.encode()
+    )
+    data = text.replace(",", delimiter).replace('"', quote).encode()
     rows, rest = scanned_rows(data, dialect, rng.randrange(len(data)))
     assert (rest == b"") == closed
 
@@ -49,7 +52,13 @@ def check_against_python_csv(seed):
         return width > 1 or values[0].strip(b" ")
 
     wanted = [
-        ([value.replace(",", delimiter).encode() for value in (row + [""] * WIDTH)[:WIDTH]], len(row))
+        (
+            [
+                value.replace(",", delimiter).replace('"', quote).encode()
+                for value in (row + [""] * WIDTH)[:WIDTH]
+            ],
+            len(row),
+        )
         for row in expected
     ]
     assert [row for row in rows if keep(*row)] == [row for row in wanted if keep(*row)]
@@ -62,7 +71,9 @@ def test_any_text_is_cut_as_python_csv_cuts_it(block):
 
 
 def test_a_stray_cr_inside_a_record_does_not_tear_it():
-    rows, _ = scanned_rows(b"1,a\r,x,y\n2,b,c,d\re\n3,f,g,h\r4,i,j,k\n", Dialect("csv", b",", width=WIDTH))
+    rows, _ = scanned_rows(
+        b"1,a\r,x,y\n2,b,c,d\re\n3,f,g,h\r\r\n4,i,j,k\n", Dialect("csv", b",", width=WIDTH)
+    )
     assert [values for values, _ in rows] == [
         [b"1", b"a\r", b"x", b"y"],
         [b"2", b"b", b"c", b"d\re"],
