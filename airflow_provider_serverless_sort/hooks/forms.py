@@ -55,6 +55,7 @@ LITHOPS_FORM: dict[str, Any] = {
         "bucket": _field(
             "Lithops' bucket", "cos://region/bucket or s3://bucket, for calls and their results."
         ),
+        "region": _field("Region", "Where workers run. Default: the storage connection's or the bucket's."),
         "resource_group_id": _field("Resource group id", "For Code Engine."),
         "execution_role": _field("Execution role ARN", "For AWS Lambda."),
         "config": _field(

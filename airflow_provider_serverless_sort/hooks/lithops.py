@@ -13,6 +13,7 @@ from ..engine.errors import SortError, UsageError
 from ..engine.execution.lithops.credentials import secrets_in
 from ..engine.options import whole_number
 from ..engine.storage import Access, join, normalise
+from ..engine.storage.clients import cos_endpoint
 from ..engine.storage.paths import locate
 from .base import FormHook, settings_of
 from .forms import LITHOPS_FORM
@@ -34,6 +35,9 @@ class LithopsHook(FormHook):
     def get_conn(self) -> Config:
         connection = self._connection()
         settings = settings_of(connection)
+        other = _other_settings(settings)
+        for secret in secrets_in([connection.password, other]):
+            mask_secret(secret)
         backend = settings.get("backend", "localhost")
         concurrency = "worker_processes" if backend == "localhost" else "max_workers"
         config: Config = {
@@ -43,15 +47,14 @@ class LithopsHook(FormHook):
                 "runtime_memory": _count(settings, "worker_memory"),
                 concurrency: _count(settings, "max_workers"),
                 "execution_role": settings.get("execution_role"),
+                "region": settings.get("region"),
             },
             "ibm": {"resource_group_id": settings.get("resource_group_id")},
             "rabbitmq": {"amqp_url": connection.password or None},
         }
         if "bucket" in settings:
-            _merge(config, _storage_sections(settings["bucket"], access_for(settings.get("storage_conn_id"))))
-        other = _other_settings(settings)
-        for secret in secrets_in([config["rabbitmq"], other]):
-            mask_secret(secret)
+            access = access_for(settings.get("storage_conn_id"))
+            _merge(config, _storage_sections(settings["bucket"], access, other))
         _merge(config, other)
         if backend != "localhost" and config["lithops"]["storage"] == "localhost":
             raise UsageError(
@@ -82,7 +85,7 @@ class LithopsHook(FormHook):
         return connection
 
 
-def _storage_sections(bucket_url: str, access: Access) -> Config:
+def _storage_sections(bucket_url: str, access: Access, other: Config) -> Config:
     """Lithops' own storage, and the cloud account that the same keys belong to."""
     region, bucket, *_ = locate(bucket_url)
     if access.role_arn or access.profile or access.trusted_profile_id:
@@ -90,22 +93,29 @@ def _storage_sections(bucket_url: str, access: Access) -> Config:
             "Lithops cannot use a role or a profile. Give it a storage connection with keys, "
             "or on AWS none, for the machine's own identity."
         )
-    keys = {"access_key_id": access.access_key_id, "secret_access_key": access.secret_access_key}
-    store = {"storage_bucket": bucket, "endpoint": access.endpoint_url, **keys}
+    store = {"storage_bucket": bucket, "encryption": access.encryption, "kms_key_id": access.kms_key_id}
     if region:
+        endpoint = cos_endpoint(region, access) if access.endpoint_type else access.endpoint_url
         return {
             "lithops": {"storage": "ibm_cos"},
-            "ibm": {"region": region, "iam_api_key": access.api_key},
-            # Lithops insists on an instance id without HMAC keys, but needs one only to create a bucket.
-            "ibm_cos": {**store, "service_instance_id": None if access.access_key_id else "unused"},
+            "ibm": {"region": region, "iam_api_key": access.api_key, "iam_endpoint": access.iam_endpoint},
+            "ibm_cos": {**store, **_keys(access), "endpoint": endpoint},
         }
-    if access.endpoint_url:
-        return {"lithops": {"storage": "minio"}, "minio": {**store, "session_token": access.session_token}}
-    return {
-        "lithops": {"storage": "aws_s3"},
-        "aws": {"region": access.region, "session_token": access.session_token, **keys},
-        "aws_s3": {"storage_bucket": bucket},
+    access = access.with_variables()
+    account = {**_keys(access), "session_token": access.session_token, "region": access.region}
+    if not access.endpoint_url:
+        return {"lithops": {"storage": "aws_s3"}, "aws": account, "aws_s3": store}
+    # Of Lithops' stores, `minio` is the one that takes an endpoint, be it Amazon's own.
+    sections = {
+        "lithops": {"storage": "minio"},
+        "minio": {**store, **account, "endpoint": access.endpoint_url},
     }
+    is_another_account = "aws" in other and ".amazonaws.com" not in access.endpoint_url
+    return sections if is_another_account else {**sections, "aws": account}
+
+
+def _keys(access: Access) -> dict[str, str | None]:
+    return {"access_key_id": access.access_key_id, "secret_access_key": access.secret_access_key}
 
 
 def _other_settings(settings: dict[str, Any]) -> Config:

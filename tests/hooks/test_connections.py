@@ -3,7 +3,9 @@ from unittest.mock import patch
 
 import pytest
 
+from airflow_provider_serverless_sort.engine import Environment
 from airflow_provider_serverless_sort.engine.errors import UsageError
+from airflow_provider_serverless_sort.engine.execution import find_backend
 from airflow_provider_serverless_sort.engine.storage import Access
 from tests.support.airflow_home import amazon_connection, connection, cos_connection
 
@@ -26,7 +28,8 @@ def read_lithops(variables):
 
     with patch.dict(os.environ, variables):
         config = LithopsHook("workers").get_conn()
-    return config, default_config(config_data=config)
+        completed = find_backend(Environment(lithops_config=config), None).config
+    return config, default_config(config_data=completed)
 
 
 def press_test(variables, conn_id):
@@ -121,6 +124,7 @@ def test_lithops_accepts_code_engine_with_an_iam_key(airflow_home):
 def test_lithops_accepts_lambda_with_further_settings(airflow_home):
     settings = {
         "backend": "aws_lambda",
+        "runtime": "sort-worker",
         "worker_memory": 3008,
         "storage_conn_id": "store",
         "bucket": "s3://calls",

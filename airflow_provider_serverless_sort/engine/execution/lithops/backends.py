@@ -13,6 +13,7 @@ from ...errors import UsageError
 from ...memory import DEFAULT_WORKER_MEMORY, LEAST_DEFAULT_WORKER_MEMORY, MB
 from ...storage.clients import require_ibm_extra
 from .boot.lithops_internals import LOCALHOST_VERSION, TIMEOUT_MARGIN
+from .cloud_settings import complete_cloud_settings
 from .machine import usable_cores, usable_memory
 
 LOCALHOST = "localhost"
@@ -27,6 +28,8 @@ _LOCAL_CALL_SECONDS = 7 * 24 * 3600
 _WORKERS_SHARE = 0.8
 
 _CODE_ENGINE_MEMORY = (1024, 2048, 4096, 8192, 16384, 32768)
+#: Of the sizes above, Lithops asks for 1024 as "1G", which to Code Engine is 10**9 bytes.
+_CODE_ENGINE_SHARE = 10**9 / 2**30
 _LAMBDA_MEMORY = 10240
 _LAMBDA_SECONDS = 900
 
@@ -151,20 +154,22 @@ def _local(settings: dict[str, Any], worker_memory: int | None) -> Backend:
 
 
 def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
-    settings = _section(config, name)
-    general = _section(config, "lithops")
+    config = {section: _section(config, section) for section in ("lithops", name, *config)}
+    settings = config[name]
+    general = config["lithops"]
     if name not in _VIRTUAL_MACHINES and settings.get("runtime") in (None, "", "default"):
         raise UsageError(f"Lithops' default runtime for {name} has no PyArrow. {image_remedy(name)}")
     for service in (name, general.get("storage")):
         if service in _IBM_SERVICES:
             require_ibm_extra(f"Lithops' {service} back end")
+    complete_cloud_settings(config, name)
     memory = _count(settings, "runtime_memory", worker_memory)
     seconds = _count(settings, "runtime_timeout", 3600)
     concurrency = 100
     most_memory = math.inf
     if name == "code_engine":
         most_memory = _CODE_ENGINE_MEMORY[-1]
-        memory = next((size for size in _CODE_ENGINE_MEMORY if size >= memory), _CODE_ENGINE_MEMORY[-1])
+        memory = _code_engine_size(memory)
         # Lithops gives a whole vCPU no less than 4 GB, and Code Engine gives it no more than 8.
         cpu = settings.setdefault("runtime_cpu", max(1, memory // 8192) if memory >= 4096 else 0.5)
         # A project's quotas.
@@ -188,6 +193,12 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         settings["worker_processes"] = general["chunksize"] = 1
     general.update(backend=name, data_cleaner=False, execution_timeout=seconds)
     usable = min(memory, worker_memory)
+    note = f"A call has at most {most_memory:,} MB, set by {name} or by the Lithops connection or config."
+    if name == "code_engine":
+        real = int(memory * _CODE_ENGINE_SHARE)
+        usable = min(real, worker_memory)
+        note = f"Code Engine's size of {memory:,} MB holds only {real:,} MB. {note}"
+        most_memory = real
     limits = Limits(
         name=name,
         remote=True,
@@ -198,12 +209,17 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         billed_memory=memory,
         nominal_memory=usable,
     )
-    note = f"A call has at most {most_memory:,} MB, set by {name} or by the Lithops connection or config."
-    return Backend(limits, {**config, "lithops": general, name: settings}, most_memory, note)
+    return Backend(limits, config, most_memory, note)
+
+
+def _code_engine_size(memory: int) -> int:
+    """Returns the size that `memory` names, or else the least that holds so many MB."""
+    fitting = (size for size in _CODE_ENGINE_MEMORY if size == memory or size * _CODE_ENGINE_SHARE >= memory)
+    return next(fitting, _CODE_ENGINE_MEMORY[-1])
 
 
 def image_remedy(backend: str) -> str:
     return (
-        f"Build the worker image with `lithops runtime build -b {backend} -f worker/Dockerfile IMAGE "
-        f"--target {backend}`, and name it as the runtime in the Lithops connection or configuration."
+        f"Build the worker image with `serverless-sort build-worker --backend {backend} IMAGE`, and name it "
+        "as the runtime in the Lithops connection or configuration."
     )

@@ -84,6 +84,7 @@ def test_a_damaged_configuration_is_named_but_not_quoted(tmp_path):
     [
         ("code_engine", 2048, 2048, 0.5, 3600, 250),
         ("code_engine", 100, 1024, 0.5, 3600, 250),
+        ("code_engine", 2000, 4096, 1, 3600, 128),
         ("code_engine", 3000, 4096, 1, 3600, 128),
         ("code_engine", 99999, 32768, 4, 3600, 16),
         ("aws_lambda", 2048, 2048, None, 900, 1000),
@@ -99,7 +100,8 @@ def test_lithops_accepts_our_defaults(name, asked, memory, cpu, timeout, concurr
     found = [settings.get(key) for key in ("runtime_memory", "runtime_cpu", "runtime_timeout", "max_workers")]
     assert found == [memory, cpu, timeout, concurrency]
     assert backend.limits[:4] == (name, True, concurrency, timeout - 5)
-    assert (backend.limits.memory, backend.limits.billed_memory) == (min(asked, memory) * MB, memory)
+    real = memory // 1024 * 10**9 // MB if name == "code_engine" else memory
+    assert (backend.limits.memory, backend.limits.billed_memory) == (min(asked, real) * MB, memory)
 
 
 @pytest.mark.usefixtures("unconfigured")
@@ -154,7 +156,10 @@ def test_the_users_settings_win():
 @pytest.mark.parametrize(
     ("environment", "message"),
     [
-        (cloud("code_engine", runtime=None), "no PyArrow.*lithops runtime build -b code_engine"),
+        (
+            cloud("code_engine", runtime=None),
+            "no PyArrow.*serverless-sort build-worker --backend code_engine",
+        ),
         (cloud("k8s", max_workers=0), "max_workers .* whole number"),
         (Environment(lithops_config={"lithops": "k8s"}), "must be a mapping"),
     ],

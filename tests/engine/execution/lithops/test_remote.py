@@ -52,5 +52,5 @@ def test_teragen_sort_and_validate_survive_killed_workers(remote_backend, minio)
 def test_a_runtime_without_pyarrow_is_refused_with_the_remedy(amqp_url, minio):
     with remote_workers(amqp_url, worker_python("boto3"), 2, None) as backend:
         environment = backend.environment(minio)
-        with pytest.raises(UsageError, match=r"lacks a library: .*pyarrow.*lithops runtime build"):
+        with pytest.raises(UsageError, match=r"lacks a library: .*pyarrow.*serverless-sort build-worker"):
             engine.teragen(minio.new_folder() + "in", rows=1000, num_workers=2, environment=environment)
