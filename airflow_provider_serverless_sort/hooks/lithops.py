@@ -106,7 +106,7 @@ def _storage_sections(bucket_url: str, access: Access, other: Config) -> Config:
     if not access.endpoint_url:
         return {"lithops": {"storage": "aws_s3"}, "aws": account, "aws_s3": store}
     # Of Lithops' stores, `minio` is the one that takes an endpoint, be it Amazon's own.
-    sections = {
+    sections: Config = {
         "lithops": {"storage": "minio"},
         "minio": {**store, **account, "endpoint": access.endpoint_url},
     }
