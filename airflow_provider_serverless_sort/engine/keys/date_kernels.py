@@ -13,18 +13,23 @@ from .form_kernels import (
     AM,
     CLOCK,
     DAY_FIRST,
+    DOTTED,
+    DURATION,
     FILLER,
+    FOREIGN_MONTH,
     ISO,
-    LAP,
+    LOSSY,
     MARKED,
     MONTH_FIRST,
     MONTH_NAME,
     PM,
     SHORT_YEAR_FIRST,
     TIME_MARK,
+    TIMED,
     UNCLEAR,
     WEEK_MARK,
     ZONE,
+    ZONED,
     is_digit,
     is_letter,
     meaning,
@@ -38,8 +43,6 @@ _ISO_DIGITS = sum(1 << at for at, char in enumerate("0000-00-00T00:00:00.0000000
 _DATE_MARKS, _DASHES = (int.from_bytes(b"\0\0\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _DASH))
 _CLOCK_MARKS, _COLONS = (int.from_bytes(b"\0\0%c\0\0%c" % (mark, mark), "little") for mark in (255, _COLON))
 _DOT_M = int.from_bytes(b".m", "little")
-#: A word that stands where a month would, as in 3 Mai 2024.
-_FOREIGN_MONTH = 13
 _DAY = 86_400
 #: Days are counted from 1 March of the year -400, so that none is negative.
 EPOCH_DAY = 865_565
@@ -51,6 +54,8 @@ class Instant(NamedTuple):
     #: The digits of the fraction of a second, with no zero at their end.
     first: int
     size: int
+    #: Any of TIMED, ZONED and LOSSY.
+    traits: int
 
 
 class Parts(NamedTuple):
@@ -82,6 +87,11 @@ def _year(value: int, size: int) -> int:
 
 
 @inlined
+def _is_likely_year(year: int) -> bool:
+    return 1600 <= year <= 2400
+
+
+@inlined
 def _number(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The value of the run of up to 9 digits at `at`, and where it ends."""
     value = 0
@@ -110,8 +120,8 @@ def _week_day(parts: Parts) -> int:
 
 @helper
 def _named_day(parts: Parts, month: int) -> tuple[int, int]:
-    if month == _FOREIGN_MONTH:
-        likely = parts.count_ == 2 and 1 <= parts.a <= 31 and 1600 <= parts.b <= 2400
+    if month == FOREIGN_MONTH:
+        likely = parts.count_ == 2 and 1 <= parts.a <= 31 and _is_likely_year(parts.b)
         return UNCLEAR * likely, 0
     if parts.count_ == 1 and parts.a_size == 4:
         return _if_valid(MONTH_NAME, _day(parts.a, month, 1))
@@ -133,7 +143,7 @@ def _partial_day(parts: Parts, separator: int) -> tuple[int, int]:
         year, rest, rest_size = parts.a // scale, parts.a % scale, parts.a_size - 4
     elif parts.b_size == 4 and parts.a_size <= 2:
         year, rest, rest_size, form = parts.b, parts.a, 2, MONTH_FIRST
-    if not 1600 <= year <= 2400 or separator in (_DOT, _SPACE, _COLON):
+    if not _is_likely_year(year) or separator in (_DOT, _SPACE, _COLON):
         return 0, 0
     if rest_size == 4 and parts.count_ == 1:
         return _if_valid(form, _day(year, rest // 100, rest % 100))
@@ -164,6 +174,32 @@ def _numeric_day(parts: Parts, separator: int, reading: int) -> tuple[int, int]:
 
 
 @inlined
+def _may_be_version(parts: Parts, form: int) -> bool:
+    """For three numbers between dots. No version has a leading zero, and few end in a year."""
+    if (parts.a_size == 2 and parts.a < 10) or (parts.b_size == 2 and parts.b < 10):
+        return False
+    if parts.c_size == 2:
+        return parts.c >= 10 and not form & ISO
+    return not form & ISO and not (form & DAY_FIRST and _is_likely_year(parts.c))
+
+
+@inlined
+def _is_lossy(parts: Parts, month: int, separator: int, reading: int) -> bool:
+    """Whether a date lacks its day or its century, or is spelled more as codes are than as dates."""
+    if parts.a_size >= 7:
+        return parts.a_size == 7
+    if parts.count_ + (month > 0) < 3:
+        return True
+    if parts.a_size == 4:
+        return separator == _DOT and not month and (parts.b_size == 1 or parts.c_size == 1)
+    year, size = (parts.b, parts.b_size) if month else (parts.c, parts.c_size)
+    # Databases write the years 0001 and 9999 for "always" and "never".
+    if size != 4 or not (_is_likely_year(year) or year in (1, 9999)):
+        return True
+    return separator == _DOT and reading == MONTH_FIRST
+
+
+@inlined
 def _clock(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
     """Reads h, h:mm, h:mm:ss, hhmm or hhmmss. Returns its end, the hours, the seconds past the hour (-1 if
     it is none of these) and the number of parts."""
@@ -187,12 +223,13 @@ def _clock(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
 @helper
 def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     """Reads a trimmed value in one pass. Where the form leaves a choice, `reading` makes it."""
-    nothing = Instant(0, 0, 0, 0)
+    nothing = Instant(0, 0, 0, 0, 0)
     if data[at] == _OPEN and data[end - 1] == _CLOSE:
         at, end = at + 1, end - 1
     parts = Parts(0, 0, 0, 0, 0, 0, 0)
     month, separator, gap, week, timed, half = 0, 0, 0, False, False, 0
     hours, seconds, clock_parts, first, last, offset, zoned = 0, 0, 0, 0, 0, 0, False
+    traits = 0
     while at < end:
         byte = 0 + data[at]
         start = at
@@ -242,8 +279,9 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
                 week = True
             elif word > ZONE - 24 and (clock_parts or parts.count_ == 3):
                 offset = offset if zoned else (word - ZONE) * 3600
+                traits = ZONED
             elif spaced and not word and not month and parts.count_ == 1 and 3 <= at - start <= 10:
-                month = _FOREIGN_MONTH
+                month = FOREIGN_MONTH
             elif word != FILLER:
                 return nothing
         elif byte in (_PLUS, _DASH) and clock_parts and not zoned and at + 1 < end and is_digit(data[at + 1]):
@@ -252,6 +290,7 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
                 return nothing
             offset = (3600 * zone_hours + zone_seconds) * (1 if byte == _PLUS else -1)
             zoned = True
+            traits = ZONED
             gap = 0
         elif byte in (_SPACE, _DASH, _SLASH, _DOT, _COLON, _COMMA) and (
             parts.count_ or month or byte != _DASH
@@ -271,7 +310,11 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     seconds += 3600 * hours - offset
     if not parts.count_ and not month:
         on_clock = clock_parts == 3 or half > 0 or (clock_parts == 2 and hours <= 24 and not first)
-        form, day = CLOCK * on_clock | LAP * (clock_parts == 2 and not half), EPOCH_DAY
+        form, day = CLOCK * on_clock, EPOCH_DAY
+        if clock_parts > 1 and not half and not traits:
+            form |= DURATION | MARKED * (clock_parts == 2)
+            if reading == DURATION and clock_parts == 2:
+                seconds //= 60
     elif hours > 24 or (first and clock_parts < 3):
         return nothing
     elif month:
@@ -280,11 +323,14 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
         form, day = _if_valid(ISO, _week_day(parts))
     elif parts.count_ == 3:
         form, day = _numeric_day(parts, separator, reading)
+        if form and separator == _DOT and not clock_parts and _may_be_version(parts, form):
+            form |= DOTTED
     elif parts.count_ == 2 or parts.a_size == 8 or (parts.a_size == 7 and clock_parts):
         form, day = _partial_day(parts, separator)
     else:
         return nothing
-    return Instant(form, day * _DAY + seconds, first, last - first)
+    traits |= TIMED * (clock_parts > 0 or traits != 0) | LOSSY * _is_lossy(parts, month, separator, reading)
+    return Instant(form, day * _DAY + seconds, first, last - first, traits)
 
 
 @inlined
@@ -308,7 +354,8 @@ def read_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
         if shaped & (day >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60):
             fraction = (~equal_mask(data, at, _ZERO) & low_bits(size)) >> 20
             seconds += day * _DAY + 3600 * hours + 60 * minutes
-            return Instant(ISO, seconds, at + 20, 64 - leading_zeros(fraction))
+            traits = TIMED | ZONED * (size < end - at)
+            return Instant(ISO, seconds, at + 20, 64 - leading_zeros(fraction), traits)
     return _read_any_date(data, at, end, reading)
 
 

@@ -11,6 +11,7 @@ Kind = Literal["number", "datetime", "text"]
 _PATTERN = re.compile(r"(?:[^%]|%[aAbBcdfGHIjmMpSuUVwWxXyYzZ%])*")
 _DECIMAL = re.compile(r"decimal\d*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 _TIMESTAMP = re.compile(r"(?:datetime64|timestamp|[<>=]?m8)\[(\w+)(?:,\s*(?:tz=)?(.+))?\]", re.IGNORECASE)
+_DURATION = r"(duration|timedelta).*"
 #: NumPy's short codes, such as "<i4". A capital U is a string there.
 _NUMBER_CODE = re.compile(r"[<>=]?([iIufF])(\d)")
 _NUMBER_NAMES = {"i": "int", "u": "uint", "f": "float"}
@@ -27,6 +28,7 @@ _ALIASES: dict[str, tuple[Kind, str, tuple[str, ...]]] = {
 _KINDS: dict[str, Kind] = {
     r"number|decimal.*": "number",
     r"date(time)?\d*(\[.*\])?|timestamp.*|[<>=]?m8.*": "datetime",
+    _DURATION: "datetime",
     r"text|str(ing)?_?(\[.*\])?|object_?|o|category|[<>=|]?[us]\d*": "text",
 }
 
@@ -44,6 +46,10 @@ class Dtype:
     #: If the name means exactly one Arrow type: the PyArrow function that makes it, and its arguments.
     arrow_function: str | None = None
     arrow_arguments: tuple[int | str | None, ...] = ()
+
+    @property
+    def is_duration(self) -> bool:
+        return bool(re.fullmatch(_DURATION, self.name.strip().lower()))
 
     def arrow_type(self) -> Any:
         """Returns None if the name leaves the type open. Raises UsageError for a name such as "int7"."""

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,22 @@ from ..batch import MISSING, PAD, Ints, Spans, padded
 from ..errors import UsageError
 from .dtypes import Dtype
 from .form_kernels import BOOLEAN, CLOCK, ISO, NULL, NUMBERS, POINT
-from .key_kernels import SLOTS, TEXT, Columns, classify, write_keys
+from .key_kernels import SLOT_WORDS, SLOTS, TEXT, Columns, classify, write_keys
 
-#: For each form, how many values have it and the position of the first.
-Tally = dict[int, tuple[int, int]]
+
+class Seen(NamedTuple):
+    """The values of one form in a key column."""
+
+    rows: int
+    #: The position of the first.
+    first: int
+    #: A hash of their text, if it is the same in all. It is 0 otherwise, and for plain numbers and dates.
+    spelling: int
+
+
+#: By form. Text is spread over forms with a hash in place of a unit, which are
+#: MARKED if it starts with a digit.
+Tally = dict[int, Seen]
 
 #: The most that a key column adds to twice its value's size.
 _KEY_OVERHEAD = 24
@@ -62,7 +75,7 @@ class KeyWriter:
         settings = [(at, key.reading, key.unit, key.descending) for key, at in self._columns]
         self._settings = np.array(settings, np.int64).reshape(-1)
         self._spelled = np.arange(len(keys), len(self._columns), dtype=np.int64)
-        self._tallies = np.zeros(len(keys) * SLOTS * 3, np.int64)
+        self._tallies = np.zeros(len(keys) * SLOTS * SLOT_WORDS, np.int64)
         self._target = padded(0)
         self._digits = padded(0)
         self._ends = np.zeros(1, np.int64)
@@ -106,8 +119,8 @@ class KeyWriter:
 
     def tallies(self) -> list[Tally]:
         return [
-            {form: (count, first) for form, count, first in slots[slots[:, 1] > 0].tolist()}
-            for slots in self._tallies.reshape(-1, SLOTS, 3)
+            {form: Seen(*seen) for form, *seen in slots[slots[:, 1] > 0].tolist()}
+            for slots in self._tallies.reshape(-1, SLOTS, SLOT_WORDS)
         ]
 
 

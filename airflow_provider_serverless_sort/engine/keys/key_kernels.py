@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..batch import MISSING, Bytes, Ints, Spans
 from ..native import helper, inlined, kernel
 from ..native.primitives import below_mask, load, store
-from ..native.span_kernels import copy, low_bits
+from ..native.span_kernels import copy, low_bits, short_word
 from .date_kernels import read_date, write_date
 from .form_kernels import (
     BOOLEAN,
@@ -14,32 +14,41 @@ from .form_kernels import (
     FALSE_WORD,
     FORM_BITS,
     INFINITY,
+    MARKED,
     NULL,
     NULL_WORD,
     NUMBERS,
     POINT,
     SPACE,
     TRUE_WORD,
+    UNCLEAR,
+    has_text_punctuation,
+    is_digit,
+    is_null_word,
     meaning,
     spread,
 )
 from .number_kernels import digit_mask, read_plain, read_spelled, write_number
+from .unclear_date_kernels import is_unclear_date
 
 #: Readings that are not bits of a form: text by our guess, whose values are still tallied; text because the
 #: user said so; and a whole line, which is never missing.
 TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
 
-#: A tally has a slot for each form, and as many for those with a unit: (form, count, first position).
-SLOTS = 2 << FORM_BITS
+#: A tally has a slot for each form, a hash table of the forms with a unit, and buckets that text is spread
+#: over by its hash. A slot's words are its form and the fields of `encoding.Seen`.
+SLOT_WORDS = 4
+_UNIT_BITS, _BUCKET_BITS, _PROBES = 12, 7, 16
+_FIRST_BUCKET = (1 << FORM_BITS) + (1 << _UNIT_BITS) + _PROBES
+SLOTS = _FIRST_BUCKET + (2 << _BUCKET_BITS)
 #: Stands between two spellings in a key. Escaped text never has a 1 before a 3.
 SPELLING_SEPARATOR = b"\x01\x03"
 _SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
 #: A key leaves out the spelling of a plain integer that has up to this many digits.
 PLAIN_DIGITS = 18
-_PROBES = 16
 #: Of the words for missing values and booleans.
 _LONGEST_WORD = len("false")
-_ANGLE, _BRACKET, _ZERO = b"<[0"
+_BACKSLASH, _ZERO = b"\\0"
 
 
 class Columns(NamedTuple):
@@ -87,11 +96,6 @@ def write_text(target: Bytes, at: int, data: Bytes, start: int, end: int, descen
 
 
 @inlined
-def _between(data: Bytes, start: int, low: int, high: int) -> int:
-    return below_mask(data, start, high + 1) & ~below_mask(data, start, low)
-
-
-@inlined
 def _obvious_form(data: Bytes, start: int, end: int) -> int:
     """Returns the form of most text, and of true and false, without parsing. Otherwise returns -1.
 
@@ -99,10 +103,8 @@ def _obvious_form(data: Bytes, start: int, end: int) -> int:
     """
     inside = low_bits(end - start) & 0xFFFFFFFF
     first = data[start]
-    signs = _between(data, start, 59, 64) | _between(data, start, 92, 96) | _between(data, start, 123, 126)
-    # After 16 bytes, a date may have its zone's name in brackets.
-    if (signs & inside & 0xFFFF != 0) & (first != _BRACKET) & (first != _ANGLE):
-        return 0
+    if has_text_punctuation(data, start, end):
+        return -1 if end - start <= _LONGEST_WORD and (first == _BACKSLASH or first <= SPACE) else 0
     if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
         return -1
     word = meaning(data, start, end)
@@ -129,7 +131,7 @@ def _write_unusual(
     while end > start and data[end - 1] <= SPACE:
         end -= 1
     if end - start <= _LONGEST_WORD:
-        if start == end or meaning(data, start, end) == NULL_WORD:
+        if start == end or is_null_word(data, start, end):
             return NULL, at
         truth = read_boolean(data, start, end)
         # 1 and 0 count as booleans only in a column that is being read as booleans.
@@ -145,6 +147,8 @@ def _write_unusual(
     number = read_spelled(data, start, end, COMMA if reading == COMMA else POINT, digits)
     if number.form & reading:
         at = write_number(target, at, digits, number, descending)
+    if not number.form and is_unclear_date(data, start, end):
+        return UNCLEAR, at
     return number.form | instant.form, at
 
 
@@ -163,20 +167,40 @@ def write_typed(
 
 
 @inlined
-def _tally(tallies: Ints, first: int, form: int, position: int) -> None:
-    slot = first + 3 * form
+def _count(tallies: Ints, slot: int, form: int, position: int, spelling: int) -> None:
+    at = SLOT_WORDS * slot
+    if not tallies[at + 1]:
+        tallies[at], tallies[at + 2], tallies[at + 3] = form, position, spelling
+    tallies[at + 1] += 1
+
+
+@inlined
+def _count_spelled(
+    tallies: Ints, first: int, form: int, position: int, data: Bytes, at: int, end: int
+) -> None:
+    """Counts a value that may be a marker such as "-", and notes whether its slot has just one spelling."""
+    leads_with_digit = is_digit(data[at])
+    spelling = end - at
+    while at + 8 < end:
+        spelling = spread(spelling ^ load(data, at), 63)
+        at += 8
+    spelling = spread(spread(spelling, 63) ^ short_word(data, at, end - at), 63) | 1
+    slot = first + form
     if form >> FORM_BITS:
-        slot = first + 3 * ((1 << FORM_BITS) + spread(form, FORM_BITS - 1))
-        probes = _PROBES
-        while probes and tallies[slot + 1] and tallies[slot] != form:
-            slot += 3
-            probes -= 1
-        if not probes:
+        slot = first + (1 << FORM_BITS) + spread(form, _UNIT_BITS)
+        last = slot + _PROBES
+        while slot < last and tallies[SLOT_WORDS * slot + 1] and tallies[SLOT_WORDS * slot] != form:
+            slot += 1
+        if slot == last:
             # Among thousands of different units, one more is just text.
-            slot, form = first, 0
-    if not tallies[slot + 1]:
-        tallies[slot], tallies[slot + 2] = form, position
-    tallies[slot + 1] += 1
+            form = 0
+    if not form:
+        bucket = 2 * (spelling >> 63 - _BUCKET_BITS) + leads_with_digit
+        slot = first + _FIRST_BUCKET + bucket
+        form = bucket + 1 << FORM_BITS | MARKED * leads_with_digit
+    _count(tallies, slot, form, position, spelling)
+    if tallies[SLOT_WORDS * slot + 3] != spelling:
+        tallies[SLOT_WORDS * slot + 3] = 0
 
 
 @inlined
@@ -236,7 +260,11 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
                     form, stop = write_typed(
                         target, at, data, start, end, reading, descending, columns.digits
                     )
-                _tally(columns.tallies, 3 * SLOTS * column, form, base + records.starts[row])
+                tally, position = SLOTS * column, base + records.starts[row]
+                if form & (NUMBERS | DATES | NULL) and form < BOOLEAN:
+                    _count(columns.tallies, tally + form, form, position, 0)
+                else:
+                    _count_spelled(columns.tallies, tally, form, position, data, start, end)
                 if reading == TEXT:
                     at = write_text(target, at, data, start, end, descending)
                 elif form & reading and form >> FORM_BITS == settings[4 * column + 2]:

@@ -13,6 +13,7 @@ from ..native.span_kernels import low_bits, short_word
 from .form_kernels import (
     COMMA,
     CURRENCY,
+    DOTTED,
     FORM_BITS,
     INFINITY,
     MARKED,
@@ -172,6 +173,17 @@ def _is_unit(data: Bytes, start: int, end: int) -> bool:
     return fits
 
 
+@inlined
+def _is_address(data: Bytes, start: int, end: int) -> bool:
+    """Whether a number with dots between its thousands could be an IPv4 address."""
+    if not 13 <= end - start <= 15:
+        return False
+    for group in range(end - 3, start, -4):
+        if data[group - 1] != _DOT or eight_digits(load(data, group) << 40) > 255:
+            return False
+    return end - start < 15 or eight_digits(load(data, start) << 40) <= 255
+
+
 @helper
 def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> Number:
     """Reads any spelling of a trimmed value. Its digits go to `digits`, as `style` (POINT or COMMA) says."""
@@ -188,7 +200,9 @@ def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> N
         if body == prefix_end and end > body and data[end - 1] == _MINUS:
             end -= 1
             negative = True
-    at = body
+    # Accountants also put the sign or unit outside the brackets: $(5.00) and (5.00)%.
+    opened = body < end and data[body] == _OPEN
+    at = body = body + opened
     form = 0
     while at < end:
         step = 1 if is_digit(data[at]) else _separator_size(data, at, end)
@@ -199,6 +213,11 @@ def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> N
         at += step
     body_end = at
     suffix, power = _exponent(data, body_end, end)
+    if opened:
+        if negative or suffix == end or data[suffix] != _CLOSE:
+            return nothing
+        suffix += 1
+        negative = True
     suffix += _space_size(data, suffix, end)
     if body_end == body or (negative and bracketed) or not _is_unit(data, suffix, end):
         return nothing
@@ -213,6 +232,8 @@ def read_spelled(data: Bytes, at: int, end: int, style: int, digits: Bytes) -> N
             data, suffix, end - suffix
         )
         form |= (spread(spread(affix, 60) ^ short_word(data, tail, end - tail), 44) | 1) << FORM_BITS
+    elif _is_address(data, body, end):
+        form |= DOTTED
     first = 0
     while first < count and digits[first] == _ZERO:
         first += 1

@@ -5,9 +5,9 @@ conversions differ only in what they do with a misfit or a tie: a key stops the 
 converted column stays text. `form_kernels` defines readings, forms and traits.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from .dtypes import Dtype
 from .encoding import Key, Tally
@@ -17,11 +17,11 @@ from .form_kernels import (
     COMMA,
     DATES,
     DAY_FIRST,
-    FORM_BITS,
+    DOTTED,
+    DURATION,
     FRACTIONAL,
     GROUPED,
     ISO,
-    LAP,
     LOSSY,
     MARKED,
     MONTH_FIRST,
@@ -33,7 +33,8 @@ from .form_kernels import (
     SHORT_YEAR_FIRST,
     UNCLEAR,
 )
-from .key_kernels import LINE, PINNED_TEXT, TEXT
+from .key_kernels import TEXT
+from .tallies import commonest_unit, having, is_typed, rows_of, unit_of, without
 
 #: In order of preference.
 _NAMES = {
@@ -46,7 +47,7 @@ _NAMES = {
     SHORT_YEAR_FIRST: "dates with a two-digit year first",
     MONTH_NAME: "dates with a month's name",
     CLOCK: "times of day",
-    LAP: "times in two parts",
+    DURATION: "durations",
 }
 _DAY_ORDERS = DAY_FIRST | MONTH_FIRST | SHORT_YEAR_FIRST
 _OTHER_MARK = {".": COMMA, ",": POINT, None: 0}
@@ -59,6 +60,8 @@ def candidate_readings(dtype: Dtype | None, decimal: str | None) -> list[int]:
     elif dtype.pattern:
         # The values are rewritten in ISO 8601 before they are parsed.
         allowed = ISO
+    elif dtype.is_duration:
+        allowed = DURATION
     elif dtype.arrow_function == "bool_":
         allowed = BOOLEAN
     else:
@@ -88,7 +91,7 @@ def conversion_readings(
     dtype: Dtype | None, decimal: str | None, key: Key | None, comma_separated: bool
 ) -> list[int]:
     """Returns the candidates by which a conversion may store a column. `key` is set if it is a sort key."""
-    excluded = LAP
+    excluded = DURATION
     if dtype is None:
         excluded |= CLOCK | SHORT_YEAR_FIRST
         if key:
@@ -119,133 +122,93 @@ def is_safe_guess(reading: int, traits: int, mark_settled: bool) -> bool:
     return True
 
 
+class Doubt(Enum):
+    """Why a sort stops at a key. `refusals` has the words."""
+
+    MISFIT = auto()
+    DECIMAL_MARK = auto()
+    DAY_ORDER = auto()
+    VERSION = auto()
+    TWO_PARTS = auto()
+    UNCLEAR_DATE = auto()
+
+
 @dataclass(frozen=True)
 class KeyChoice:
     """A key with its best reading, and why the sort must stop, if it must."""
 
     key: Key
-    #: The position of the value at fault, and the rest of a sentence that starts with that value.
-    position: int = -1
-    complaint: str = ""
-
-
-def merge_tallies(tallies: Iterable[Tally]) -> Tally:
-    merged: Tally = {}
-    for tally in tallies:
-        for form, (count, first) in tally.items():
-            before, earliest = merged.get(form, (0, first))
-            merged[form] = before + count, min(earliest, first)
-    return merged
+    doubt: Doubt | None = None
+    #: The values at fault.
+    values: Tally = field(default_factory=dict)
+    #: The readings that fit equally well.
+    readings: Sequence[int] = ()
 
 
 def choose_key_reading(
-    key: Key,
-    tally: Tally,
-    decimal: str | None,
-    comma_separated: bool,
-    invalid_last: bool,
-    unique: bool,
-    booleans: bool,
+    key: Key, tally: Tally, decimal: str | None, comma_separated: bool, invalid_last: bool, booleans: bool
 ) -> KeyChoice:
     """Chooses a key's reading from the tally of its values.
 
-    `unique` is for a column of `unique_by`, where invalid values would tie and so lose rows. `booleans` is
-    for an output that stores true and false as booleans. Elsewhere they sort as text.
+    `booleans` is for an output that stores true and false as booleans. Elsewhere they sort as text.
     """
     values = {form: seen for form, seen in tally.items() if form != NULL}
     candidates = candidate_readings(key.dtype, decimal)
+    if key.reading < TEXT and not (booleans and key.dtype and BOOLEAN in candidates):
+        return KeyChoice(key)
     if booleans and BOOLEAN in candidates and (key.dtype or set(values) == {BOOLEAN}):
         return KeyChoice(replace(key, reading=BOOLEAN, unit=0))
-    if key.reading in (PINNED_TEXT, LINE):
-        return KeyChoice(key)
-    unit = _commonest_unit(values)
-    typed = _count(values, NUMBERS | DATES, 0) + (_count(values, NUMBERS, unit) if unit else 0)
-    if not key.dtype and 2 * typed <= sum(count for count, _ in values.values()):
+    if not key.dtype and not is_typed(values):
         return KeyChoice(replace(key, reading=TEXT, unit=0))
 
     def counts(unit: int) -> dict[int, int]:
-        return {reading: _count(values, reading, unit) for reading in candidates if reading != BOOLEAN}
+        readings = (reading for reading in candidates if reading != BOOLEAN)
+        return {reading: rows_of(_fitting(values, reading, unit)) for reading in readings}
 
+    unit = commonest_unit(values)
     if max(counts(unit).values()) <= max(counts(0).values()):
         unit = 0
-    marked = sum(reading for reading in (COMMA, SHORT_YEAR_FIRST) if _first(values, reading | MARKED) >= 0)
+    marked = sum(reading for reading in (COMMA, SHORT_YEAR_FIRST) if having(having(values, reading), MARKED))
     best = best_readings(counts(unit), marked, comma_separated)
     key = replace(key, reading=best[0], unit=unit)
-    if question := _question(key, values, tied=len(best) > 1):
+    if question := _question(key, values, best):
         return question
-    if invalid_last and not unique:
-        return KeyChoice(key)
-    return _misfit(key, values, unique) or KeyChoice(key)
+    misfits = without(values, _fitting(values, key.reading, key.unit))
+    return KeyChoice(key, Doubt.MISFIT, misfits) if misfits and not invalid_last else KeyChoice(key)
 
 
-def _commonest_unit(values: Tally) -> int:
-    """Returns 0 if no number has a currency sign or unit."""
-    units: Counter[int] = Counter()
-    for form, (count, _) in values.items():
-        if unit := form >> FORM_BITS:
-            units[unit] += count
-    return max(sorted(units), key=units.__getitem__, default=0)
+def _fitting(values: Tally, reading: int, unit: int) -> Tally:
+    return {form: seen for form, seen in values.items() if form & reading and unit_of(form) == unit}
 
 
-def _count(values: Tally, readings: int, unit: int) -> int:
-    return sum(count for form, (count, _) in values.items() if form & readings and form >> FORM_BITS == unit)
-
-
-def _first(values: Tally, bits: int) -> int:
-    """The position of the first value whose form has all these bits, or -1."""
-    return min((first for form, (_, first) in values.items() if form & bits == bits), default=-1)
-
-
-def _question(key: Key, values: Tally, tied: bool) -> KeyChoice | None:
-    """Returns what the user must settle, if anything. `tied` means that another reading fits as well."""
-    if _count(values, UNCLEAR, 0) > _count(values, key.reading, key.unit):
-        remedy = f"Give a strptime pattern, as in {_dtypes(key, '%b-%y')}, or use {_dtypes(key, 'text')}."
-        return KeyChoice(
-            key,
-            _first(values, UNCLEAR),
-            f"seems to be a date, but has no year, no day or no English month. {remedy}",
-        )
-    if tied and key.reading & NUMBERS:
-        comma = _first(values, COMMA | MARKED)
-        remedy = 'Use decimal="," if it is the decimal mark, or decimal="." if it separates thousands.'
-        return KeyChoice(key, comma, f"has a comma, and no value shows what that means. {remedy}")
-    if tied:
-        remedy = f"Give a strptime pattern, as in {_dtypes(key, '%d/%m/%Y')} or {_dtypes(key, '%m/%d/%Y')}."
-        return KeyChoice(
-            key, _first(values, key.reading), f"is a date, but no value tells day from month. {remedy}"
-        )
+def _question(key: Key, values: Tally, best: Sequence[int]) -> KeyChoice | None:
+    """Returns what the user must settle, if anything. `best` has the readings that fit the most values."""
+    fitting = _fitting(values, key.reading, key.unit)
+    unclear = having(values, UNCLEAR)
+    if rows_of(unclear) > rows_of(fitting):
+        return KeyChoice(key, Doubt.UNCLEAR_DATE, unclear)
+    if key.reading & NUMBERS and len(best) > 1:
+        return KeyChoice(key, Doubt.DECIMAL_MARK, having(having(values, COMMA), MARKED))
+    if not key.dtype and key.reading & _DAY_ORDERS and having(fitting, DOTTED) == fitting:
+        return KeyChoice(key, Doubt.VERSION, fitting, best)
+    if len(best) > 1:
+        return KeyChoice(key, Doubt.DAY_ORDER, fitting, best)
+    durations = having(values, DURATION)
+    two_parts = having(durations, MARKED)
+    clocks = having(values, CLOCK)
+    # AM, PM or a zone anywhere shows that these are times of day.
+    may_be_durations = not key.dtype and key.reading & (CLOCK | DURATION) and not without(clocks, durations)
+    if may_be_durations and two_parts and two_parts != durations:
+        readings = [DURATION, CLOCK] if clocks == durations else [DURATION]
+        return KeyChoice(key, Doubt.TWO_PARTS, two_parts, readings)
     return None
 
 
-def _misfit(key: Key, values: Tally, unique: bool) -> KeyChoice | None:
-    misfits = {
-        first: form
-        for form, (_, first) in values.items()
-        if not form & key.reading or form >> FORM_BITS != key.unit
-    }
-    if not misfits:
-        return None
-    position = min(misfits)
-    kind = NUMBERS if key.reading & NUMBERS else DATES
-    if key.pattern:
-        problem = f'does not match the pattern "{key.pattern}"'
-    elif misfits[position] & kind:
-        problem = f"is not spelled like the other values, which are {_spelling(key)}"
-    else:
-        problem = "is not a number" if kind == NUMBERS else "is not a date or time"
-    last = "" if unique else 'invalid="last", '
-    return KeyChoice(key, position, f"{problem}. Use {last}null_values or {_dtypes(key, 'text')}.")
-
-
-def _dtypes(key: Key, dtype: str) -> str:
-    return f'dtypes={{"{key.name}": "{dtype}"}}'
-
-
-def _spelling(key: Key) -> str:
+def spelling_of(key: Key) -> str:
     if key.pattern:
         return f'dates by the pattern "{key.pattern}"'
     return _NAMES.get(key.reading, "text") + (" in one currency or unit" if key.unit else "")
 
 
 def describe(key: Key) -> str:
-    return f'Key "{key.name}": {_spelling(key)}, {"descending" if key.descending else "ascending"}.'
+    return f'Key "{key.name}": {spelling_of(key)}, {"descending" if key.descending else "ascending"}.'

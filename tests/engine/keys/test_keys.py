@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
@@ -8,6 +9,7 @@ import pytest
 from airflow_provider_serverless_sort.engine.batch import MISSING, Spans
 from airflow_provider_serverless_sort.engine.keys import form_kernels as forms
 from airflow_provider_serverless_sort.engine.keys.encoding import Key, KeyWriter, forms_of, write_values
+from airflow_provider_serverless_sort.engine.keys.tallies import having, rows_of
 from tests.support.random_tables import random_decimal, random_instant, spell_instant, spell_number
 
 
@@ -81,6 +83,9 @@ def check_junk(seed):
         "€",
         "\xa0",
         "pm",
+        "mai",
+        "年",
+        " BST",
         "0" * 30,
     ]
     values = ["".join(rng.choices(pieces, k=rng.randint(1, 10))).encode() for _ in range(300)]
@@ -91,9 +96,9 @@ def check_junk(seed):
         tallies.append(writer.tallies())
     found = forms_of(fields).tolist()
     for tally in tallies:
-        assert {form: count for form, (count, _) in tally[0].items()} == {
-            form: found.count(form) for form in found
-        }
+        parsed = having(tally[0], forms.NUMBERS | forms.DATES | forms.NULL)
+        assert {form: seen.rows for form, seen in parsed.items()} == Counter(filter(None, found))
+        assert rows_of(tally[0]) == len(values)
     for value, form in zip(values, found, strict=True):
         if (
             not value.strip(b"0123456789+-.eE ")

@@ -14,29 +14,22 @@ from ...keys.form_kernels import (
     GROUPED,
     INFINITE,
     LOSSY,
-    MONTH_NAME,
     NEGATIVE,
-    NULL_WORD,
     NUMBERS,
     ONE_MARK_ONLY,
     POINT,
     SCIENTIFIC,
     SPACE,
-    TIMED,
     TRUE,
-    ZONE,
-    ZONED,
     is_digit,
     is_letter,
-    meaning,
+    is_null_word,
 )
 from ...keys.key_kernels import read_boolean
-from ...keys.number_kernels import Number, digit_mask, eight_digits, read_plain, read_spelled
+from ...keys.number_kernels import Number, eight_digits, read_plain, read_spelled
 from ...native import helper, inlined, kernel
 from ...native.primitives import (
-    below_mask,
     choose,
-    count_bits,
     equal_mask,
     leading_zeros,
     load,
@@ -44,7 +37,7 @@ from ...native.primitives import (
 )
 from ...native.span_kernels import low_bits, short_word
 
-_PLUS, _COMMA, _MINUS, _DOT, _ZERO, _COLON, _T, _E = b"+,-.0:Te"
+_PLUS, _COMMA, _MINUS, _DOT, _ZERO, _E = b"+,-.0e"
 _INF = int.from_bytes(b"inf", "little")
 _ENDLESS = 1 << 61
 _EACH_BYTE = 0x0101010101010101
@@ -73,7 +66,7 @@ def _trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
         start += 1
     while end > start and data[end - 1] <= SPACE:
         end -= 1
-    if start < end and end - start <= 4 and meaning(data, start, end) == NULL_WORD:
+    if start < end and end - start <= 4 and is_null_word(data, start, end):
         return start, start
     return start, end
 
@@ -202,29 +195,6 @@ def read_numbers(
     return count
 
 
-@inlined
-def _date_traits(data: Bytes, start: int, end: int, reading: int) -> int:
-    inside, digits = low_bits(end - start), digit_mask(data, start) & low_bits(end - start)
-    marks = (equal_mask(data, start, _COLON) | equal_mask(data, start, _T) & digits << 1) & inside
-    clock = min(start + trailing_zeros(marks), end)
-    date = digits & low_bits(clock - start)
-    numbers = (
-        count_bits(date & ~(date << 1)) - (marks != 0 and data[clock] == _COLON) + (reading == MONTH_NAME)
-    )
-    has_year = date & date >> 1 & date >> 2 & date >> 3 != 0
-    traits = TIMED * (marks != 0) | LOSSY * (not has_year or (numbers < 3 and date != 0xFF))
-    signs = below_mask(data, start, _DOT) | ~below_mask(data, start, _COLON + 1)
-    at = start + trailing_zeros(signs & ~low_bits(clock + 1 - start))
-    while at < end:
-        word = at
-        while at < end and is_letter(data[at]):
-            at += 1
-        if data[word] == _PLUS or data[word] == _MINUS or (at > word and meaning(data, word, at) > ZONE - 24):
-            return traits | ZONED
-        at += at == word
-    return traits
-
-
 @kernel
 def read_dates(fields: Spans, count: int, reading: int, parsed: Parsed) -> int:
     data = fields.data
@@ -238,7 +208,7 @@ def read_dates(fields: Spans, count: int, reading: int, parsed: Parsed) -> int:
             return row
         ninth = data[instant.first + 8] - _ZERO if instant.size > 8 else 0
         nanoseconds = 10 * eight_digits(short_word(data, instant.first, instant.size)) + ninth
-        parsed.traits[row] = _date_traits(data, start, end, reading) | TIMED * (instant.seconds % 86_400 != 0)
+        parsed.traits[row] = instant.traits
         parsed.values[row], parsed.scales[row] = instant.seconds - EPOCH_DAY * 86_400, nanoseconds
         parsed.digits[row] = instant.size
     return count

@@ -4,6 +4,7 @@ import bisect
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -14,7 +15,9 @@ from ...errors import DataError
 from ...execution import Context, Job, Phase
 from ...keys.columns import listed, shown
 from ...keys.encoding import Key, Tally, bound_key
-from ...keys.type_inference import KeyChoice, choose_key_reading, describe, merge_tallies
+from ...keys.refusals import refusal
+from ...keys.tallies import first_of, merge_tallies
+from ...keys.type_inference import KeyChoice, choose_key_reading, describe
 from ...memory import MB, MemoryBudget
 from ...options import JobOptions
 from ...shuffle.boundaries import Sample
@@ -142,11 +145,14 @@ class TextInput(Input):
         tallies = [merge_tallies(column) for column in zip(*(one.tallies for one in statistics), strict=True)]
         choices = self._choices(tallies, options)
         for number, choice in enumerate(choices):
-            if choice.complaint:
-                value = shown(self.table.key_value(self._record_at(job, choice.position), number))
-                message = f"{value} in column {shown(choice.key.name)} {choice.complaint}"
-                raise BadInput(BadRecord(message, choice.position))
+            if choice.doubt:
+                value_at = partial(self._key_at, job, number)
+                message = refusal(choice, value_at, options.null_values, number < self.table.unique)
+                raise BadInput(BadRecord(message, first_of(choice.values)))
         return self._with_keys([choice.key for choice in choices])
+
+    def _key_at(self, job: Job, key: int, position: int) -> bytes:
+        return self.table.key_value(self._record_at(job, position), key)
 
     def _choices(self, tallies: Sequence[Tally], options: JobOptions) -> list[KeyChoice]:
         """Chooses each key's type from the counts of how its values are spelled."""
@@ -157,8 +163,7 @@ class TextInput(Input):
                 tally,
                 options.decimal,
                 commas,
-                options.invalid == "last",
-                number < self.table.unique,
+                options.invalid == "last" and number >= self.table.unique,
                 self.stores_booleans,
             )
             for number, (key, tally) in enumerate(zip(self.table.keys, tallies, strict=True))

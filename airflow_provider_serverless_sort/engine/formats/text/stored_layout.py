@@ -22,7 +22,7 @@ _READINGS = {
     "date-short-year-first": forms.SHORT_YEAR_FIRST,
     "date-month-name": forms.MONTH_NAME,
     "time": forms.CLOCK,
-    "time-two-parts": forms.LAP,
+    "time-two-parts": forms.DURATION,
 }
 _WORDS = {reading: word for word, reading in _READINGS.items()} | {TEXT: "text"}
 

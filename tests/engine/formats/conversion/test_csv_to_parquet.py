@@ -272,7 +272,7 @@ def test_validate_converts_a_split_again_that_began_inside_quotes(number, lookal
         (["1", "false", "NA", "0"], {"key": "v", "dtypes": {"v": bool}}, [False, False, True, None]),
         (["1", "0", "true"], {"key": "v", "unique_by": "v", "dtypes": {"v": bool}}, [False, True]),
         (["TRUE", "false"], {"key": "v", "segment_ranges": [True]}, [False, True]),
-        (["true", "FALSE", "1"], {"key": "v"}, ["1", "FALSE", "true"]),
+        (["true", "FALSE", "y"], {"key": "v"}, ["FALSE", "true", "y"]),
     ],
 )  # fmt: skip
 def test_a_key_that_is_stored_as_booleans_is_sorted_as_booleans(values, options, expected, tmp_path):
@@ -283,7 +283,7 @@ def test_a_key_that_is_stored_as_booleans_is_sorted_as_booleans(values, options,
 
 def test_a_word_that_the_sample_misses_makes_a_key_of_booleans_text(tmp_path):
     values = ["TRUE", "false"] * 100_000
-    values[123_457] = "1"
+    values[123_457] = "y"
     assert converted(tmp_path, values, key="v").to_pylist() == sorted(values)
 
 

@@ -1,0 +1,140 @@
+"""Recognises dates that `date_kernels` cannot read, so that they stop a sort and are not taken for text."""
+
+from ..batch import Bytes
+from ..native import helper, inlined
+from ..native.primitives import below_mask, count_bits, equal_mask, trailing_zeros
+from ..native.span_kernels import low_bits, short_word
+from .date_kernels import read_date
+from .form_kernels import (
+    DAY_FIRST,
+    FOREIGN_MONTH,
+    ISO,
+    MONTH_FIRST,
+    has_text_punctuation,
+    is_digit,
+    is_letter,
+    meaning,
+)
+from .number_kernels import digit_mask
+
+_SPACE, _DASH, _SLASH, _ZERO, _COLON, _OPEN, _Q, _T, _H = b" -/0:(QTh"
+_YEAR_SIGNS = tuple(int.from_bytes(sign.encode(), "little") for sign in "年년")
+_CENTURIES = tuple(int.from_bytes(century, "little") for century in (b"19", b"20"))
+_LONGEST = 80
+#: A date may have this many words that we do not know, such as a weekday, "de" or a zone.
+_STRANGE_WORDS = 3
+
+
+@inlined
+def _is_year(data: Bytes, start: int, end: int) -> bool:
+    return end - start == 4 and short_word(data, start, 2) in _CENTURIES
+
+
+@inlined
+def _is_quarter(data: Bytes, start: int, end: int) -> bool:
+    """As in Q1 2024."""
+    numbered = data[start] == _Q and 1 <= data[start + 1] - _ZERO <= 4
+    return numbered and not is_digit(data[start + 2]) and _is_year(data, start + 3, end)
+
+
+@inlined
+def _has_year_sign(data: Bytes, start: int, end: int) -> bool:
+    """As in 2024年1月5日."""
+    if not 8 <= end - start <= 40 or not _is_year(data, start, start + 4):
+        return False
+    return short_word(data, start + 4, 3) in _YEAR_SIGNS and digit_mask(data, start + 7) & 3 != 0
+
+
+@inlined
+def _names_zone(data: Bytes, start: int, end: int) -> bool:
+    """Whether the last word of a value is like BST or Europe/Paris, and follows the time."""
+    word = end
+    while word > start and data[word - 1] != _SPACE:
+        word -= 1
+    if word < start + 2 or not is_digit(data[word - 2]) or not is_letter(data[word]):
+        return False
+    has_area = equal_mask(data, word, _SLASH) & low_bits(end - word) != 0
+    return has_area or (3 <= end - word <= 5 and data[end - 1] == _T)
+
+
+@helper
+def _has_unclear_time(data: Bytes, start: int, end: int) -> bool:
+    """Whether a date in numbers is followed by a time that we cannot read, as in 10.06.2024 10:00 Uhr."""
+    date_end = start + trailing_zeros(~below_mask(data, start, _COLON) | below_mask(data, start, _DASH))
+    if date_end < start + 6 or date_end + 2 >= end:
+        return False
+    time = date_end + 1 + (data[date_end + 1] == _SPACE)
+    form = read_date(data, start, date_end, 0).form if is_digit(data[time]) else 0
+    if form & ISO:
+        # With the year first, only a zone can make the order of the text wrong.
+        return _names_zone(data, time, end)
+    return form & (DAY_FIRST | MONTH_FIRST) != 0 and data[date_end] <= _DASH
+
+
+@inlined
+def _is_in_word(byte: int) -> bool:
+    return is_letter(byte) or byte > 127
+
+
+@inlined
+def _token_end(data: Bytes, start: int, end: int) -> int:
+    """Where the number, the word or the one other character at `start` ends."""
+    at = start + 1
+    while at < end:
+        in_number = is_digit(data[start]) and is_digit(data[at])
+        if not in_number and not (_is_in_word(data[start]) and _is_in_word(data[at])):
+            break
+        at += 1
+    return at
+
+
+@helper
+def _has_month_word(data: Bytes, at: int, end: int) -> bool:
+    """Whether a value is a month's name, some numbers and little else, as 10 de junio de 2024 is."""
+    leads_with_day = is_digit(data[at])
+    numbers, strange, month = 0, 0, 0
+    has_year, has_clock = False, False
+    while at < end:
+        start = at
+        at = _token_end(data, at, end)
+        if is_digit(data[start]):
+            numbers += 1
+            has_year |= _is_year(data, start, at)
+            if at + 2 < end and is_digit(data[at + 1]):
+                has_clock |= data[at] == _COLON or data[at] == _H
+        elif _is_in_word(data[start]):
+            word = meaning(data, start, at)
+            if 1 <= word <= 12 or word == FOREIGN_MONTH:
+                month = word
+            elif not word:
+                strange += 1
+        # JavaScript puts a zone's long name in brackets.
+        if strange > _STRANGE_WORDS or (has_clock and data[start] == _OPEN):
+            break
+    if not month or strange > _STRANGE_WORDS:
+        return False
+    if has_clock:
+        return numbers >= 3 and (has_year or leads_with_day)
+    if month != FOREIGN_MONTH:
+        return False
+    if numbers == 2:
+        return has_year or (leads_with_day and not strange)
+    return numbers == 1 and has_year and not strange
+
+
+@inlined
+def is_unclear_date(data: Bytes, start: int, end: int) -> bool:
+    """For a trimmed value that is neither a number nor a date that we can read."""
+    inside = low_bits(end - start)
+    digits = digit_mask(data, start) & inside
+    if count_bits(digits) < 3 or end - start > _LONGEST or has_text_punctuation(data, start, end):
+        return False
+    # Ids and hashes end here. A date has a space or a letter that is not ASCII, or is as short as 1-OKT-2024.
+    breaks = equal_mask(data, start, _SPACE) | ~below_mask(data, start, 128)
+    if end - start <= 11:
+        breaks |= below_mask(data, start, _ZERO)
+    if not breaks & inside:
+        return False
+    if (end - start == 7 and _is_quarter(data, start, end)) or _has_year_sign(data, start, end):
+        return True
+    return (digits & 1 != 0 and _has_unclear_time(data, start, end)) or _has_month_word(data, start, end)
