@@ -97,6 +97,8 @@ class SplitReport:
     bad_record: BadRecord | None = None
     #: Statistics of the values, in the format's own encoding, for `Input.review` and `Input.output`.
     statistics: bytes = b""
+    #: Rows of only delimiters, which a conversion leaves out. `rows` does not count them.
+    empty_rows: int = 0
 
 
 class Reader(Protocol):

@@ -1,12 +1,14 @@
 """Key columns, and turning their values into bytes that order as they do."""
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..batch import MISSING, PAD, Ints, Spans, padded
 from ..errors import UsageError
@@ -81,8 +83,13 @@ class KeyWriter:
         self._ends = np.zeros(1, np.int64)
         self.invalid_rows = 0
 
-    def write(self, fields: Spans, records: Spans, base: int) -> Spans:
-        """Returns the records' keys, valid until the next call."""
+    def write(
+        self, fields: Spans, records: Spans, base: int, empty_strings: NDArray[np.bool_] | None = None
+    ) -> Spans:
+        """Returns the records' keys, valid until the next call.
+
+        `empty_strings` flags the empty fields that are text and not missing, for one key after another.
+        """
         count = len(records)
         # A column's values lie within their records, so they are no longer.
         value_bytes = records.extent
@@ -104,6 +111,8 @@ class KeyWriter:
             len(self._spelled),
             self._tallies,
             self._digits,
+            empty_strings is not None,
+            self._digits if empty_strings is None else empty_strings.view(np.uint8),
         )
         self.invalid_rows += write_keys(fields, records, count, base, columns, keys)
         return keys
@@ -133,9 +142,13 @@ def iso_dates(values: Spans, pattern: str) -> list[bytes]:
 @functools.lru_cache(2**16)
 def _iso(text: bytes, pattern: str) -> bytes:
     try:
-        return datetime.strptime(text.decode().strip(), pattern).isoformat().encode()
+        instant = datetime.strptime(text.decode().strip(), pattern)
     except ValueError:
         return b"?"
+    # strptime accepts these names, and drops them.
+    if not instant.tzinfo and re.search(rb"UTC|GMT", text):
+        instant = instant.replace(tzinfo=UTC)
+    return instant.isoformat().encode()
 
 
 def forms_of(values: Spans) -> Ints:

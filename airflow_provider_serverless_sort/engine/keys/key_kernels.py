@@ -44,6 +44,8 @@ SLOTS = _FIRST_BUCKET + (2 << _BUCKET_BITS)
 #: Stands between two spellings in a key. Escaped text never has a 1 before a 3.
 SPELLING_SEPARATOR = b"\x01\x03"
 _SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
+#: Two bytes that come before any other text, and are not taken for a missing value once inverted.
+_EMPTY_STRING = int.from_bytes(b"\x01\x00", "little")
 #: A key leaves out the spelling of a plain integer that has up to this many digits.
 PLAIN_DIGITS = 18
 #: Of the words for missing values and booleans.
@@ -63,6 +65,9 @@ class Columns(NamedTuple):
     tallies: Ints
     #: Room for the digits of the longest value.
     digits: Bytes
+    #: Whether some empty fields are text and not missing, and if so a flag for each row of each column.
+    has_empty_strings: bool
+    empty_strings: Bytes
 
 
 @helper
@@ -250,6 +255,9 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
             start, end, descending = fields.starts[field], fields.ends[field], settings[4 * column + 3]
             target[at] = MISSING
             if start == end and reading != LINE:
+                if columns.has_empty_strings and columns.empty_strings[column * count + row]:
+                    store(target, at, _EMPTY_STRING ^ -descending)
+                    at += 1
                 at += 1
             elif reading < TEXT:
                 at = write_text(target, at, data, start, end, descending)

@@ -14,6 +14,7 @@ from .encoding import Key, Tally
 from .form_kernels import (
     BOOLEAN,
     CLOCK,
+    CODE_LIKE,
     COMMA,
     DATES,
     DAY_FIRST,
@@ -31,6 +32,7 @@ from .form_kernels import (
     ONE_MARK_ONLY,
     POINT,
     SHORT_YEAR_FIRST,
+    SPACED,
     UNCLEAR,
 )
 from .key_kernels import TEXT
@@ -109,17 +111,19 @@ def conversion_readings(
     return [reading for reading in candidate_readings(dtype, decimal) if not reading & excluded]
 
 
-def is_safe_guess(reading: int, traits: int, mark_settled: bool) -> bool:
+def is_safe_guess(reading: int, traits: int, decimal_given: bool, is_key: bool) -> bool:
     """Whether a conversion may use a reading for a column with no dtype, whose values have these traits.
 
-    A decimal comma or a thousands separator counts only if a value such as 1,200.50 leaves no doubt, or
-    with `mark_settled`: the user or the sort has chosen the decimal mark.
+    A decimal comma or a thousands separator counts if a value such as 1,200.50 leaves no doubt, or if the
+    user or, for a key, the sort has chosen the decimal mark.
     """
-    if traits & LOSSY:
+    if traits & LOSSY or (traits & CODE_LIKE and not traits & (FRACTIONAL | GROUPED)):
         return False
-    if reading == COMMA or (reading == POINT and traits & GROUPED):
-        return mark_settled or bool(traits & ONE_MARK_ONLY and traits & FRACTIONAL)
-    return True
+    if decimal_given or not (reading == COMMA or traits & GROUPED):
+        return True
+    if traits & FRACTIONAL:
+        return is_key or bool(traits & ONE_MARK_ONLY)
+    return is_key and not traits & SPACED
 
 
 class Doubt(Enum):

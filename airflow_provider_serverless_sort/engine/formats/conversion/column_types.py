@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...keys.dtypes import Dtype
-from ...keys.form_kernels import BOOLEAN, CLOCK, FRACTIONAL, INFINITE, NUMBERS, TIMED, ZONED
+from ...keys.form_kernels import BOOLEAN, CLOCK, FRACTIONAL, INFINITE, NUMBERS, SCIENTIFIC, TIMED, ZONED
 from ...keys.type_inference import is_safe_guess
 from ..parquet.parsed_fields import BELOW_ZERO, DATED, FAR, INEXACT, PAST_MIDNIGHT, PRESENT, ValueSummary
 
@@ -35,6 +35,8 @@ class TextColumn:
     #: Whether the user gave `decimal`, and whether the file's delimiter is a comma.
     decimal_given: bool
     comma_separated: bool
+    #: Whether neither the file nor the user names it, so that it may be a spreadsheet's padding.
+    unnamed: bool
 
     @property
     def pattern(self) -> str | None:
@@ -44,10 +46,12 @@ class TextColumn:
 def fitting_types(column: TextColumn, summaries: ColumnSummary) -> dict[int, Any]:
     """Returns the column's Arrow type under each reading, leaving out readings under which none fits."""
     pinned = column.dtype.arrow_type() if column.dtype else None
-    mark_settled = column.decimal_given or column.key_reading is not None
+    is_key = column.key_reading is not None
     types = {}
     for reading, summary in summaries.items():
-        guessable = summary.traits & PRESENT and is_safe_guess(reading, summary.traits, mark_settled)
+        guessable = summary.traits & PRESENT and is_safe_guess(
+            reading, summary.traits, column.decimal_given, is_key
+        )
         if len(summary.units) <= 1 and (column.dtype or guessable):
             choices = _choices(reading, summary, column.pattern) if pinned is None else [pinned]
             if fitting := [kind for kind in choices if _fits(kind, summary)]:
@@ -62,7 +66,7 @@ def _choices(reading: int, summary: ValueSummary, pattern: str | None) -> list[A
         return [pa.bool_()]
     if reading & NUMBERS:
         decimal = pa.decimal128(_DECIMAL_DIGITS, min(summary.scale, _DECIMAL_DIGITS))
-        if not traits & FRACTIONAL:
+        if not traits & (FRACTIONAL | SCIENTIFIC):
             return [pa.int64(), decimal]
         return [decimal] if traits & INEXACT else [pa.float64(), decimal]
     if reading == CLOCK:
@@ -96,5 +100,5 @@ def _fits(kind: Any, summary: ValueSummary) -> bool:
     if summary.scale > _FRACTION_DIGITS[kind.unit]:
         return False
     if pa.types.is_time(kind):
-        return not traits & DATED
+        return not traits & (DATED | ZONED)
     return kind.unit != "ns" or not traits & FAR

@@ -12,6 +12,7 @@ from ...keys.key_kernels import TEXT
 from ...keys.type_inference import conversion_readings
 from ..text.scanner import Scanner, buffer_of
 from ..text.table import Table
+from .blanks import empty_string_kinds
 from .column_types import TextColumn
 from .converter import Converter, Survey, choose_schema
 
@@ -32,8 +33,9 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
         # The sort checks a key that is pinned only to "number" or "datetime", and honours `invalid`.
         must_fit = exact or bool(dtype and readings and not key)
         key_reading = key.reading if key and key.reading > TEXT else None
+        unnamed = not (written[number].strip() or key or dtype)
         columns.append(
-            TextColumn(name, readings, dtype, key_reading, must_fit, bool(decimal), comma_separated)
+            TextColumn(name, readings, dtype, key_reading, must_fit, bool(decimal), comma_separated, unnamed)
         )
     return columns
 
@@ -56,7 +58,8 @@ def csv_table(table: Table, text: bytes) -> Any:
     for part in survey.splitter.scans(records):
         survey.add(part)
     schema, readings = choose_schema(columns, [survey.summaries])
-    batches = list(Converter(table, columns, readings, schema).batches(records))
+    empty_strings = empty_string_kinds(table, survey.field_kinds, readings)
+    batches = list(Converter(table, columns, readings, schema, empty_strings).batches(records))
     arrays = [
         pa.chunked_array([batch[n].view(kind) for batch in batches], kind)
         for n, kind in enumerate(schema.logical.types)

@@ -16,12 +16,15 @@ from ...keys.columns import shown
 from ...keys.encoding import iso_dates
 from ...keys.form_kernels import COMMA, FRACTIONAL
 from ...keys.key_kernels import TEXT
+from ...keys.refusals import dtypes_option, either, null_values_options
 from ...keys.type_inference import best_readings
-from ..parquet.parsed_fields import PRESENT, ParsedFields, ValueSummary, text_array
+from ..parquet.arrays import binary_of
+from ..parquet.parsed_fields import PRESENT, ParsedFields, ValueSummary
 from ..parquet.schema import Schema
 from ..text.scan_kernels import LF
 from ..text.scanner import Scanned, Scanner, scan_buffer
 from ..text.table import Table
+from .blanks import empty_string_flags, note_field_kinds, without_padding_rows
 from .column_types import ColumnSummary, TextColumn, fitting_types
 
 #: A scan lists about this many fields, which stay in the processor's cache.
@@ -47,7 +50,7 @@ class Splitter:
         self._buffer = scan_buffer(0)
 
     def scans(self, records: Spans) -> Iterator[Scanned]:
-        """Yields the records and their fields, a batch at a time."""
+        """Yields the records and their fields, a batch at a time. Rows of only delimiters are left out."""
         size = records.extent
         at = 0
         if len(self._buffer) < 2 * (size + 2 * PAD):
@@ -56,8 +59,9 @@ class Splitter:
         # Whether a lone CR ends a record depends on what follows it, which sorting changes.
         self._buffer[records.ends - records.starts[:1] - 1] = LF
         while (scanned := self.scanner.scan(self._buffer, at, size, size)).records:
-            yield scanned
             at = scanned.end
+            if (scanned := without_padding_rows(self.scanner, scanned)).records:
+                yield scanned
 
 
 def _prepared(column: TextColumn, fields: Spans) -> Spans:
@@ -74,11 +78,14 @@ class Survey:
         self.summaries: list[ColumnSummary] = [
             dict.fromkeys(column.readings, ValueSummary()) for column in columns
         ]
+        #: For each column, the bits of `blank_kernels` for the kinds of field that it has.
+        self.field_kinds = np.zeros(len(columns), np.uint8)
 
     def add(self, scanned: Scanned) -> None:
         """Takes a batch from `splitter`. Raises Unconvertible for surplus fields or a misfit of a dtype."""
         if (widest := int(scanned.widths.max())) > len(self._columns):
             self._refuse_surplus(scanned.records, range(len(self._columns), widest))
+        note_field_kinds(self.splitter.scanner, scanned, self.field_kinds)
         for number, summaries in enumerate(self.summaries):
             if summaries:
                 self._add_column(number, self.splitter.scanner.values(scanned, number))
@@ -112,13 +119,14 @@ class Survey:
             row = bisect.bisect(
                 range(len(fields)), False, key=lambda n: not fitting_types(column, after(n + 1))
             )
-            raise Unconvertible(row, f"{shown(fields[row])} in {_misfit(column, 'does not fit')}")
+            options = null_values_options(self._table.null_values, [fields[row]])
+            raise Unconvertible(row, f"{shown(fields[row])} in {_misfit(column, 'does not fit', options)}")
 
 
-def _misfit(column: TextColumn, verb: str) -> str:
+def _misfit(column: TextColumn, verb: str, options: Sequence[str] = ()) -> str:
     assert column.dtype
-    dtype = column.dtype.name
-    return f'column {shown(column.name)} {verb} the type "{dtype}". Use null_values, or other dtypes.'
+    advice = either([*options, dtypes_option(column.name, "text")])
+    return f'column {shown(column.name)} {verb} the type "{column.dtype.name}". Use {advice}.'
 
 
 def check_utf8(records: Spans) -> None:
@@ -172,8 +180,15 @@ def _reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int
 
 class Converter:
     def __init__(
-        self, table: Table, columns: Sequence[TextColumn], readings: Sequence[int], schema: Schema
+        self,
+        table: Table,
+        columns: Sequence[TextColumn],
+        readings: Sequence[int],
+        schema: Schema,
+        empty_strings: int,
     ) -> None:
+        """`empty_strings` are the kinds of empty field that are not null in a column of text."""
+        self._empty_strings = empty_strings
         self._splitter = Splitter(table, range(len(columns)))
         self._plans = list(zip(columns, readings, schema.logical.types, schema.bare.types, strict=True))
 
@@ -181,17 +196,24 @@ class Converter:
         """Yields the records as batches of bare arrays. Raises Unconvertible for one that does not fit."""
         first = 0
         for scanned in self._splitter.scans(records):
-            columns = (self._splitter.scanner.values(scanned, number) for number in range(len(self._plans)))
-            yield [
-                _typed_array(fields, first, *plan) for plan, fields in zip(self._plans, columns, strict=True)
-            ]
+            yield [self._array(scanned, number, first) for number in range(len(self._plans))]
             first += len(scanned.records)
+
+    def _array(self, scanned: Scanned, number: int, first: int) -> Any:
+        scanner = self._splitter.scanner
+        fields = scanner.values(scanned, number)
+        column, reading, kind, bare = self._plans[number]
+        if reading != TEXT:
+            return _typed_array(fields, first, column, reading, kind, bare)
+        nulls = fields.starts == fields.ends
+        # A key that is sorted as numbers or dates has no empty strings, only missing values.
+        if self._empty_strings and column.key_reading is None:
+            nulls &= ~empty_string_flags(scanner, scanned, number, self._empty_strings)
+        return binary_of(fields, nulls)
 
 
 def _typed_array(fields: Spans, first: int, column: TextColumn, reading: int, kind: Any, bare: Any) -> Any:
     """Returns one column's array, for rows from `first` on. Only records that were not surveyed can fail."""
-    if reading == TEXT:
-        return text_array(fields)
     parsed = ParsedFields(_prepared(column, fields), reading)
     if parsed.readable:
         # These are what a number far outside the type's range raises.

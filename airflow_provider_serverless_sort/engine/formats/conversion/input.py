@@ -1,5 +1,6 @@
 """CSV that is to become Parquet. It is sorted as text, while its mappers also infer the column types."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,20 +13,23 @@ from ...sinks import Output
 from ..parquet.budget import ParquetBudget
 from ..parquet.file_layout import CODECS, FileLayout
 from ..parquet.output import ParquetOutput, with_options
+from ..parquet.schema import schema_of
 from ..protocols import Reader, Split, SplitReport, Target
 from ..text.input import TextInput
+from .backslashes import refuse_escapes
 from .column_types import TextColumn
 from .columns import text_columns
 from .converter import NOT_UTF8
-from .rounding import RoundingKeyBuilder
 from .surveying import (
     Conversion,
     ConvertingReader,
     SurveyingKeyBuilder,
     SurveyingReader,
     conversion_for,
-    wrongly_rounded,
+    surveys_of,
 )
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class CsvForParquet(TextInput):
     conversion: Conversion | None = None
     #: Key columns that mappers must not round, since an earlier pass found that they are no doubles.
     exact: tuple[int, ...] = ()
+    #: `Conversion.empty_keys`, once an earlier pass has found it.
+    empty_keys: int = 0
 
     @classmethod
     def of(cls, source: TextInput, options: JobOptions) -> Self:
@@ -58,18 +64,23 @@ class CsvForParquet(TextInput):
 
     def read(self, context: Context, split: Split) -> Reader:
         if self.conversion:
-            reader = self.reader(context, split, RoundingKeyBuilder(self.table, self.conversion.doubles))
-            return ConvertingReader(reader, self.conversion)
+            builder = self.conversion.key_builder()
+            return ConvertingReader(self.reader(context, split, builder), builder, self.conversion)
         key_builder = SurveyingKeyBuilder(
-            self.table, self.columns(), self.exact, ParquetBudget(context.memory)
+            self.table, self.columns(), self.exact, self.empty_keys, ParquetBudget(context.memory)
         )
         return SurveyingReader(self.reader(context, split, key_builder), key_builder)
 
     def review(self, job: Job, reports: Sequence[SplitReport], options: JobOptions) -> TextInput:
-        reviewed = super().review(job, reports, options)
-        if reviewed != self or self.conversion:
+        if self.conversion:
+            return super().review(job, reports, options)
+        surveys = surveys_of(reports)
+        refuse_escapes([survey.backslashes for survey in surveys], self.table.dialect)
+        if (reviewed := super().review(job, reports, options)) != self:
             return reviewed
-        return replace(self, exact=(*self.exact, *sorted(wrongly_rounded(self.columns(), reports))))
+        conversion = conversion_for(self.table, self.columns(), surveys)
+        wrongly_rounded = {number for survey in surveys for number in survey.rounded} - conversion.doubles
+        return replace(self, exact=(*self.exact, *sorted(wrongly_rounded)), empty_keys=conversion.empty_keys)
 
     def shuffle_memory(self, total: int) -> tuple[int, int]:
         budget = ParquetBudget(total)
@@ -77,12 +88,14 @@ class CsvForParquet(TextInput):
         return budget.shuffle, budget.shuffle
 
     def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
-        conversion = conversion_for(self.table, self.columns(), reports)
+        conversion = conversion_for(self.table, self.columns(), surveys_of(reports))
+        fields = schema_of(conversion.footer).logical
+        log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in fields))
         layout = with_options(FileLayout(conversion.footer, conversion.order, CODECS[0]), options)
         return ConvertedOutput(layout, conversion.first_key, bool(options.part_size), conversion)
 
     def as_written(self, reports: Sequence[SplitReport]) -> Self:
-        return replace(self, conversion=conversion_for(self.table, self.columns(), reports))
+        return replace(self, conversion=conversion_for(self.table, self.columns(), surveys_of(reports)))
 
     @property
     def schema(self) -> bytes:

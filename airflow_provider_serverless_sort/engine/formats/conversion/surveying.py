@@ -1,11 +1,11 @@
 """Finding the one schema that fits every record of a CSV input."""
 
-import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
@@ -21,17 +21,20 @@ from ..protocols import BadInput, BadRecord, Reader, SplitReport
 from ..text.scanner import Scanned
 from ..text.split_reader import TextStatistics
 from ..text.table import Table
+from .backslashes import Backslashes
+from .blanks import empty_string_kinds, without_padding_columns
 from .column_types import ColumnSummary, TextColumn, fitting_types
 from .converter import Converter, Survey, Unconvertible, check_utf8, choose_schema
-from .rounding import RoundingKeyBuilder
-
-log = logging.getLogger(__name__)
+from .stored_keys import StoredKeyBuilder
 
 
 class SurveyStatistics(TextStatistics):
     columns: list[ColumnSummary]
     #: Key columns that the mapper rounded, expecting them to be stored as doubles.
     rounded: set[int]
+    #: See `Survey.field_kinds`.
+    field_kinds: bytes
+    backslashes: Backslashes
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,18 @@ class Conversion:
     first_key: KeyColumn
     #: Key columns that are stored as doubles, and that mappers had to round.
     doubles: frozenset[int]
+    #: The kinds of empty field that are empty strings, and the same if a key has any, or else 0.
+    empty_strings: int
+    empty_keys: int
+
+    def key_builder(self) -> StoredKeyBuilder:
+        return StoredKeyBuilder(self.table, self.doubles, self.empty_keys)
 
     def converter(self) -> Converter:
-        return Converter(self.table, self.columns, self.readings, schema_of(self.footer))
+        return Converter(self.table, self.columns, self.readings, schema_of(self.footer), self.empty_strings)
 
 
-class SurveyingKeyBuilder(RoundingKeyBuilder):
+class SurveyingKeyBuilder(StoredKeyBuilder):
     """Scans every column, so that one scan serves the keys and the survey.
 
     A key whose values so far are doubles is rounded from the first that has extra digits, unless its column
@@ -60,16 +69,22 @@ class SurveyingKeyBuilder(RoundingKeyBuilder):
     """
 
     def __init__(
-        self, table: Table, columns: list[TextColumn], exact: Collection[int], budget: ParquetBudget
+        self,
+        table: Table,
+        columns: list[TextColumn],
+        exact: Collection[int],
+        empty_keys: int,
+        budget: ParquetBudget,
     ) -> None:
         self._columns = columns
         self._exact = exact
         self._budget = budget
         self.rounded: set[int] = set()
         self.survey = Survey(table, columns)
-        super().__init__(table, scanner=self.survey.splitter.scanner)
+        self.backslashes = Backslashes()
+        super().__init__(table, (), empty_keys, self.survey.splitter.scanner)
 
-    def batch(self, scanned: Scanned, base: int) -> Batch:
+    def filled_batch(self, scanned: Scanned, base: int) -> Batch:
         try:
             if long := self._budget.overlong(scanned.records):
                 raise Unconvertible(long.index, str(self._budget.long_row("this record takes", long.size)))
@@ -77,12 +92,13 @@ class SurveyingKeyBuilder(RoundingKeyBuilder):
             self.survey.add(scanned)
         except Unconvertible as problem:
             raise BadInput(BadRecord(str(problem), base + int(scanned.records.starts[problem.row]))) from None
+        self.backslashes.add(scanned.records, base, self._table.dialect)
         for key in self.ties_matter:
             number = int(key.column)
             if key not in self.floats and number not in self._exact and self._needs_rounding(number):
                 self.floats[key] = pa.float64()
                 self.rounded.add(number)
-        return super().batch(scanned, base)
+        return super().filled_batch(scanned, base)
 
     def _needs_rounding(self, number: int) -> bool:
         column = self._columns[number]
@@ -100,37 +116,43 @@ class SurveyingReader:
         self._key_builder = key_builder
 
     def __iter__(self) -> Iterator[Batch]:
-        return iter(self._reader)
+        return filter(len, self._reader)
 
     def report(self) -> SplitReport:
         report = self._reader.report()
         text = structs.asdict(msgspec.msgpack.decode(report.statistics, type=TextStatistics))
+        builder = self._key_builder
         survey = SurveyStatistics(
-            **text, columns=self._key_builder.survey.summaries, rounded=self._key_builder.rounded
+            **text,
+            columns=builder.survey.summaries,
+            rounded=builder.rounded,
+            field_kinds=builder.survey.field_kinds.tobytes(),
+            backslashes=builder.backslashes,
         )
-        return replace(report, statistics=msgspec.msgpack.encode(survey))
+        return replace(_less_padding(report, builder), statistics=msgspec.msgpack.encode(survey))
 
 
-def _surveys(reports: Sequence[SplitReport]) -> list[SurveyStatistics]:
+def _less_padding(report: SplitReport, builder: StoredKeyBuilder) -> SplitReport:
+    return replace(report, rows=report.rows - builder.empty_rows, empty_rows=builder.empty_rows)
+
+
+def surveys_of(reports: Sequence[SplitReport]) -> list[SurveyStatistics]:
     return [msgspec.msgpack.decode(report.statistics, type=SurveyStatistics) for report in reports]
 
 
-def wrongly_rounded(columns: list[TextColumn], reports: Sequence[SplitReport]) -> set[int]:
-    """Returns the key columns that some mapper rounded, but that will not be stored as doubles."""
-    surveys = _surveys(reports)
-    rounded = {number for survey in surveys for number in survey.rounded}
-    if not rounded:
-        return rounded
-    schema, _ = choose_schema(columns, [survey.columns for survey in surveys])
-    return {number for number in rounded if schema.logical.types[number] != pa.float64()}
-
-
-def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[SplitReport]) -> Conversion:
-    surveys = _surveys(reports)
+def conversion_for(
+    table: Table, columns: list[TextColumn], surveys: Sequence[SurveyStatistics]
+) -> Conversion:
+    field_kinds = np.zeros(len(columns), np.uint8)
+    for survey in surveys:
+        field_kinds |= np.frombuffer(survey.field_kinds, np.uint8)
+    columns = without_padding_columns(columns, field_kinds)
     schema, readings = choose_schema(columns, [survey.columns for survey in surveys])
     rounded = {number for survey in surveys for number in survey.rounded}
     doubles = frozenset(number for number in rounded if schema.logical.types[number] == pa.float64())
-    log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in schema.logical))
+    empty_strings = empty_string_kinds(table, field_kinds, readings)
+    text_keys = [int(key.column) for key in table.keys if key.reading <= TEXT]
+    empty_keys = empty_strings if (field_kinds[text_keys] & empty_strings).any() else 0
     keys = []
     for key in table.keys:
         column = int(key.column)
@@ -140,20 +162,23 @@ def conversion_for(table: Table, columns: list[TextColumn], reports: Sequence[Sp
     # Readers order a column by its stored type, so no order is claimed from the first such key on.
     order = takewhile(lambda key: not key.text, keys)
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer
-    return Conversion(table, tuple(columns), readings, footer, tuple(order), keys[0], doubles)
+    return Conversion(
+        table, tuple(columns), readings, footer, tuple(order), keys[0], doubles, empty_strings, empty_keys
+    )
 
 
 class ConvertingReader:
     """Yields the records that reading the Parquet output would yield, under the keys of the text."""
 
-    def __init__(self, reader: Reader, conversion: Conversion) -> None:
+    def __init__(self, reader: Reader, key_builder: StoredKeyBuilder, conversion: Conversion) -> None:
         self._reader = reader
+        self._key_builder = key_builder
         self._converter = conversion.converter()
         self._codec = RowCodec(schema_of(conversion.footer).bare)
         self._bad_record: BadRecord | None = None
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch in self._reader:
+        for batch in filter(len, self._reader):
             try:
                 yield from self._converted(batch)
             except Unconvertible as problem:
@@ -172,5 +197,5 @@ class ConvertingReader:
             row += len(records)
 
     def report(self) -> SplitReport:
-        report = self._reader.report()
+        report = _less_padding(self._reader.report(), self._key_builder)
         return replace(report, bad_record=self._bad_record or report.bad_record)

@@ -9,6 +9,8 @@ from ...batch import Bytes, Ints, Spans
 from ...keys.date_kernels import EPOCH_DAY, read_date
 from ...keys.form_kernels import (
     ABSENT,
+    CODE_LIKE,
+    DOTTED,
     FORM_BITS,
     FRACTIONAL,
     GROUPED,
@@ -20,6 +22,7 @@ from ...keys.form_kernels import (
     POINT,
     SCIENTIFIC,
     SPACE,
+    SPACED,
     TRUE,
     is_digit,
     is_letter,
@@ -37,9 +40,11 @@ from ...native.primitives import (
 )
 from ...native.span_kernels import low_bits, short_word
 
-_PLUS, _COMMA, _MINUS, _DOT, _ZERO, _E = b"+,-.0e"
+_APOSTROPHE, _OPEN, _PLUS, _COMMA, _MINUS, _DOT, _ZERO, _E = b"'(+,-.0e"
 _INF = int.from_bytes(b"inf", "little")
 _ENDLESS = 1 << 61
+#: Programs that leave out an exponent's sign write numbers in full up to this power of ten.
+_LONGEST_IN_FULL = 15
 _EACH_BYTE = 0x0101010101010101
 _HIGH_BITS = ~(0x7F * _EACH_BYTE)
 #: The room that a number's plain spelling takes beside its digits.
@@ -76,16 +81,42 @@ def _blank(parsed: Parsed, row: int) -> None:
     parsed.traits[row], parsed.values[row], parsed.scales[row], parsed.digits[row] = ABSENT, 0, 0, 0
 
 
+@inlined
+def _exponent_traits(data: Bytes, first: int, at: int, end: int) -> int:
+    """For a number that has an E at `at` and no decimal mark before it.
+
+    Programs write 1e+05, 1E-7 or 1e21. They do not write 12E-3, 32E0134 or 1E5, which are codes.
+    """
+    if at > first + 1:
+        return FRACTIONAL | SCIENTIFIC | LOSSY
+    if not is_digit(data[at + 1]):
+        return FRACTIONAL | SCIENTIFIC
+    if data[at] != _E or data[at + 1] == _ZERO:
+        return FRACTIONAL | SCIENTIFIC | LOSSY
+    exponent = 0
+    for digit in range(at + 1, min(end, at + 4)):
+        exponent = 10 * exponent + (data[digit] & 15)
+    return SCIENTIFIC | (FRACTIONAL if exponent > _LONGEST_IN_FULL else CODE_LIKE)
+
+
 @helper
 def _spelling_traits(data: Bytes, start: int, end: int, mark: int) -> int:
     traits = LOSSY * (data[start] == _PLUS)
-    for at in range(start + (data[start] == _MINUS), end):
-        if data[at] == mark:
+    first = start + (data[start] == _MINUS)
+    for at in range(first, end):
+        byte = data[at]
+        if byte == mark:
             traits |= FRACTIONAL
-        elif data[at] | 32 == _E and at > start and at + 1 < end and not is_letter(data[at + 1]):
-            return int(traits | FRACTIONAL | SCIENTIFIC)
-        elif not is_digit(data[at]):
+        elif byte | 32 == _E and at > start and at + 1 < end and not is_letter(data[at + 1]):
+            return int(
+                traits | (SCIENTIFIC if traits & FRACTIONAL else _exponent_traits(data, first, at, end))
+            )
+        elif byte in (_OPEN, _MINUS):
+            traits |= CODE_LIKE
+        elif byte == _COMMA:
             traits |= GROUPED
+        elif byte in (_DOT, SPACE, _APOSTROPHE) or byte > 127:
+            traits |= GROUPED | SPACED
     return int(traits)
 
 
@@ -175,6 +206,8 @@ def read_numbers(
                 if not number.form & reading:
                     return row
                 traits = _spelling_traits(data, start, end, _DOT if reading == POINT else _COMMA)
+                if number.form & DOTTED:
+                    traits = CODE_LIKE
                 unit = number.form >> FORM_BITS << FORM_BITS
                 traits |= unit | LOSSY * (unit != 0)
         if start == end:
@@ -185,7 +218,7 @@ def read_numbers(
             traits |= NEGATIVE * number.negative | ONE_MARK_ONLY * (number.form & NUMBERS != NUMBERS)
             size = number.size
             if number.power > _ENDLESS:
-                traits = traits & ~GROUPED | INFINITE | FRACTIONAL
+                traits |= INFINITE | FRACTIONAL
                 size = 0
             parsed.traits[row], parsed.digits[row] = traits, size
             parsed.values[row] = _significand(source, number) if size else 0

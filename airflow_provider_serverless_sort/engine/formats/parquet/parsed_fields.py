@@ -19,7 +19,7 @@ from ...keys.form_kernels import (
     SCIENTIFIC,
     TRUE,
 )
-from .arrays import assemble, binary_of, spans_of, values_of
+from .arrays import assemble, spans_of, values_of
 from .field_kernels import SPELLING_BYTES, Parsed, read_booleans, read_dates, read_numbers
 
 #: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
@@ -186,8 +186,3 @@ def _prints_as(double: float, spelled: bytes) -> bool:
     digits, _, exponent = spelled.lstrip(b"-").decode().partition("e")
     printed = f"{abs(double):.{len(digits) - 1}e}".replace(".", "")
     return printed == f"{digits}e{int(exponent) + len(digits) - 1:+03}"
-
-
-def text_array(fields: Spans) -> Any:
-    """The fields as they are, with null for an empty one."""
-    return binary_of(fields, fields.starts == fields.ends)

@@ -51,7 +51,17 @@ INFERRED = [
      [datetime(2024, 5, 1), datetime(1969, 12, 31, 23, 59, 59, 250_000)]),
     (["2024-05-01T10:00:00+02:00", "2024-05-01T09:00Z"], pa.timestamp("us", "UTC"),
      [datetime(2024, 5, 1, hour, tzinfo=UTC) for hour in (8, 9)]),
+    (["15-3-2015 1502 +0200", "15-3-2015 150200 CET"], pa.timestamp("us", "UTC"),
+     [datetime(2015, 3, 15, hour, 2, tzinfo=UTC) for hour in (13, 14)]),
+    (["20240501 100000Z"], pa.timestamp("us", "UTC"), [datetime(2024, 5, 1, 10, tzinfo=UTC)]),
+    (["2024-05-01 UTC"], pa.timestamp("us", "UTC"), [datetime(2024, 5, 1, tzinfo=UTC)]),
+    (["15.9.2024", "31.12.9999"], pa.date32(), [date(2024, 9, 15), date(9999, 12, 31)]),
+    (["1e+05", "1E-7", "1e21", "1.0E10"], pa.float64(), [1e5, 1e-7, 1e21, 1e10]),
+    (["(5.00)", "7", r"\N"], pa.float64(), [-5, 7, None]),
     *((values, TEXT, None) for values in (
+        ["32E0134", "1234"], ["1E5", "1.5"], ["1e5", "1234"], ["12e34"], ["0e0"], ["100E-45"], ["(1)", "2"],
+        ["5-"], ["10.13.2001"], ["6.1.7601", "13.1.7601"], ["2024.1.15"], ["13-10-5678"], ["13 May 1234"],
+        ["2024-06-10 10:00 BST"], [r"\N", "a"],
         ["1", "2", "00123"], ["+34600111222"], ["9" * 39], ["1e400"], ["1e-400"], ["$5", "$7"], ["5 kg"],
         ["1,234"], ["555 123 456"], ["192.168.100.200"], ["1", "2", "3", "pending"], ["NA", "None"], ["", ""],
         ["true", "1"], ["02/03/2020", "03/02/2020"], ["2024-05", "2024-06"], ["May 2024"], ["13/02/20"],
@@ -64,6 +74,20 @@ INFERRED = [
 @pytest.mark.parametrize(("values", "kind", "expected"), INFERRED)
 def test_a_column_gets_a_type_only_if_that_keeps_every_value(values, kind, expected, tmp_path):
     check(converted(tmp_path, values), values, kind, expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (["172.217.169.110", "192.168.100.200"], {}),
+        (["172.217.169.110", "192.168.100.200"], {"decimal": ","}),
+        (["123.456.789", "987.654.321"], {}),
+        (["555 123 456", "600 111 222"], {}),
+        (["1234", "32E0134"], {}),
+    ],
+)
+def test_codes_stay_strings_in_a_key_too(values, options, tmp_path):
+    check(converted(tmp_path, values, key="v", **options), values, TEXT, None)
 
 
 def test_nanoseconds_are_kept(tmp_path):

@@ -1,7 +1,8 @@
-"""Keys for columns that are stored as floats, where two different numbers can become one value.
+"""Keys that order as the values in Parquet will, where that differs from the order of the text.
 
-The output must treat those as a tie, so that the next key orders them and `unique_by` sees a repeat.
-It happens under a pinned float type, and between spellings of one double: 0.1 and 0.10000000000000001.
+Two numbers can become one float, under a pinned float type or as spellings of one double: 0.1 and
+0.10000000000000001. Those must tie, so that the next key orders them and `unique_by` sees a repeat.
+And an empty string is a value, where a text file's is missing.
 """
 
 import contextlib
@@ -9,25 +10,39 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ...batch import Batch, Spans
 from ...keys.encoding import Key, KeyWriter
 from ...keys.form_kernels import POINT
-from ..parquet.arrays import binary_of, spans_of
+from ...keys.key_kernels import TEXT
+from ..parquet.arrays import Flags, binary_of, spans_of
 from ..parquet.parsed_fields import ParsedFields
 from ..parquet.rows import interleave
 from ..text.scanner import Scanned, Scanner
 from ..text.table import KeyBuilder, Table
+from .blanks import empty_string_flags, without_padding_rows
 
 
-class RoundingKeyBuilder(KeyBuilder):
-    """Writes keys from the rounded values, in the columns where ties matter."""
+class StoredKeyBuilder(KeyBuilder):
+    """Writes keys from the rounded values, in the columns where ties matter. It leaves out padding rows."""
 
-    def __init__(self, table: Table, doubles: Collection[int] = (), scanner: Scanner | None = None) -> None:
-        """`doubles` are the positions of columns to round although no float type is pinned."""
+    def __init__(
+        self,
+        table: Table,
+        doubles: Collection[int] = (),
+        empty_strings: int = 0,
+        scanner: Scanner | None = None,
+    ) -> None:
+        """`doubles` are the positions of columns to round although no float type is pinned.
+
+        `empty_strings` are the kinds of empty field that are not missing in a key of text.
+        """
         super().__init__(table, scanner=scanner)
         self._table = table
+        self._empty_strings = empty_strings
+        self.empty_rows = 0
         self.ties_matter = table.keys[: max(len(table.keys) - 1, table.unique)]
         #: The Arrow type that each key is rounded to.
         self.floats = {key: pa.float64() for key in self.ties_matter if key.column in doubles}
@@ -36,9 +51,17 @@ class RoundingKeyBuilder(KeyBuilder):
                 self.floats[key] = kind
 
     def batch(self, scanned: Scanned, base: int) -> Batch:
+        filled = without_padding_rows(self.scanner, scanned)
+        self.empty_rows += len(scanned.records) - len(filled.records)
+        if not filled.records:
+            return Batch(filled.records, filled.records, base)
+        return self.filled_batch(filled, base)
+
+    def filled_batch(self, scanned: Scanned, base: int) -> Batch:
+        """Takes at least one record, and no padding."""
         # This also tallies the values as the file spells them.
         batch = super().batch(scanned, base)
-        if not self.floats:
+        if not self.floats and not self._empty_strings:
             return batch
         keys, columns, originals = [], [], []
         for key in self._table.keys:
@@ -55,7 +78,12 @@ class RoundingKeyBuilder(KeyBuilder):
         writer = KeyWriter(keys, offsets[: len(keys)], self._table.unique, offsets[len(keys) :])
         fields = spans_of(pa.concat_arrays(columns), pad=True)
         rows = interleave([spans_of(column) for column in columns])
-        return replace(batch, keys=writer.write(fields, rows, base))
+        empty_strings = np.concatenate([self._empty_string_flags(scanned, key) for key in keys])
+        return replace(batch, keys=writer.write(fields, rows, base, empty_strings))
+
+    def _empty_string_flags(self, scanned: Scanned, key: Key) -> Flags:
+        kinds = self._empty_strings if key.reading <= TEXT else 0
+        return empty_string_flags(self.scanner, scanned, int(key.column), kinds)
 
 
 def _rounded(values: Spans, key: Key, kind: Any) -> Any:
