@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.txt
+INSTALL_APART = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) --group dev
 PACKAGE := airflow_provider_serverless_sort
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
 KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/formats tests/engine/keys tests/engine/shuffle \
 	$(wildcard tests/engine/jobs/test_*.py)
+VERSIONS := oldest $(basename $(notdir $(wildcard tests/constraints/*.txt)))
+# The NumPy that Airflow 3.3 pins needs Python 3.12.
+CONSTRAINTS_PYTHON ?= 3.12
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo ui test test-checked test-cloud lint bench requirements
+.PHONY: demo ui test test-checked test-cloud test-versions lint bench requirements
 
 ## Generate, profile, sort and validate 1 GB in a throw-away Airflow.
 demo: .venv/package.stamp
@@ -30,6 +34,12 @@ test-checked: .venv/dev.stamp
 ## Every test on the stand-ins for Lambda, Kubernetes and Code Engine, the slow ones included.
 test-cloud: .venv/dev.stamp
 	$(BIN)/python -m pytest -m "" $(or $(ARGS),tests/cloud)
+
+## The tests on the oldest versions that pyproject.toml allows, and under each file in tests/constraints.
+test-versions: $(VERSIONS:%=test-on-%)
+
+test-on-%: build/venvs/%/stamp
+	PATH="$(CURDIR)/$(<D)/bin:$$PATH" $(<D)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -66,4 +76,25 @@ $(BIN)/uv:
 
 .venv/bench.stamp: .venv/package.stamp
 	@$(INSTALL) --group bench
+	@touch $@
+
+# Only the package's own requirements are held at their oldest. Airflow 3.1.0 cannot start on the latest
+# versions of its own, so it gets those of the week of its release.
+SHARED_WITH_AIRFLOW := markupsafe msgspec psutil urllib3
+build/venvs/oldest/stamp: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	echo apache-airflow==3.1.0 | $(BIN)/uv pip compile --quiet --python $(@D) --exclude-newer 2025-10-01 \
+		$(SHARED_WITH_AIRFLOW:%=--no-emit-package %) - --output-file $(@D)/airflow.txt
+	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --all-extras \
+		--constraint $(@D)/airflow.txt pyproject.toml --output-file $(@D)/pins.txt
+	$(INSTALL_APART) --constraint $(@D)/pins.txt --editable ".[compiler,ibm,metabolomics]"
+	$(@D)/bin/python -m $(PACKAGE).engine.native --all
+	@touch $@
+
+# The extra `ibm` cannot be installed under Airflow's constraints.
+.PRECIOUS: build/venvs/%/stamp
+build/venvs/%/stamp: tests/constraints/%.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(CONSTRAINTS_PYTHON) $(@D)
+	$(INSTALL_APART) --constraint $< --editable ".[compiler,metabolomics]"
+	$(@D)/bin/python -m $(PACKAGE).engine.native --all
 	@touch $@

@@ -22,7 +22,8 @@ from .pyarrow_internals import with_dictionary
 #: Without `row_group_size`, a row group ends at this many rows or bytes of values.
 GROUP_ROWS, GROUP_BYTES = 2**20, 32 * MB
 
-_PAGE_ROWS = 2**17
+#: PyArrow 23 and later end a page at 20,000 rows unless told otherwise. Earlier ones have no such setting.
+_PAGE_ROWS = {"max_rows_per_page": 2**17} if pa.cpp_version_info.major >= 23 else {}
 _TRIAL_ROWS = 8192
 _SHORT_ARRAY = 4096
 #: PyArrow copies a column's least and greatest string several times, and then drops those over 4 KB.
@@ -126,11 +127,11 @@ class GroupWriter:
             compression=self._layout.codec,
             compression_level=self._levels(dictionaries),
             data_page_version="1.0",
-            max_rows_per_page=_PAGE_ROWS,
             write_batch_size=max(1, min(4096, MB // row_bytes)),
             write_statistics=self._with_statistics(longest),
             store_schema=False,
             store_decimal_as_integer=self._layout.schema.decimals_are_integers,
+            **_PAGE_ROWS,
         )
         return sink.getvalue()
 
