@@ -10,6 +10,7 @@ KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/formats tests/e
 VERSIONS := oldest $(basename $(notdir $(wildcard tests/constraints/*.txt)))
 # The NumPy that Airflow 3.3 pins needs Python 3.12.
 CONSTRAINTS_PYTHON ?= 3.12
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo ui test test-checked test-cloud test-versions lint bench requirements
@@ -32,8 +33,8 @@ test-checked: .venv/dev.stamp
 	SERVERLESS_SORT_CHECK_BOUNDS=1 $(PYTEST) $(or $(ARGS),$(KERNEL_TESTS))
 
 ## Every test on the stand-ins for Lambda, Kubernetes and Code Engine, the slow ones included.
-test-cloud: .venv/dev.stamp
-	$(BIN)/python -m pytest -m "" $(or $(ARGS),tests/cloud)
+test-cloud: .venv/dev.stamp build/tools/stamp
+	PATH="$(CURDIR)/build/tools/usr/bin:$$PATH" $(BIN)/python -m pytest -m "" $(or $(ARGS),tests/cloud)
 
 ## The tests on the oldest versions that pyproject.toml allows, and under each file in tests/constraints.
 test-versions: $(VERSIONS:%=test-on-%)
@@ -72,6 +73,13 @@ $(BIN)/uv:
 .venv/dev.stamp: .venv/package.stamp
 	@$(INSTALL) --editable ".[ibm]" --group dev
 	@$(BIN)/python -m $(PACKAGE).engine.native --all
+	@touch $@
+
+# Debian's buildah and image registry. The registry is only unpacked, since installing it starts a service.
+build/tools/stamp:
+	$(AS_ROOT) apt-get update -qq
+	$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends buildah >/dev/null
+	mkdir -p $(@D) && cd $(@D) && apt-get download -qq docker-registry && dpkg --extract docker-registry_*.deb .
 	@touch $@
 
 .venv/bench.stamp: .venv/package.stamp

@@ -15,6 +15,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from .. import __version__
 from ..engine.errors import SortError, UsageError
@@ -25,6 +26,7 @@ COMMANDS = {
     "validate": "check that a result is in order and holds its input's records",
     "profile": "measure a store and save its profile",
     "check": "try each permission that a sort needs, and one real worker",
+    "build-worker": "build the worker image for a cloud back end, and push it",
     "teragen": "write TeraSort test data",
     "annotate": "find the metabolites in an imaging mass spectrometry data set",
 }
@@ -51,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with ProgressBar() as bar:
             environment = Environment(on_progress=bar.show if sys.stderr.isatty() else None)
-            outcome = import_module(f"{__name__}.{name}").run(given, environment)
+            outcome = _module(name).run(given, environment)
     except SortError as error:
         from .spelling import with_flags
 
@@ -60,6 +62,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("cancelled", 1)
     _print(json.dumps(outcome.summary) if as_json else outcome.text)
     return _fail(outcome.failure, 1) if outcome.failure else 0
+
+
+def _module(command: str) -> ModuleType:
+    return import_module(f"{__name__}.{command.replace('-', '_')}")
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -77,7 +83,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
             command.add_argument("--json", action="store_true", default=False, help="Print one JSON object.")
             command.add_argument("--verbose", action="store_true", default=False, help="Log each step.")
-            add_options(command, import_module(f"{__name__}.{name}").OPTIONS)
+            add_options(command, _module(name).OPTIONS)
     return parser
 
 

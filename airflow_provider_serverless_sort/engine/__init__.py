@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ..dataset import FunctionFailed as FunctionFailed
     from .environment import Environment as Environment
     from .errors import SortError as SortError
+    from .jobs.build_worker import build_worker as build_worker
     from .jobs.check import check as check
     from .jobs.plan import plan as plan
     from .jobs.profiler import profile as profile
@@ -21,6 +22,7 @@ else:
         "Environment": ".environment",
         "FunctionFailed": "..dataset",
         "SortError": ".errors",
+        "build_worker": ".jobs.build_worker",
         "check": ".jobs.check",
         "plan": ".jobs.plan",
         "profile": ".jobs.profiler",

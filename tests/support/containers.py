@@ -17,7 +17,7 @@ import pytest
 
 from tests.support.loopback import sitecustomize
 from tests.support.minio import REGION, Minio, conda_environment
-from tests.support.remote_backend import REQUIREMENTS, worker_python
+from tests.support.remote_backend import image_requirements, worker_python
 
 IMAGE = "registry.invalid/tests/sort-worker:1"
 LOOPBACK_FOLDER = Path(sitecustomize.__file__).parent
@@ -48,7 +48,7 @@ class WorkerImage:
         import lithops.utils
 
         self._bubblewrap = conda_environment("bubblewrap") / "bin" / "bwrap"
-        self._python = worker_python(REQUIREMENTS.read_text() + "flask\nkubernetes\n")
+        self._python = worker_python(image_requirements(backend))
         self._lithops = folder / "lithops"
         entry_point = Path(lithops.__file__).parent / "serverless" / "backends" / backend / "entry_point.py"
         lithops.utils.create_handler_zip(folder / "lithops.zip", str(entry_point), "lithopsentry.py")

@@ -23,9 +23,8 @@ import psutil
 import pytest
 
 from airflow_provider_serverless_sort.engine import Environment
+from airflow_provider_serverless_sort.engine.image.requirements import installed_versions, worker_requirements
 from tests.support.minio import REGION, Minio, conda_environment, free_port
-
-REQUIREMENTS = Path(__file__).parents[2] / "worker" / "requirements.txt"
 
 # Lithops' entry point takes a call for each core. One call for each process is what a container gets.
 _ENTRY_POINT = """
@@ -65,6 +64,11 @@ class RemoteBackend:
     def workers(self) -> list[psutil.Process]:
         """The processes that are running a call's function now."""
         return [child for host in self._hosts for child in psutil.Process(host.pid).children()]
+
+
+def image_requirements(backend: str) -> str:
+    """What the worker image for a back end would hold, if it were built here."""
+    return "\n".join(worker_requirements(backend, installed_versions()))
 
 
 def worker_python(requirements: str) -> Path:
@@ -162,6 +166,6 @@ def amqp_url() -> Iterator[str]:
 def remote_backend(amqp_url, minio_tls, monkeypatch) -> Iterator[RemoteBackend]:
     """Four slots. Give its `config` or `environment` the `minio` fixture or `minio_tls`."""
     monkeypatch.setenv("AWS_CA_BUNDLE", minio_tls.ca_bundle)
-    python = worker_python(REQUIREMENTS.read_text())
+    python = worker_python(image_requirements("singularity"))
     with remote_workers(amqp_url, python, 4, minio_tls.ca_bundle) as backend:
         yield backend

@@ -77,7 +77,7 @@ def backend_limits(environment: Environment, worker_memory: int | None = None) -
 
 
 def find_backend(environment: Environment, worker_memory: int | None) -> Backend:
-    config = environment.lithops_config or _users_config()
+    config = environment.lithops_config or users_config()
     general = _section(config, "lithops")
     mode = general.get("mode") or ("serverless" if config and LOCALHOST not in config else LOCALHOST)
     name = (
@@ -88,7 +88,7 @@ def find_backend(environment: Environment, worker_memory: int | None) -> Backend
     return _remote(config, str(name), worker_memory or DEFAULT_WORKER_MEMORY)
 
 
-def _users_config() -> dict[str, Any]:
+def users_config() -> dict[str, Any]:
     """Looks where Lithops does, in the same order."""
     source = "LITHOPS_CONFIG"
     named = os.environ.get("LITHOPS_CONFIG_FILE")
