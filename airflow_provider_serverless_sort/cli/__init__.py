@@ -50,18 +50,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     from ..engine.environment import Environment
     from .progress import ProgressBar
 
+    command = _module(name)
+    arguments = list(given.values())
+
+    def spelled(message: str) -> str:
+        from .spelling import with_flags
+
+        return with_flags(message, command.OPTIONS, arguments)
+
     try:
         with ProgressBar() as bar:
             environment = Environment(on_progress=bar.show if sys.stderr.isatty() else None)
-            outcome = _module(name).run(given, environment)
+            outcome = command.run(given, environment)
     except SortError as error:
-        from .spelling import with_flags
-
-        return _fail(with_flags(str(error)), 2 if isinstance(error, UsageError) else 1)
+        return _fail(spelled(str(error)), 2 if isinstance(error, UsageError) else 1)
     except KeyboardInterrupt:
         return _fail("cancelled", 1)
     _print(json.dumps(outcome.summary) if as_json else outcome.text)
-    return _fail(outcome.failure, 1) if outcome.failure else 0
+    return _fail(spelled(outcome.failure), 1) if outcome.failure else 0
 
 
 def _module(command: str) -> ModuleType:

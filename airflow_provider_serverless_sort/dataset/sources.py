@@ -15,7 +15,7 @@ from ..engine.execution import Context
 from ..engine.memory import MB, MemoryBudget
 from ..engine.options import MAX_TASKS
 from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
-from ..engine.storage.compression import decompressed
+from ..engine.storage.compression import MOST_LAYERS, decompressed
 from ..engine.storage.manifest import read_manifest
 from .graph import Partitions, report_read
 
@@ -83,9 +83,12 @@ class OpenRange(Range):
         return 8 * MB if self.store.slow_requests else MB
 
     @contextmanager
-    def decompressed(self) -> Iterator[BinaryIO]:
+    def decompressed(self, layers: int = MOST_LAYERS) -> Iterator[BinaryIO]:
         """Opens the whole file."""
-        with self.store.open(self.entry) as file, decompressed(file, self.entry.path, self.memory) as stream:
+        with (
+            self.store.open(self.entry) as file,
+            decompressed(file, self.entry.path, self.memory, layers) as stream,
+        ):
             yield stream
 
 

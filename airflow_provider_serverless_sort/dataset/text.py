@@ -9,7 +9,8 @@ from itertools import chain
 
 from ..engine.errors import DataError, UsageError
 from ..engine.storage import Entry, read_chunks
-from ..engine.storage.compression import split_extension
+from ..engine.storage.compression import peek, split_extension
+from ..engine.storage.signatures import SIGNATURE_BYTES, codec_of, refuse_container
 from .sources import OpenRange
 
 _BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -54,7 +55,10 @@ class Text:
             yield [last]
 
     def read_whole(self, source: OpenRange) -> list[list[tuple[str, str]]]:
-        [[(path, content)]] = read_whole(source)
+        path = source.entry.path
+        with source.decompressed() as file:
+            content = file.read()
+        refuse_container(content, path)
         with self._decoding(source.entry):
             return [[(path, content.decode(self.encoding, self.errors).removeprefix(_BOM))]]
 
@@ -71,19 +75,36 @@ class Text:
 
 
 def read_whole(source: OpenRange) -> list[list[tuple[str, bytes]]]:
-    with source.decompressed() as file:
+    """Any file's bytes. They are decompressed, once, only if the file is named as compressed."""
+    with source.decompressed(layers=int(bool(split_extension(source.entry.path)[1]))) as file:
         return [[(source.entry.path, file.read())]]
 
 
 def _steps(source: OpenRange) -> Iterator[bytes]:
     """Yields the bytes of the lines that start in a range."""
     entry = source.entry
-    if split_extension(entry.path)[1]:
+    if not split_extension(entry.path)[1]:
+        plain = _plain_steps(source)
+        # A file's first range reads its first bytes anyway.
+        first = b"" if source.start else next(plain, b"")
+        head = first
+        if source.start or (len(first) < SIGNATURE_BYTES and source.end < entry.size):
+            head = source.store.read(entry.path, 0, min(entry.size, SIGNATURE_BYTES), entry.version)
+        if not codec_of(head):
+            refuse_container(head, entry.path)
+            yield from filter(None, chain([first], plain))
+            return
+    # A compressed file cannot be cut, so all its lines belong to its first range.
+    if source.start == 0:
         with source.decompressed() as file:
+            refuse_container(peek(file), entry.path)
             while data := file.read(_STEP):
                 source.progress(0.0)
                 yield data
-        return
+
+
+def _plain_steps(source: OpenRange) -> Iterator[bytes]:
+    entry = source.entry
     start = _line_start(source, source.start, source.end)
     if start >= source.end:
         return

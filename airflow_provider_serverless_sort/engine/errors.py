@@ -18,6 +18,10 @@ class DataError(SortError):
     """Input that cannot be read as asked."""
 
 
+class UnnamedCompression(DataError):
+    """A file that was taken for plain text is compressed. The job starts again, and expands every file."""
+
+
 class EmptyInput(DataError):
     """There are no input files, or no rows when `on_empty="skip"`."""
 

@@ -69,7 +69,7 @@ def test_whole_files_come_with_their_paths_and_share_partitions(here, tmp_path):
         ("a.txt", "é".encode("cp1252"), Dataset.load_text_file, "a.txt is not utf-8 text"),
         ("a.txt", "a".encode("utf-16"), Dataset.load_files_from_dir, "a.txt is not utf-8 text"),
         ("a.gz", gzip.compress(b"line\n" * 99, mtime=0)[:-9], Dataset.load_text_file, "a.gz is damaged"),
-        ("a.zst", b"plain text", Dataset.load_text_file, "a.zst is damaged"),
+        ("a.zst", b"\0\1 no text", Dataset.load_text_file, "a.zst is damaged"),
         (
             "a.pkl",
             pickle.dumps([1]) + pickle.dumps([2])[:2],

@@ -49,6 +49,10 @@ class Files:
     role: Role
     #: The first bytes of the first file that has any, decompressed.
     head: bytes
+    #: That file's codec.
+    compression: str | None = None
+    #: Whether files may be compressed although their names do not say so.
+    has_unnamed_compression: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Lists the formats and conversions, and chooses among them."""
 
-from ..errors import UsageError
+from ..errors import DataError, UsageError
 from ..options import JobOptions
 from ..storage.compression import split_extension
+from ..storage.signatures import is_parquet, is_text, refuse_container
 from .conversion.format import CsvToParquet, text_to_arrow
 from .parquet.format import Parquet
-from .protocols import Format
+from .protocols import Files, Format
 from .text.format import CSV_EXTENSIONS, JSON_EXTENSIONS, Text
 
 CSV = Text("csv", ".csv", text_to_arrow, CSV_EXTENSIONS)
@@ -37,21 +38,33 @@ def _by_extension(extension: str) -> Format | None:
     return next((one for one in _FORMATS.values() if extension in one.extensions), None)
 
 
-def input_format(path: str, head: bytes, options: JobOptions) -> Format:
+def input_format(path: str, files: Files, options: JobOptions) -> Format:
     """The format that the user named, or else the one that a file's first bytes or extension show."""
     extension = split_extension(path)[0]
+    head = files.head
     has_key = bool(options.key)
+    if files.compression and is_parquet(head):
+        raise DataError(
+            f"{path} is a Parquet file that was compressed as a whole, with {files.compression}. "
+            "Decompress it: Parquet is read in pieces, and is compressed inside."
+        )
+    if extension in Parquet.extensions and b"\n" in head and is_text(head):
+        extension = ""
     if options.format:
         chosen = format_named(options.format)
     else:
         recognised = (one for one in _FORMATS.values() if one.recognises(extension, head, has_key))
         chosen = next(recognised, None) or _by_extension(extension) or (CSV if has_key else LINES)
+    if chosen in (CSV, JSON_LINES, LINES) or (chosen.name == "parquet" and not is_parquet(head)):
+        refuse_container(head, path)
+    if options.names and chosen in (JSON_LINES, LINES, TERASORT):
+        raise UsageError(
+            f'{path} is read as {chosen.name}, which takes no names. Use format="csv" and a key.'
+        )
     if has_key and not chosen.takes_key:
         raise UsageError(f'The format "{chosen.name}" takes no key. Use format="csv" to sort by a column.')
     if chosen.takes_key and not has_key:
-        raise UsageError(
-            f'{path} is {chosen.name}, so give a key (--key), or format="lines" to sort whole lines.'
-        )
+        raise UsageError(f'{path} is {chosen.name}, so give a key, or format="lines" to sort whole lines.')
     return chosen
 
 

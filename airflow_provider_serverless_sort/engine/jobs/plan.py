@@ -8,7 +8,7 @@ from ..model.demand import Workload
 from ..options import PlanOptions, accepts
 from ..shuffle.geometry import sample_reads
 from .forecasting import Forecast
-from .preparation import find_files, make_plan
+from .preparation import again_if_compressed, find_files, make_plan
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,13 @@ class SortPlan:
 
 
 @accepts(PlanOptions)
-def plan(options: PlanOptions) -> SortPlan:
+@again_if_compressed
+def plan(options: PlanOptions, expand_all: bool) -> SortPlan:
     """Inspects and samples an input, and predicts its sort. It writes nothing to the input's store.
 
     Without `scratch_path`, the shuffle is taken to go beside the input.
     """
-    found = find_files(options.input_path, options, output_path="")
+    found = find_files(options.input_path, options, output_path="", expand_all=expand_all)
     files = found.files
     if not options.scratch_path:
         options.environment = replace(options.environment, output_access=options.environment.input_access)

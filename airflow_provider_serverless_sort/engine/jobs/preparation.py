@@ -1,9 +1,11 @@
 """What sort, plan and validate all begin with: find the files, open a job, inspect, and choose p."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TypeVar
 
-from ..errors import EmptyInput, UsageError
+from ..errors import EmptyInput, UnnamedCompression, UsageError
 from ..execution import Job
 from ..formats.protocols import Files, Format, Input, Role
 from ..formats.registry import format_for_output, input_format
@@ -12,10 +14,13 @@ from ..memory import MB
 from ..model.demand import Workload
 from ..options import JobOptions, Paths
 from ..storage import PlannedOutput, normalise, search_inputs
-from ..storage.compression import decompressed
+from ..storage.compression import decompressed, peek, split_extension, stored_codec
 from ..storage.paths import as_folder
 from . import tasks
 from .forecasting import Forecast, forecast
+
+_Options = TypeVar("_Options", bound=JobOptions)
+_Result = TypeVar("_Result")
 
 _HEAD_BYTES = 4096
 #: Expanding or encoding an input of this size repays starting workers, one for each `_BYTES_A_WORKER`.
@@ -31,8 +36,29 @@ class InputFiles:
     format: Format
 
 
+def again_if_compressed(run: Callable[[_Options, bool], _Result]) -> Callable[[_Options], _Result]:
+    """Decorates a job that passes its second argument to `find_files`, as `expand_all`.
+
+    Looking into every file beforehand would cost a request each. So a later file that is compressed, though
+    not named so, is noticed only by the task that reads it, and the job then starts again.
+    """
+
+    @wraps(run)
+    def job(options: _Options) -> _Result:
+        try:
+            return run(options, False)
+        except UnnamedCompression:
+            return run(options, True)
+
+    return job
+
+
 def find_files(
-    path: Paths, options: JobOptions, role: Role = Role.INPUT, output_path: str | None = None
+    path: Paths,
+    options: JobOptions,
+    role: Role = Role.INPUT,
+    output_path: str | None = None,
+    expand_all: bool = False,
 ) -> InputFiles:
     """Lists the files and chooses their format. Raises `EmptyInput` if there are none.
 
@@ -48,9 +74,13 @@ def find_files(
         raise EmptyInput(f"There are no files in {path}.")
     store_of = role.stores(environment)
     first = next((entry for entry in inputs.entries if entry.size), inputs.entries[0])
-    with store_of(first.path).open(first) as file, decompressed(file, first.path) as stream:
-        files = Files(inputs.entries, role, stream.read(_HEAD_BYTES))
-    chosen = input_format(first.path, files.head, options)
+    with store_of(first.path).open(first) as file:
+        codec = stored_codec(peek(file), first.path)
+        with decompressed(file, first.path) as stream:
+            head = stream.read(_HEAD_BYTES)
+    is_unnamed = bool(codec) and not split_extension(first.path)[1]
+    files = Files(inputs.entries, role, head, codec, expand_all or is_unnamed)
+    chosen = input_format(first.path, files, options)
     if output_path is not None:
         chosen = format_for_output(chosen, output_path, options)
 

@@ -10,7 +10,7 @@ from ..model.demand import Workload
 from ..options import MAX_TASKS, SortOptions, accepts
 from ..sinks import choose_sink
 from ..storage import normalise
-from .preparation import find_files, inspect, make_plan, open_job, start_workers
+from .preparation import again_if_compressed, find_files, inspect, make_plan, open_job, start_workers
 from .result import SortResult
 from .segment_ranges import given_boundaries
 from .shuffling import map_input, reduce, sample
@@ -21,7 +21,8 @@ _MAX_PARTS = 100_000
 
 
 @accepts(SortOptions)
-def sort(options: SortOptions) -> SortResult:
+@again_if_compressed
+def sort(options: SortOptions, expand_all: bool) -> SortResult:
     """Sorts a file, a folder, a glob or a list of them into one file, or into a folder of parts if
     `output_path` ends in `/`.
 
@@ -30,7 +31,7 @@ def sort(options: SortOptions) -> SortResult:
     started = time.perf_counter()
     part_bytes = math.ceil(options.part_size * MB) if options.part_size else None
     sink = choose_sink(normalise(options.output_path), part_bytes)
-    found = find_files(options.input_path, options, output_path=sink.path)
+    found = find_files(options.input_path, options, output_path=sink.path, expand_all=expand_all)
     files = found.files
     target = found.format.target(sink.path, sink.has_parts, files, options)
     is_encoded = bool(target.compression) or not found.format.keeps_bytes

@@ -19,7 +19,7 @@ from ..shuffle.driver import ReduceTask
 from ..shuffle.geometry import sample_reads
 from ..tagged import Tagged
 from .checksum_kernels import crc_sum
-from .preparation import find_files, inspect, make_plan, open_job, start_workers
+from .preparation import again_if_compressed, find_files, inspect, make_plan, open_job, start_workers
 from .shuffling import map_input, reduce, sample
 from .splits import confirmed, located_errors
 from .tasks import ReducePlan, sorted_records
@@ -67,13 +67,16 @@ class _Totals:
 
 
 @accepts(ValidateOptions)
-def validate(options: ValidateOptions) -> ValidateResult:
+@again_if_compressed
+def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
     """Checks that `path` is in order by `key` and, given `against`, that it holds that input's records.
 
     Raises `CheckFailed`, which has the `result`, if it does not.
     """
-    checked = find_files(options.path, options, Role.RESULT)
-    original = None if options.against is None else find_files(options.against, options)
+    checked = find_files(options.path, options, Role.RESULT, expand_all=expand_all)
+    original = (
+        None if options.against is None else find_files(options.against, options, expand_all=expand_all)
+    )
     is_converted = False
     if original and (converter := conversion(original.format, checked.format.name)):
         is_converted = converter is not original.format

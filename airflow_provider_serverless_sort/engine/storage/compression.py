@@ -1,4 +1,4 @@
-"""Compressed text. A file's extension says which codec it uses."""
+"""Compressed text. An input's first bytes say which codec it uses, and an output's extension does."""
 
 import io
 import lzma
@@ -10,11 +10,15 @@ from typing import Any, BinaryIO
 from ..errors import DataError, SortError, UsageError
 from ..memory import MB, MemoryBudget, memory_for_decompressor
 from .multistream import ZSTD_MODULE, Bz2Reader, MultistreamReader, OverMemoryLimit, XzReader, ZstdReader
+from .signatures import SIGNATURE_BYTES, codec_of, is_parquet, is_text
 
 EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
 _CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
 _LIBRARIES = {"gzip": "isal.igzip", "zstd": ZSTD_MODULE, "bz2": "bz2", "xz": "lzma"}
+_SIGNATURES = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f", "bz2": b"BZh91AY&SY", "xz": b"\xfd7zXZ"}
 _READERS: dict[str, type[MultistreamReader]] = {"zstd": ZstdReader, "bz2": Bz2Reader, "xz": XzReader}
+#: A file may be compressed twice, as when Firehose compresses what CloudWatch has.
+MOST_LAYERS = 3
 #: xz's smallest dictionary, and that of its default preset.
 _LEAST_DICTIONARY = 4096
 _USUAL_DICTIONARY = 8 * MB
@@ -31,18 +35,46 @@ def split_extension(path: str) -> tuple[str, str | None]:
     return extensions[-1] if extensions else "", codec
 
 
+def stored_codec(head: bytes, path: str) -> str | None:
+    """The codec of a file that starts with `head`. Its name counts only if the bytes look damaged."""
+    if codec := codec_of(head):
+        return codec
+    named = split_extension(path)[1]
+    if not named or is_parquet(head):
+        return None
+    is_cut_short = bool(head) and _SIGNATURES[named].startswith(head)
+    return named if is_cut_short or not is_text(head) else None
+
+
+def peek(file: BinaryIO) -> bytes:
+    """The first bytes of a file that is at its start, or of a buffered stream, which stays there."""
+    if isinstance(file, io.BytesIO):
+        return file.getvalue()[:SIGNATURE_BYTES]
+    head: bytes = file.peek(SIGNATURE_BYTES)  # type: ignore[attr-defined]
+    return head[:SIGNATURE_BYTES]
+
+
 @contextmanager
-def decompressed(file: BinaryIO, path: str, memory: MemoryBudget | None = None) -> Iterator[BinaryIO]:
-    """Yields `file`, decompressed if the extension of `path` names a codec.
+def decompressed(
+    file: BinaryIO, path: str, memory: MemoryBudget | None = None, layers: int = MOST_LAYERS
+) -> Iterator[BinaryIO]:
+    """Yields `file`, decompressed up to `layers` times for as long as its first bytes show a codec.
 
     Raises DataError if it is damaged, and UsageError if decompressing it needs more than `memory` allows.
     """
-    codec = split_extension(path)[1]
+    codec = None
     try:
-        if codec in _READERS:
-            yield io.BufferedReader(_READERS[codec](file, memory.decompressor if memory else None))
-        else:
-            yield import_module(_LIBRARIES[codec]).open(file, "rb") if codec else file
+        for layer in range(layers):
+            head = peek(file)
+            inner = codec_of(head) if layer else stored_codec(head, path)
+            if not inner:
+                break
+            codec = inner
+            if codec in _READERS:
+                file = io.BufferedReader(_READERS[codec](file, memory.decompressor if memory else None))
+            else:
+                file = import_module(_LIBRARIES[codec]).open(file, "rb")
+        yield file
     except (SortError, MemoryError):
         raise
     except OverMemoryLimit as error:

@@ -71,7 +71,7 @@ def test_thousands_of_files_share_mappers_and_the_manifest_names_them(tmp_path):
         ("b.csv.gz", gzip.compress(b"k,v\n5,x\nsix,y\n"), r'b\.csv\.gz, line 3: "six"'),
         ("b.csv.gz", gzip.compress(b"k,v\n" + b"1,2\n" * 999)[:-9], r"b\.csv\.gz is damaged"),
         ("b.csv.zst", compress(b"k,v\n" + b"1,2\n" * 999, "zstd")[:-3], r"b\.csv\.zst is damaged"),
-        ("b.csv.gz", b"k,v\n1,2\n", r"b\.csv\.gz is damaged, or is not gzip"),
+        ("b.csv.gz", b"\0\1\2", r"b\.csv\.gz is damaged, or is not gzip"),
     ],
     ids=["order", "delimiter", "no header", "value", "value in gzip", "cut gzip", "cut zstd", "not gzip"],
 )

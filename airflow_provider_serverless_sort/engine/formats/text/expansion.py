@@ -15,6 +15,7 @@ from ...sinks import ScratchWriter
 from ...storage import Entry, join, open_store
 from ...storage.checksums import BlockChecksums
 from ...storage.compression import decompressed, split_extension
+from ...storage.signatures import refuse_container
 from ..protocols import Files, Role
 from .scanner import TERASORT_RECORD
 from .sources import Source
@@ -60,7 +61,7 @@ def _errors(encoding: str) -> str:
 def blocks_of(
     file: BinaryIO, path: str, size: int = _BLOCK, memory: MemoryBudget | None = None
 ) -> Iterator[bytes]:
-    """A file's bytes, decompressed if its extension says so."""
+    """A file's bytes, decompressed if it is compressed."""
     with decompressed(file, path, memory) as stream:
         while block := stream.read(size):
             yield block
@@ -72,6 +73,7 @@ def _as_utf8(blocks: Iterator[bytes], encoding: str | None, path: str) -> Iterat
         yield from blocks
         return
     first = next(blocks, b"")
+    refuse_container(first, path)
     encoding = byte_order(encoding, first)
     decoder = codecs.getincrementaldecoder(encoding)(_errors(encoding))
     original_crc = recoded_crc = 0
@@ -123,8 +125,9 @@ def expand_files(context: Context, how: tuple[str | None, Role], entries: list[E
     return [replace(source, scratch_path=writer.file.path) for source in sources]
 
 
-def needs_expanding(entry: Entry, encoding: str | None) -> bool:
-    return bool(encoding or split_extension(entry.path)[1])
+def needs_expanding(entry: Entry, files: Files, encoding: str | None) -> bool:
+    """Whether a file may be compressed or need recoding. Expanding copies one that turns out not to."""
+    return bool(encoding or files.has_unnamed_compression or split_extension(entry.path)[1])
 
 
 def expand_start(job: Job, entry: Entry, encoding: str | None) -> tuple[Source, float]:
@@ -142,7 +145,9 @@ def expand_start(job: Job, entry: Entry, encoding: str | None) -> tuple[Source, 
 
 def expand(job: Job, files: Files, encoding: str | None, tasks: int) -> list[Source]:
     """Returns a source for every file that holds any text. Up to `tasks` tasks share the expanding."""
-    unsplittable = list(dict.fromkeys(entry for entry in files.entries if needs_expanding(entry, encoding)))
+    unsplittable = list(
+        dict.fromkeys(entry for entry in files.entries if needs_expanding(entry, files, encoding))
+    )
     costs = list(accumulate((entry.size + _FILE_COST for entry in unsplittable), initial=0))
     # Each task gets an equal range of the total cost, and the files whose midpoints lie in it.
     shares = groupby(

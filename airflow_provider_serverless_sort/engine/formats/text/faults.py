@@ -1,8 +1,10 @@
 """Says what is wrong with a record that stopped a scan, and which option settles it."""
 
+import codecs
 import json
 import re
 
+from ...errors import DataError
 from ...keys.columns import shown
 from . import scan_kernels as codes
 from .scanner import Dialect
@@ -11,6 +13,7 @@ from .scanner import Dialect
 EXCERPT = 400
 
 ONE_OBJECT_A_LINE = "JSON Lines has one object on each line."
+MIXED_LINE_ENDS = "Among lines that end in LF, a CR ends none. Make all line ends LF, as `mac2unix` does."
 _USE_ESCAPE = 'Use escape="\\\\" if backslashes escape in this file, or escape="none" if they are ordinary.'
 _NO_QUOTES = 'Use quote="none" if quotes are ordinary characters in this file'
 _QUOTES_OR_NONE = f"""{_NO_QUOTES}, or quote='"' if they enclose fields."""
@@ -19,12 +22,35 @@ _MESSAGES = {
     codes.STRAY_QUOTE: f"has text after the quote that closes a field. {_QUOTES_OR_NONE}",
     codes.TWO_READINGS: "has tabs or line ends between quotes, but fits the table without quoting. "
     + _QUOTES_OR_NONE,
-    codes.MIXED_LINE_ENDS: "has a lone CR and too many fields, in a file whose other lines end in LF. "
-    "Give the file one kind of line end, or quote the field.",
+    codes.MIXED_LINE_ENDS: f"has a lone CR and too many fields. {MIXED_LINE_ENDS}",
     codes.NOT_AN_OBJECT: f"is not one whole JSON object. {ONE_OBJECT_A_LINE} Mend it if it is damaged.",
     codes.SEVERAL_OBJECTS: f"has several JSON objects. {ONE_OBJECT_A_LINE} `jq -c .` writes them so.",
     codes.NOT_FLAT: "has an object or a list as a key's value. Name a value inside it, as in meta.ts.",
 }
+
+#: How JSON starts that is not one object a line, and a `jq` filter that makes it so.
+_OTHER_JSON = {
+    rb'\[\s*\{\s*["}]': ("starts a JSON array", "'.[]'"),
+    rb'\{[ \t\r]*\n\s*"': ("starts a JSON object that takes several lines", "."),
+    rb'\{[^\n]*?\}[ \t\r]*\{"': ("has several JSON objects", "."),
+}
+
+
+def refuse_other_json(head: bytes, file: str) -> None:
+    """Raises DataError for JSON that starts as no JSON Lines does. Its one line may be too long to scan."""
+    text = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    for start, (what, jq_filter) in _OTHER_JSON.items():
+        if (match := re.match(start, text)) and not _is_inside_string(match[0]):
+            line = head.count(b"\n", 0, len(head) - len(text)) + 1
+            raise DataError(
+                f"{file}, line {line}: {_first_line(text[:EXCERPT], Dialect('jsonl'))} {what}. "
+                f"{ONE_OBJECT_A_LINE} `jq -c {jq_filter}` writes them so."
+            )
+
+
+def _is_inside_string(text: bytes) -> bool:
+    """Whether the last byte of some JSON is in a string that opened before it."""
+    return re.sub(rb"\\.", b"", text[:-1]).count(b'"') % 2 == 1
 
 
 def explain(fault: int, text: bytes, dialect: Dialect) -> str:

@@ -18,7 +18,8 @@ from .ranges import text_range
 from .scanner import TextKind
 from .table import Table
 
-_JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
+#: An array of objects counts too, so that it is refused as that.
+_JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?[\s\x1e]*(?:\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 #: Parts inherit an extension such as .log from the input, unless it names another format.
 _OWN_EXTENSION = re.compile(r"\.[a-z]{1,8}")
 CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
@@ -48,7 +49,7 @@ class Text(Format):
 
     def expands(self, files: Files, options: JobOptions) -> bool:
         encoding = encoding_of(self.kind, files, options)
-        return any(expansion.needs_expanding(entry, encoding) for entry in files.entries)
+        return any(expansion.needs_expanding(entry, files, encoding) for entry in files.entries)
 
     def inspect(self, job: Job, files: Files, options: JobOptions, tasks: int) -> input.TextInput:
         sources = expansion.expand(job, files, encoding_of(self.kind, files, options), tasks)
@@ -68,11 +69,11 @@ class Text(Format):
     def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:
         if options.row_group_size:
             raise UsageError(f"row_group_size is for Parquet, but the output is {self.name}.")
-        extension, input_codec = split_extension(files.entries[0].path)
+        extension = split_extension(files.entries[0].path)[0]
         is_misleading = extension in _FORMAT_EXTENSIONS and extension not in self.extensions
         if is_misleading or not _OWN_EXTENSION.fullmatch(extension):
             extension = self.usual_extension
-        return Target(_output_codec(path, has_parts, input_codec, options.compression), extension)
+        return Target(_output_codec(path, has_parts, files.compression, options.compression), extension)
 
     def read_range(self, store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
         return self.to_arrow(*text_range(store, folder, manifest, low, high))

@@ -11,10 +11,12 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from ...batch import Spans
 from ...errors import DataError
 from ...execution import Context, Job, Phase
 from ...keys.columns import listed, shown
-from ...keys.encoding import Key, Tally, bound_key
+from ...keys.encoding import Key, Tally, bound_key, forms_of
+from ...keys.form_kernels import DATES, NUMBERS
 from ...keys.refusals import refusal
 from ...keys.tallies import first_of, merge_tallies
 from ...keys.type_inference import KeyChoice, choose_key_reading, describe
@@ -52,6 +54,8 @@ class TextInput(Input):
     #: The files' own encoding, if the sources are copies in UTF-8.
     encoding: str | None
     role: Role
+    #: The first file's codec.
+    compression: str | None
 
     @property
     def stores_booleans(self) -> bool:
@@ -131,7 +135,9 @@ class TextInput(Input):
             source = self._source_at(place)
             data = buffer_of(block)
             origin = max(place - 1, source.base)
-            known = stretch.exact or (place == source.base and not self.table.names)
+            known = stretch.exact or (
+                place == source.base and not (self.table.header or self.table.title_lines)
+            )
             start = place - origin if known else scanner.guess_start(data, len(block), origin - source.base)
             if start is not None:
                 stop = min(place + length, stretch.end) - origin
@@ -148,7 +154,11 @@ class TextInput(Input):
             if choice.doubt:
                 value_at = partial(self._key_at, job, number)
                 message = refusal(choice, value_at, options.null_values, number < self.table.unique)
-                raise BadInput(BadRecord(message, first_of(choice.values)))
+                position = first_of(choice.values)
+                is_below_header = self.table.header and position == self.splits(1)[0].start
+                if is_below_header and not forms_of(Spans.of([value_at(position)]))[0] & (NUMBERS | DATES):
+                    message += f" If this row has units, use header_rows={len(self.table.header) + 1}."
+                raise BadInput(BadRecord(message, position))
         return self._with_keys([choice.key for choice in choices])
 
     def _key_at(self, job: Job, key: int, position: int) -> bytes:
@@ -227,12 +237,24 @@ class TextInput(Input):
         return [describe(key) for key in self.table.keys]
 
     def describe(self) -> dict[str, Any]:
-        dialect = self.table.dialect
-        names = self.table.names
-        found: dict[str, Any] = {"format": dialect.format, "encoding": self.encoding or "utf-8"}
+        table = self.table
+        dialect = table.dialect
+        found: dict[str, Any] = {
+            "format": dialect.format,
+            "encoding": self.encoding or "utf-8",
+            "compression": self.compression,
+        }
+        if dialect.format != "terasort":
+            found |= {"line_end": dialect.line_end.decode(), "title_lines": table.title_lines}
         if dialect.format == "csv":
-            found |= {"delimiter": dialect.delimiter.decode(errors="replace"), "header": names is not None}
-            found |= {"columns": list(names or map(str, range(dialect.width)))}
+            found |= {
+                "delimiter": dialect.delimiter.decode(errors="replace"),
+                "quote": dialect.quote.decode() or None,
+                "escape": dialect.escape.decode() if dialect.escape else None,
+                "header": bool(table.header),
+                "header_rows": len(table.header),
+                "columns": list(table.names or map(str, range(dialect.width))),
+            }
         return found
 
 

@@ -1,6 +1,7 @@
 """Finds a text input's encoding, dialect, header and key columns from the start of its first file."""
 
 import codecs
+import copy
 import re
 from dataclasses import replace
 
@@ -12,14 +13,17 @@ from ...keys.encoding import Key
 from ...memory import MB, MemoryBudget
 from ...options import JobOptions
 from ...storage import Entry, Store
+from ...storage.signatures import refuse_binary
 from ..protocols import Files
 from .expansion import blocks_of, byte_order, marked_encoding
-from .header import read_preamble
+from .faults import refuse_other_json, unclosed_quote
+from .first_rows import bom_size, comments_end, is_only_comments
 from .input import TextInput
+from .preamble import read_preamble
 from .scanner import MAX_RECORD, TERASORT_RECORD, Dialect, Scanner, TextKind
 from .sources import Source, SourceReader
 from .split_reader import enough_memory
-from .table import Table, read_table, refuse_binary, terminated, usual_line_end
+from .table import Table, read_table
 
 TERAGEN_RECORD = re.compile(
     rb".{10}(?:\t\d{10}[A-Z]{78}\n|  [\dA-F]{32}  [\dA-F]{52}\r\n|\x00\x11.{84}\xcc\xdd\xee\xff)", re.DOTALL
@@ -27,6 +31,8 @@ TERAGEN_RECORD = re.compile(
 #: The dialect is inferred from this many bytes, or from more if they hold fewer than `_FEWEST_LINES`.
 _HEAD_BYTES = 128 * 1024
 _FEWEST_LINES = 4
+#: Leading `#` lines are taken for comments within this many bytes.
+_MOST_COMMENT_BYTES = 8 * MB
 
 
 def encoding_of(kind: TextKind, files: Files, options: JobOptions) -> str | None:
@@ -48,7 +54,8 @@ def inspect_text(
     record_size = 1.0
     blank = 0
     for source in sources:
-        if found := _infer_table(reader, source, kind, options, MemoryBudget(job.limits.memory)):
+        following = sources[blank + 1] if blank + 1 < len(sources) else None
+        if found := _infer_table(reader, source, following, kind, options, MemoryBudget(job.limits.memory)):
             table, record_size = found
             break
         blank += 1
@@ -60,11 +67,17 @@ def inspect_text(
         chunk=int(options.granularity * MB),
         encoding=encoding and byte_order(encoding, files.head),
         role=files.role,
+        compression=files.compression,
     )
 
 
 def _infer_table(
-    reader: SourceReader, source: Source, kind: TextKind, options: JobOptions, memory: MemoryBudget
+    reader: SourceReader,
+    source: Source,
+    following: Source | None,
+    kind: TextKind,
+    options: JobOptions,
+    memory: MemoryBudget,
 ) -> tuple[Table, float] | None:
     """Returns a file's table and the mean size of its first records, or None if the file is blank."""
     dtypes = {name: parse_dtype(dtype) for name, dtype in options.dtypes.items()}
@@ -75,7 +88,13 @@ def _infer_table(
         is_whole = len(head) == source.size
         if kind != "terasort":
             refuse_binary(head, source.name)
+        if kind == "jsonl" and not options.header_rows:
+            refuse_other_json(head, source.name)
         if is_whole and kind == "csv" and not head.removeprefix(codecs.BOM_UTF8).strip(b" \r\n"):
+            return None
+        # An empty part may have only the comments that the next one starts with, which show no columns.
+        is_empty_part = is_whole and options.header_rows is None and is_only_comments(head)
+        if is_empty_part and following and reader.read(following, 0, len(head)) == head:
             return None
         can_grow = not is_whole and len(head) <= MAX_RECORD
         lines = max(head.count(b"\n"), head.count(b"\r"))
@@ -86,31 +105,42 @@ def _infer_table(
                     f"Use worker_memory={enough_memory(source.size)}."
                 )
             continue
-        header = False if options.header is None and TERAGEN_RECORD.match(head) else options.header
-        given = _given_dialect(kind, head, options)
-        if table := read_table(head, is_whole, given, options.order, dtypes, header, source.name):
+        if can_grow and kind != "terasort" and not _reaches_records(head, options.header_rows or 0):
+            continue
+        if options.header is None and not options.header_rows and TERAGEN_RECORD.match(head):
+            options = copy.copy(options)
+            options.header = False
+        if table := read_table(head, is_whole, _given_dialect(kind, options), dtypes, options, source.name):
             records = Scanner(table.dialect).scan_all(head, len(table.preamble)).records
             return table, records.extent / len(records) if records else len(head)
         if not can_grow:
-            problem = "has a quote that is not closed" if b'"' in head else "is too long"
-            raise DataError(f"{source.name}, line 1: the first record {problem}.")
+            raise _no_whole_record(head, _given_dialect(kind, options), source.name)
 
 
-def _given_dialect(kind: TextKind, head: bytes, options: JobOptions) -> Dialect:
-    """The user's delimiter and escape, with the commonest line end in `head`."""
+def _reaches_records(head: bytes, header_rows: int) -> bool:
+    """Whether `head` goes far enough past the comments and the header's rows to show the table."""
+    comments = comments_end(head, bom_size(head))
+    if 2 * comments > len(head) and len(head) < _MOST_COMMENT_BYTES:
+        return False
+    return max(head.count(b"\n"), head.count(b"\r")) >= header_rows + _FEWEST_LINES
+
+
+def _no_whole_record(head: bytes, dialect: Dialect, file: str) -> DataError:
+    opens_at = head.find(dialect.quote) if dialect.quote else -1
+    if opens_at < 0:
+        return DataError(f"{file}, line 1: the first record is too long, or ends in an escape character.")
+    line = head.count(b"\n", 0, opens_at) + 1
+    return DataError(f"{file}, line {line}: {unclosed_quote(head, opens_at, '', dialect)}")
+
+
+def _given_dialect(kind: TextKind, options: JobOptions) -> Dialect:
+    if kind != "csv":
+        return Dialect(kind)
+    delimiter = (options.delimiter or "").encode()
     escape = None if options.escape is None else options.escape.encode()
-    quote = '"' if options.quote is None else options.quote
-    line_end = usual_line_end(head, escape)
-    if kind == "jsonl" and line_end == b"\r":
-        line_end = b"\n"
-    return Dialect(
-        kind,
-        (options.delimiter or "").encode(),
-        escape,
-        line_end=line_end,
-        quote=quote.encode(),
-        quote_given=options.quote is not None,
-    )
+    if options.quote is None:
+        return Dialect(kind, delimiter, escape)
+    return Dialect(kind, delimiter, escape, quote=options.quote.encode(), quote_given=True)
 
 
 def _empty_table(kind: TextKind, options: JobOptions) -> Table:
@@ -128,11 +158,8 @@ def has_column(
         head = head.decode(byte_order(encoding, files.head), "replace").encode()
     if kind == "jsonl":
         return f'"{name}"'.casefold() in head.decode(errors="replace").casefold()
-    dialect = _given_dialect("csv", head, options)
     try:
-        preamble = read_preamble(
-            terminated(head, dialect.line_end), dialect, [name], options.header, entry.path
-        )
+        preamble = read_preamble(head, True, _given_dialect("csv", options), [name], options, entry.path)
     except (DataError, UsageError):
         return False
     return preamble is not None and loose(name) in map(loose, preamble.names or ())

@@ -11,8 +11,9 @@ from ...memory import MemoryBudget
 from ...sinks import Encoded, Place, ScratchFile, Writer
 from ...storage.compression import EXTENSIONS, compress
 from .expansion import recode
+from .preamble import terminated
 from .stored_layout import TextLayout
-from .table import Table, terminated
+from .table import Table
 
 #: The manifest lists a part's blocks. They have about this size, or more if there would be too many.
 _BLOCK_BYTES = 256 * 1024
@@ -39,7 +40,7 @@ class TextOutput:
 
     @property
     def preamble(self) -> bytes:
-        if self.empty or not self.table.names:
+        if self.empty or not (self.table.header or self.table.top_lines):
             return self.table.preamble
         return terminated(self.table.preamble, self.table.dialect.line_end)
 

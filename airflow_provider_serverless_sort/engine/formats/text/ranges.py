@@ -33,7 +33,7 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
         text = store.read(join(folder, part.name), begin, stop) if begin < stop else b""
         if len(text) < stop - begin:
             raise InputChanged(f"{join(folder, part.name)} is shorter than its manifest says. Sort again.")
-        if text:
+        if text and layout.compression:
             text = b"".join(blocks_of(BytesIO(text), part.name))
         return list(_within(table, decode(text, layout.encoding) if layout.encoding else text, start, end))
 

@@ -173,9 +173,9 @@ class Scanner:
         widths = scan.widths[:count]
         return Scanned(records.cut(0, count), fields, widths, end, fault, open_quote, anomalies, seen)
 
-    def scan_all(self, text: bytes, start: int = 0) -> Scanned:
+    def scan_all(self, text: bytes, start: int = 0, strict: bool = False) -> Scanned:
         """Scans a copy of `text` from `start` to its end."""
-        return self.scan(buffer_of(text), start, len(text), len(text))
+        return self.scan(buffer_of(text), start, len(text), len(text), strict=strict)
 
     def _unquote_and_blank_nulls(
         self, fields: Spans, count: int, spare: int, rules: Rules, state: Ints

@@ -9,15 +9,16 @@ import msgspec
 import numpy as np
 
 from ...batch import Batch
-from ...errors import DataError
+from ...errors import DataError, UnnamedCompression
 from ...keys.encoding import Tally
 from ...memory import MB, MemoryBudget, memory_for_record
+from ...storage.signatures import refuse_binary
 from ..protocols import BadInput, BadRecord, Split, SplitReport
 from .faults import EXCERPT, explain, unclosed_quote
-from .header import bom_size, later_preamble_size
+from .preamble import first_line_end, later_preamble_size, lines_size, terminated
 from .scanner import MAX_RECORD, Scanned, scan_buffer
 from .sources import OVERRUN, Source, SourceReader
-from .table import KeyBuilder, Table, refuse_binary, terminated, usual_line_end
+from .table import KeyBuilder, Table
 
 BLOCK = 2**20
 #: A later file's preamble may be longer than the first file's by at most this many bytes.
@@ -200,8 +201,7 @@ class TextReader:
                 head = self._reader.read(source, 0, _LATER_HEAD)
             else:
                 head = self._buffer[: self._size].tobytes()
-            if b"\n" in head and (own := usual_line_end(head, dialect.escape)) != b"\r":
-                line_end = own
+            line_end = first_line_end(head, dialect)
         self._buffer[self._size : self._size + len(line_end)] = np.frombuffer(line_end, np.uint8)
         return len(line_end)
 
@@ -233,17 +233,21 @@ class TextReader:
             return len(table.preamble)
         self._fill(source, 0, len(table.preamble) + _LATER_HEAD)
         is_same = self._buffer[: min(self._size, len(table.preamble))].tobytes() == table.preamble
-        if is_same and table.names and table.preamble.endswith((b"\n", b"\r")):
+        if is_same and table.header and table.preamble.endswith((b"\n", b"\r")):
             return len(table.preamble)
+        if is_same and source.size == len(table.preamble):
+            return source.size
         head = self._buffer[: min(self._size, len(table.preamble) + _LATER_HEAD)].tobytes()
         try:
             refuse_binary(head, source.name)
             if table.dialect.format != "csv":
-                return bom_size(head)
-            text = terminated(head, b"\n") if len(head) == source.size else head
+                return lines_size(head, table.top_lines or 0, table.dialect)
+            text = terminated(head, table.dialect.line_end) if len(head) == source.size else head
             size = later_preamble_size(
-                text, table.dialect, table.names, source.name, self._all_sources[0].name
+                text, table.dialect, table.header, table.top_lines, source.name, self._all_sources[0].name
             )
             return min(size, source.size)
+        except UnnamedCompression:
+            raise
         except DataError as error:
             raise BadInput(BadRecord(str(error))) from None

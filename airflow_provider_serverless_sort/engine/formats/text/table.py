@@ -1,22 +1,21 @@
 """A text input's layout: its dialect, preamble and keys."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from ...batch import Batch
-from ...errors import DataError, UsageError
+from ...errors import UsageError
 from ...keys.columns import find_column, is_position, shown
 from ...keys.dtypes import Dtype
 from ...keys.encoding import Key, KeyWriter
 from ...keys.key_kernels import LINE, PINNED_TEXT
-from .header import bom_size, read_preamble
-from .scanner import LINE_END, Dialect, Scanned, Scanner, buffer_of
+from ...options import JobOptions
+from .preamble import Header, first_line_end, lines_size, read_preamble, top_lines
+from .scanner import Dialect, Scanned, Scanner, buffer_of
 
 #: A scan lists at most this many records, and this many key values.
 _MOST_RECORDS = 2**15
 _MOST_FIELDS = 2**17
-_QUOTED = re.compile(rb'"[^"]*"')
 
 
 @dataclass(frozen=True)
@@ -24,12 +23,17 @@ class Table:
     dialect: Dialect
     #: What precedes the records: a byte order mark, title lines and the header.
     preamble: bytes
-    #: The header's names; None if there is none.
+    #: The columns' names, from the user or the header. None if there are none.
     names: tuple[str, ...] | None
     keys: tuple[Key, ...]
     null_values: tuple[str, ...] = ()
     #: How many leading keys `unique_by` names.
     unique: int = 0
+    header: Header = ()
+    #: The lines above the header, or above the records if there is no header.
+    title_lines: int = 0
+    #: The lines above the records of every file, if the user gave their number and none has names.
+    top_lines: int | None = None
 
     def scanner(self, room: int = 2**15) -> Scanner:
         return Scanner(self.dialect, [key.column for key in self.keys], self.null_values, room)
@@ -59,43 +63,26 @@ class KeyBuilder:
         return Batch(keys, scanned.records, base)
 
 
-def usual_line_end(head: bytes, escape: bytes | None) -> bytes:
-    """Returns CR if most lines end in a lone CR, or else the first LF or CRLF. Ignores quoted text."""
-    if b"\r" in head and b"\n" in head:
-        unescaped = re.sub(re.escape(escape) + rb"(?s:.)", b"", head) if escape and escape != b'"' else head
-        head = _QUOTED.sub(b"", unescaped)
-    if head.count(b"\r") - head.count(b"\r\n") > head.count(b"\n"):
-        return b"\r"
-    feed = head.find(b"\n")
-    return b"\r\n" if feed > 0 and head[feed - 1 : feed] == b"\r" else b"\n"
-
-
-def terminated(text: bytes, line_end: bytes) -> bytes:
-    return text if LINE_END.match(text[-1:]) else text + line_end
-
-
 def read_table(
-    head: bytes,
-    whole: bool,
-    base: Dialect,
-    order: Sequence[tuple[str, bool]],
-    dtypes: Mapping[str, Dtype],
-    header: bool | None,
-    file: str,
+    head: bytes, is_whole: bool, base: Dialect, dtypes: Mapping[str, Dtype], options: JobOptions, file: str
 ) -> Table | None:
     """The layout of the file that starts with `head`, or None if `head` has no whole record.
 
-    `whole` says that `head` is the entire file. `order` is each key's name and whether it is descending.
+    `is_whole` says that `head` is the entire file, and `base` has the user's settings.
     """
+    order = options.order
     if base.format == "terasort":
         return Table(base, b"", None, (Key("key", 0, reading=LINE),))
-    if base.format == "lines":
-        return Table(base, head[: bom_size(head)], None, (Key("line", 0, reading=LINE),))
-    if base.format == "jsonl":
+    if base.format != "csv":
+        is_cr = base.format == "lines" and b"\r" in head and b"\n" not in head
+        dialect = replace(base, line_end=b"\r" if is_cr else first_line_end(head, Dialect("lines")))
         keys = tuple(_key(name, name, descending, dtypes.get(name)) for name, descending in order)
-        return Table(base, head[: bom_size(head)], None, keys)
-    text = terminated(head, base.line_end) if whole else head
-    found = read_preamble(text, base, [name for name, _ in order], header, file)
+        lines = options.header_rows or 0
+        top = head[: lines_size(head, lines, dialect)]
+        return Table(
+            dialect, top, None, keys or (Key("line", 0, reading=LINE),), title_lines=lines, top_lines=lines
+        )
+    found = read_preamble(head, is_whole, base, [name for name, _ in order], options, file)
     if found is None:
         return None
 
@@ -110,27 +97,16 @@ def read_table(
     columns = [(column(name), descending) for name, descending in order]
     names = dict(enumerate(found.names or ()))
     keys = tuple(_key(names.get(at, "").strip() or str(at), at, down, pinned.get(at)) for at, down in columns)
-    return Table(found.dialect, head[: found.size], found.names, keys)
+    return Table(
+        found.dialect,
+        head[: found.size],
+        found.names,
+        keys,
+        header=found.header,
+        title_lines=found.title_lines,
+        top_lines=top_lines(options),
+    )
 
 
 def _key(name: str, column: int | str, descending: bool, dtype: Dtype | None) -> Key:
     return Key(name, column, descending, dtype, PINNED_TEXT if dtype and dtype.kind == "text" else 0)
-
-
-_SIGNATURES = {
-    rb"\x1f\x8b": "compressed with gzip. Give it the extension .gz",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd. Give it the extension .zst",
-    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
-    rb"PAR1.*\x00": "Parquet, which cannot be read as text or through compression",
-    rb"\xff\xfe|\xfe\xff": 'UTF-16. Give encoding="utf-16"',
-    rb"(?:[^\x00]\x00){3}": 'UTF-16 with no byte order mark. Give encoding="utf-16-le"',
-    rb"(?:\x00[^\x00]){3}": 'UTF-16 with no byte order mark. Give encoding="utf-16-be"',
-}
-
-
-def refuse_binary(head: bytes, file: str) -> None:
-    """Raises DataError if the file starts as a known binary format does."""
-    for signature, what in _SIGNATURES.items():
-        if re.match(signature, head[:256], re.DOTALL):
-            raise DataError(f"{file} is {what}.")

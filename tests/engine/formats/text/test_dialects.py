@@ -50,7 +50,7 @@ def test_a_position_finds_out_whether_there_is_a_header(sort_bytes, text, expect
 
 
 def test_where_nothing_tells_a_header_the_sort_asks(sort_bytes):
-    with pytest.raises(DataError, match="--no-header"):
+    with pytest.raises(DataError, match="header=False"):
         sort_bytes("name,town\nb,x\na,y\n", key=0)
     assert sort_bytes("name,town\nb,x\na,y\n", key=0, header=True) == "name,town\na,y\nb,x\n"
 
@@ -129,7 +129,11 @@ def test_a_delimiter_inside_a_two_byte_character(sort_bytes):
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [("k,v\n1,2\n".encode("utf-16-le"), "utf-16-le"), (b"PK\x03\x04xl", "Excel"), (b"\x1f\x8b\x08", r"\.gz")],
+    [
+        ("k,v\n1,2\n".encode("utf-16-le"), "utf-16-le"),
+        (b"PK\x03\x04xl", "Excel"),
+        (b"\x1f\x8b\x08", "damaged"),
+    ],
 )
 def test_what_is_not_text_is_refused_by_name(sort_bytes, data, words):
     with pytest.raises(DataError, match=words):
@@ -150,7 +154,7 @@ def test_a_table_needs_a_key(sort_bytes):
     ("text", "key", "words"),
     [
         ('{"a":1}\n{"a":\n', "a", "line 2: .* is not one whole JSON object"),
-        ('[\n{"a":1}\n]\n', "a", "line 1: .* is not one whole JSON object"),
+        ('[\n{"a":1}\n]\n', "a", "line 1: .* starts a JSON array"),
         ('{"a":{"b":1}}\n', "a", "an object or a list"),
         ('{"a":{"b":1}}\n', "a.c", 'has the key "a.c". The first has "a.b"'),
         ('{"a":1}\n{"a":2}\n\n{"a":"x"}\n', "a", 'line 4: "x" in column "a" is not a number'),
