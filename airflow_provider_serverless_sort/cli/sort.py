@@ -39,7 +39,7 @@ def run(given: dict[str, Any], environment: Environment) -> Outcome:
         if options.on_empty != "skip":
             raise
         return Outcome({"skipped": True}, f"Skipped. {error}")
-    lines = [headline(result), *result.key_readings]
+    lines = [headline(result), result.input_reading, *result.key_readings]
     if report_path:
         _write_report(result, report_path, environment)
         lines.append(f"Report: {report_path}")

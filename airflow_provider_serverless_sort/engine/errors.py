@@ -23,7 +23,7 @@ class UnnamedCompression(DataError):
 
 
 class EmptyInput(DataError):
-    """There are no input files, or no rows when `on_empty="skip"`."""
+    """There are no input files, or no rows when `on_empty` is set."""
 
 
 class CheckFailed(SortError):

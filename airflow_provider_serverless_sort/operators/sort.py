@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 class ServerlessSortOperator(InputOutputOperator):
     r"""Sort a file, folder, glob or list of them on serverless workers. Every argument is templated.
 
-    Pushes `output_path`, `parts`, `rows`, `invalid_rows`, `bytes`, `seconds`, `optimal_p`, `mappers`,
-    `reducers`, `speculated` and `retried`.
+    Pushes each key of `SortResult.summary`, such as `output_path`, `parts`, `rows` and `input_rows`.
 
     :param input_path: A file, folder, glob or list of them: local, `s3://bucket/key` or
         `cos://region/bucket/key`.
@@ -34,7 +33,7 @@ class ServerlessSortOperator(InputOutputOperator):
     :param header_rows: Lines of header, such as 2 for names and units. They stay on top.
     :param names: Column names for a file that has none.
     :param quote: The quote character, or `none`.
-    :param escape: The character that escapes a quote.
+    :param escape: The character that escapes a quote, a delimiter or a line end, or `none`.
     :param decimal: The decimal mark.
     :param encoding: The input's encoding. UTF-16 needs it.
     :param null_values: Further spellings of a missing value.

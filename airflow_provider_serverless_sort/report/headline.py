@@ -15,6 +15,8 @@ def headline(result: "SortResult") -> str:
         "backup": result.speculated,
         "retried attempt": result.retried,
         "invalid row": result.invalid_rows,
+        "dropped duplicate": result.duplicate_rows,
+        "dropped empty row": result.empty_rows,
     }
     work += [counted(count, noun) for noun, count in notable.items() if count]
     return (

@@ -36,6 +36,7 @@ def _subject(report: SortReport) -> list[tuple[str, str]]:
     where = "In the calling process" if report.backend == "inline" else f"Lithops, {report.backend} back end"
     rows = [
         ("Input", ", ".join(report.inputs) + (f" and {unnamed:,} more" if unnamed else "")),
+        ("Read", report.input_reading),
         ("Output", report.output),
         *(("Order", reading) for reading in report.key_readings),
         ("Workers", f"{where}, {report.worker_memory:,} MB each"),
@@ -44,7 +45,7 @@ def _subject(report: SortReport) -> list[tuple[str, str]]:
         rows.append(("Invalid", f"{counted(report.invalid_rows, 'row')}, sorted last"))
     if report.reused:
         rows.append(("Resumed", f"{counted(report.reused, 'result')} kept from an earlier try"))
-    return rows
+    return [(label, text) for label, text in rows if text]
 
 
 def _timeline(report: SortReport) -> list[Markup]:

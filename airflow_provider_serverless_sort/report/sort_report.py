@@ -34,6 +34,8 @@ class SortReport(msgspec.Struct, frozen=True, kw_only=True):
     inputs: list[str]
     files: int
     output: str
+    #: A sentence on what was read. Reports of 0.1.0 have none.
+    input_reading: str = ""
     key_readings: list[str]
     rows: int
     invalid_rows: int
@@ -89,6 +91,7 @@ def describe(result: SortResult) -> SortReport:
         inputs=[_printable(entry.path) for entry in result.inputs[:_MOST_INPUTS]],
         files=len(result.inputs),
         output=_printable(result.output_path),
+        input_reading=_printable(result.input_reading),
         key_readings=[_printable(reading) for reading in result.key_readings],
         rows=result.rows,
         invalid_rows=result.invalid_rows,

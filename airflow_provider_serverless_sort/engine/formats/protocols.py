@@ -20,6 +20,7 @@ from ..shuffle.boundaries import Sample
 from ..sinks import Output
 from ..storage import Access, Entry, Store, open_store
 from ..storage.manifest import Manifest
+from ..storage.partitions import FolderValues
 
 #: Returns the store that holds a path.
 StoreOpener = Callable[[str], Store]
@@ -49,6 +50,8 @@ class Files:
     role: Role
     #: The first bytes of the first file that has any, decompressed.
     head: bytes
+    #: For each entry, the columns that its `name=value` folders give it.
+    folder_values: list[FolderValues]
     #: That file's codec.
     compression: str | None = None
     #: Whether files may be compressed although their names do not say so.
@@ -62,6 +65,8 @@ class Target:
     compression: str | None = None
     #: The extension of a folder's parts, before that of the compression.
     suffix: str = ""
+    #: Whether the rows are spread over the files of a folder.
+    has_parts: bool = False
 
 
 @dataclass(frozen=True)

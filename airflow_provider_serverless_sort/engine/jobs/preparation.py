@@ -69,7 +69,7 @@ def find_files(
     output = None
     if output_path:
         output = PlannedOutput(output_path, environment.output_access, bool(options.unique_by))
-    inputs = search_inputs(path, role.access(environment), output)
+    inputs = search_inputs(path, role.access(environment), output, may_be_absent=options.on_empty == "skip")
     if not inputs.entries:
         raise EmptyInput(f"There are no files in {path}.")
     store_of = role.stores(environment)
@@ -79,14 +79,15 @@ def find_files(
         with decompressed(file, first.path) as stream:
             head = stream.read(_HEAD_BYTES)
     is_unnamed = bool(codec) and not split_extension(first.path)[1]
-    files = Files(inputs.entries, role, head, codec, expand_all or is_unnamed)
+    files = Files(inputs.entries, role, head, inputs.folder_values, codec, expand_all or is_unnamed)
     chosen = input_format(first.path, files, options)
     if output_path is not None:
         chosen = format_for_output(chosen, output_path, options)
 
     # No format reads the columns that `name=value` folders stand for, so none may be needed or get lost.
     keys = {loose(name) for name, _ in options.order}
-    for name, entry in inputs.partition_columns.items():
+    pairs = reversed(list(zip(inputs.entries, inputs.folder_values, strict=True)))
+    for name, entry in {name: entry for entry, values in pairs if entry.size for name in values}.items():
         is_key = loose(name) in keys
         is_needed = is_key or (output_path is not None and not chosen.keeps_bytes)
         if is_needed and not chosen.has_column(store_of(entry.path), entry, name, files, options):

@@ -11,7 +11,7 @@ from ..options import MAX_TASKS, SortOptions, accepts
 from ..sinks import choose_sink
 from ..storage import normalise
 from .preparation import again_if_compressed, find_files, inspect, make_plan, open_job, start_workers
-from .result import SortResult
+from .result import SortResult, describe_input
 from .segment_ranges import given_boundaries
 from .shuffling import map_input, reduce, sample
 from .tasks import reduce_segment
@@ -49,9 +49,13 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
         sampled = sample(job, source, options, plan.workers, reducers if boundaries is None else boundaries)
 
         mapped = map_input(job, sampled, options, reduce_segment)
+        mapped_rows = sum(report.rows for report in mapped.reports)
+        empty_rows = sum(report.empty_rows for report in mapped.reports)
+        dialect = {name: value for name, value in mapped.source.describe().items() if name != "columns"}
+        log.info("%s", describe_input(files.entries, mapped_rows + empty_rows, dialect))
         for sentence in mapped.source.describe_keys():
             log.info("%s", sentence)
-        if options.on_empty and not any(report.rows for report in mapped.reports):
+        if options.on_empty and not mapped_rows:
             raise EmptyInput(f"There are no rows in {options.input_path}.")
 
         segment_bytes = mapped.driver.segment_bytes
@@ -60,10 +64,11 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
 
         committed = sink.commit(job, written, files.entries, options.input_paths)
 
+    rows = sum(one.rows for one in written)
     return SortResult(
         output_path=sink.path,
         parts=committed.paths,
-        rows=sum(one.rows for one in written),
+        rows=rows,
         invalid_rows=sum(report.invalid_rows for report in mapped.reports),
         bytes=committed.size,
         seconds=time.perf_counter() - started,
@@ -72,6 +77,12 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
         reducers=len(segment_bytes),
         speculated=job.record.speculated,
         retried=job.record.retried,
+        input_files=len(files.entries),
+        input_bytes=sum(entry.size for entry in files.entries),
+        input_rows=mapped_rows + empty_rows,
+        duplicate_rows=mapped_rows - rows,
+        empty_rows=empty_rows,
+        dialect=dialect,
         key_readings=mapped.source.describe_keys(),
         inputs=files.entries,
         segment_bytes=segment_bytes,

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
-from urllib.parse import unquote
 
 from ..errors import AccessDenied, InputChanged, NotFound, UsageError
 from .access import Access
 from .manifest import INTENT, MANIFEST, read_intent, read_manifest
 from .overlaps import Match, Overlaps, PlannedOutput
+from .partitions import PARTITION, FolderValues, folder_values
 from .paths import HIDDEN, as_folder, basename, encodable, is_folder, join, normalise, parent
 from .registry import open_store
 from .store import Entry, Store
-from .tables import PARTITION, refuse_table_input, refuse_table_output
+from .tables import refuse_table_input, refuse_table_output
 
 MAX_FILES = 200_000
 
@@ -35,8 +35,8 @@ class Inputs:
     """What a search found."""
 
     entries: list[Entry]
-    #: The name of each `name=value` folder below a given path, with the first file that is in one.
-    partition_columns: dict[str, Entry]
+    #: For each entry, the `name=value` folders between it and the path that was given.
+    folder_values: list[FolderValues]
 
 
 def find_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> list[Entry]:
@@ -44,19 +44,25 @@ def find_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None
     return search_inputs(input_path, access, output).entries
 
 
-def search_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> Inputs:
+def search_inputs(
+    input_path: _Paths, access: Access, output: PlannedOutput | None = None, may_be_absent: bool = False
+) -> Inputs:
     """Returns the files to read, in the order given and then by name.
 
     A file that is named must exist, and is read each time that it is named. A folder or a glob may hold no
     files, and adds only those that the input does not have already. Raises `UsageError` for a Delta, Iceberg
     or Hudi table, and if writing `output` would double rows.
+
+    With `may_be_absent`, a missing folder, or a missing name with no extension, holds no files.
     """
     given = (
         input_path if isinstance(input_path, Sequence) and not isinstance(input_path, str) else [input_path]
     )
     _check_count(len(given))
     overlaps = Overlaps(access, output)
-    searches = [_Search(open_store(path, access), path, overlaps) for path in map(normalise, given)]
+    searches = [
+        _Search(open_store(path, access), path, overlaps, may_be_absent) for path in map(normalise, given)
+    ]
     slow = next((search.store for search in searches if search.store.slow_requests), None)
     found = slow.each(_Search.files, searches) if slow else map(_Search.files, searches)
     matches = [match for files in found for match in files]
@@ -64,17 +70,12 @@ def search_inputs(input_path: _Paths, access: Access, output: PlannedOutput | No
     matches = overlaps.resolve(matches)
     if output:
         refuse_table_output(open_store(output.path, output.access), output.path)
-    return Inputs([match.entry for match in matches], _partition_columns(matches))
+    return Inputs([match.entry for match in matches], [_folder_values(match) for match in matches])
 
 
-def _partition_columns(matches: Sequence[Match]) -> dict[str, Entry]:
-    columns: dict[str, Entry] = {}
-    for match in matches:
-        if match.root and match.entry.size and "=" in match.entry.path:
-            for folder in match.entry.path.removeprefix(match.root).split("/")[:-1]:
-                if partition := PARTITION.match(folder):
-                    columns.setdefault(unquote(partition["name"]), match.entry)
-    return columns
+def _folder_values(match: Match) -> FolderValues:
+    path = match.entry.path
+    return folder_values(path.removeprefix(match.root)) if match.root and "=" in path else {}
 
 
 def _check_count(files: int) -> None:
@@ -91,20 +92,28 @@ def _is_document(entry: Entry) -> bool:
 def _belongs_to_result(entry: Entry) -> bool:
     name = basename(entry.path)
     is_part = name.startswith("part-") and not is_folder(entry.path)
-    return is_part or name.startswith(HIDDEN) or _is_document(entry)
+    return is_part or _is_hidden(entry.path) or _is_document(entry)
 
 
-def _fits(name: str, pattern: str) -> bool:
-    return fnmatchcase(name, pattern) and (pattern.startswith(HIDDEN) or not name.startswith(HIDDEN))
+def _is_hidden(path: str) -> bool:
+    """A partition is not hidden, even if its column's name starts with an underscore."""
+    name = basename(path)
+    is_partition = is_folder(path) and name.startswith("_") and PARTITION.match(name)
+    return name.startswith(HIDDEN) and not is_partition
+
+
+def _fits(path: str, pattern: str) -> bool:
+    return fnmatchcase(basename(path), pattern) and (pattern.startswith(HIDDEN) or not _is_hidden(path))
 
 
 class _Search:
     """The files that one path stands for."""
 
-    def __init__(self, store: Store, path: str, overlaps: Overlaps) -> None:
+    def __init__(self, store: Store, path: str, overlaps: Overlaps, may_be_absent: bool) -> None:
         self.store = store
         self._path = path
         self._overlaps = overlaps
+        self._may_be_absent = may_be_absent
         #: The folder that was named, or the one that holds a glob's first wildcard.
         self._root = ""
         #: The names of the sub-folders of each folder that was listed in full.
@@ -144,6 +153,8 @@ class _Search:
             matches = list(self._match(self._root, path[len(self._root) :].split("/")))
             files = [entry for entry in matches if entry.size]
             return files + self._walk([entry.path for entry in matches if is_folder(entry.path)])
+        if self._may_be_absent and (is_folder(path) or "." not in basename(path)):
+            return []
         return [] if is_folder(path) and not self.store.is_file_system else None
 
     def _folder_exists(self, folder: str) -> bool:
@@ -173,7 +184,7 @@ class _Search:
         # A name that exists is never a pattern.
         matches = [child for child in children if pattern != "*" and basename(child.path) == pattern]
         if not matches:
-            matches = [child for child in children if _fits(basename(child.path), pattern)]
+            matches = [child for child in children if _fits(child.path, pattern)]
         for match in matches:
             if not rest:
                 yield match
@@ -192,7 +203,7 @@ class _Search:
     def _contents(self, folder: str) -> list[Entry]:
         """Returns a folder's entries that are not hidden or empty. Raises if a manifest's part is gone."""
         children = {child.path: child for child in self._children(folder)}
-        visible = {path for path in children if not basename(path).startswith(HIDDEN)}
+        visible = {path for path in children if not _is_hidden(path)}
         for path in children:
             if INTENT.fullmatch(basename(path)):
                 visible -= {join(folder, name) for name in read_intent(self.store, path).parts}

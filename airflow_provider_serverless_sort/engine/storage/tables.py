@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ..errors import AccessDenied, NotFound, UsageError
+from .partitions import PARTITION
 from .paths import HIDDEN, ancestors, as_folder, basename, is_folder, is_remote, parent
 from .store import Entry, Store
-
-#: Matches the name of a Hive partition's folder.
-PARTITION = re.compile(r"(?P<name>[^=]+)=")
 
 #: No table keeps its rows in such files, so finding only these needs no further requests.
 _TEXT_FILE = re.compile(r"\.(csv|tsv|psv|tab|txt|dat|jsonl|ndjson|json|pkl)(\.\w+)?$", re.I)

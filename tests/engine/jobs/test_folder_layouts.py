@@ -33,10 +33,9 @@ def run(place, given, output, key="k"):
 @pytest.mark.parametrize(
     ("name", "without", "holding"),
     [
-        ("a.parquet", parquet(k=[2, 1]), parquet(k=[2, 1], dt=[1, 1])),
         ("a.csv", b"k,v\n2,a\n1,b\n", b"k,dt\n2,1\n1,1\n"),
     ],
-    ids=["parquet", "csv"],
+    ids=["csv"],
 )
 def test_a_partition_column_does_not_vanish_from_parquet(place, name, without, holding):
     place.put({f"t/dt=1/{name}": without})

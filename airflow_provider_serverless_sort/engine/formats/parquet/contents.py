@@ -60,6 +60,7 @@ _CHUNKS = Selection(
     stored=Field((3, 7), I64),
     start=Field((3, 9), I64),
     dictionary=Field((3, 11), I64),
+    nulls=Field((3, 12, 3), I64),
     string_bytes=Field((3, 16, 1), I64),
 )
 _STATISTICS = Selection(
@@ -144,6 +145,16 @@ class Contents:
     def memory(self) -> int:
         """The bytes that this object holds."""
         return len(self._footer) + self.chunks.nbytes + self._groups.nbytes
+
+    def all_null_columns(self) -> frozenset[int]:
+        """The flat columns in which, by their type or the statistics, no row has a value."""
+        empty = (self.chunks["nulls"] == self.chunks["values"]) | (self.chunks["values"] == 0)
+        types = self.schema.logical.types
+        return frozenset(
+            leaf.column
+            for leaf, is_empty in zip(self.schema.leaves, empty.all(axis=0).tolist(), strict=True)
+            if leaf.flat and (is_empty or types[leaf.column] == "null")
+        )
 
     def _group(self, group: int) -> bytes:
         return self._footer[self._groups["start"][group] : self._groups["end"][group]]

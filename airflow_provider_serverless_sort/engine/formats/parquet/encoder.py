@@ -31,7 +31,7 @@ class ParquetEncoder:
         self._layout, self._first_key, self._has_part_size = layout, first_key, has_part_size
         self._to_columns, self._sink, self._place = to_columns, sink, place
         self._complete = place in ("part", "whole")
-        self._writer = GroupWriter(layout, sink.write, ParquetBudget(memory).row_group, first_key.column)
+        self._writer = GroupWriter(layout, sink.write, ParquetBudget(memory).row_group, first_key)
         self._given = self._rows = 0
         #: The bytes of records at the last trial encoding, and the ratio that it found.
         self._tried, self._ratio = 0, 1.0

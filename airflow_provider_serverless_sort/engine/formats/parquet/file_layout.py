@@ -1,7 +1,7 @@
 """A Parquet file's schema, keys and codec, as dataclasses that travel to workers. They need no PyArrow."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...keys.encoding import Key
 
@@ -19,6 +19,14 @@ class KeyColumn:
     int96: bool = False
     #: How to read a string column that was sorted as numbers or dates.
     text: Key | None = None
+    #: For a key inside a struct, the position of the member at each level.
+    members: tuple[int, ...] = ()
+
+    def values(self, column: Any) -> Any:
+        """Returns the key's values, given its column's. A member of a null struct is null."""
+        for member in self.members:
+            column = column.flatten()[member]
+        return column
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,21 @@ from .file_layout import FileLayout
 
 
 @dataclass(frozen=True)
+class Supplied:
+    """The values of columns that a file does not store, by the columns' positions in the table."""
+
+    #: What the names of its folders say.
+    constants: dict[int, str | None]
+    #: For a pandas range index, the first row's value and the step.
+    ranges: dict[int, tuple[int, int]]
+
+
+@dataclass(frozen=True)
 class Group:
     """A row group of one of the files. `start` is the position of its first row."""
 
     entry: Entry
+    supplied: Supplied
     number: int
     start: int
     rows: int
@@ -22,6 +33,7 @@ class Group:
 @dataclass(frozen=True)
 class File:
     entry: Entry
+    supplied: Supplied
     start: int
     group_rows: tuple[int, ...]
 
@@ -57,4 +69,4 @@ class ParquetFiles:
             starts = accumulate(file.group_rows, initial=file.start)
             for number, (rows, start) in enumerate(zip(file.group_rows, starts, strict=False)):
                 if rows:
-                    yield Group(file.entry, number, start, rows)
+                    yield Group(file.entry, file.supplied, number, start, rows)

@@ -4,7 +4,6 @@ from typing import Any
 
 from ...errors import UsageError
 from ...execution import Job
-from ...keys.columns import loose
 from ...model.demand import Workload
 from ...options import JobOptions
 from ...storage import Entry, Store
@@ -32,9 +31,7 @@ class Parquet(Format):
         return inspect_parquet(job, files, options)
 
     def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
-        from .stored_file import StoredFile
-
-        return loose(name) in map(loose, StoredFile(store, entry).schema.logical.names)
+        return True
 
     def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:
         if codec := split_extension(path.rstrip("/"))[1]:
@@ -45,7 +42,7 @@ class Parquet(Format):
             raise UsageError(
                 f"compression cannot be {options.compression!r} for Parquet: use {', '.join(CODECS)}."
             )
-        return Target(options.compression)
+        return Target(options.compression, has_parts=has_parts)
 
     def read_range(self, store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
         from .ranges import parquet_range

@@ -14,7 +14,7 @@ from ...batch import Spans
 from ...memory import MB
 from . import footer, thrift
 from .arrays import binary_of, offsets_of
-from .file_layout import FileLayout
+from .file_layout import FileLayout, KeyColumn
 from .key_values import LONGEST_LISTED
 from .keys import nans_of
 from .pyarrow_internals import with_dictionary
@@ -36,11 +36,11 @@ class GroupWriter:
     """Writes one file's pages and gathers their footer, whose offsets allow for the file's first 4 bytes."""
 
     def __init__(
-        self, layout: FileLayout, write: Callable[[memoryview], object], memory: int, edge_column: int
+        self, layout: FileLayout, write: Callable[[memoryview], object], memory: int, edge_key: KeyColumn
     ) -> None:
         self._layout = layout
         self._write = write
-        self._edge_column = edge_column
+        self._edge_key = edge_key
         self._most_rows = layout.row_group_size or GROUP_ROWS
         self._most_bytes = memory if layout.row_group_size else min(memory, GROUP_BYTES)
         self._pending: list[Any] = []
@@ -49,7 +49,7 @@ class GroupWriter:
         self._groups: list[bytes] = []
         #: What has been written so far.
         self.size = self.rows = 0
-        #: Each row group's first and last value of `edge_column`, as arrays.
+        #: Each row group's first and last value of `edge_key`, as arrays.
         self.edges: list[tuple[Any, Any]] = []
 
     def add(self, columns: Sequence[Any]) -> None:
@@ -76,8 +76,9 @@ class GroupWriter:
         if not self._pending:
             return
         table = pa.Table.from_batches(self._pending)
-        first = self._pending[0].column(self._edge_column)[:1]
-        last = self._pending[-1].column(self._edge_column)[-1:]
+        key = self._edge_key
+        first = key.values(self._pending[0].column(key.column)[:1])
+        last = key.values(self._pending[-1].column(key.column)[-1:])
         self.edges.append((_edge(first), _edge(last)))
         self._pending = []
         self._pending_rows = self._pending_bytes = 0
@@ -109,9 +110,9 @@ class GroupWriter:
         """Readers disagree on where NaN belongs, so no order is claimed from a column that holds one."""
         order: dict[int, bool] = {}
         for key in self._layout.order:
-            if any(nans_of(chunk) is not None for chunk in table.column(key.column).chunks):
+            if any(nans_of(chunk) is not None for chunk in key.values(table.column(key.column)).chunks):
                 break
-            order.setdefault(self._layout.schema.first_leaf(key.column), key.descending)
+            order.setdefault(self._layout.schema.value_field(key.column, key.members).leaf, key.descending)
         return list(order.items())
 
     def _encoded(self, table: Any, dictionaries: list[str]) -> Any:

@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..protocols import Input, Reader, Split, SplitReport, Target
 from .budget import ParquetBudget
 from .files import ParquetFiles
 from .key_values import KeyValues
+from .metadata import for_some_rows
 from .output import ParquetOutput, with_options
 from .sampling import draw
 from .schema import schema_of
@@ -44,9 +45,10 @@ class ParquetInput(ParquetFiles, Input):
         return ParquetReader(context, self, split)
 
     def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
-        return ParquetOutput(
-            with_options(self.layout, options), self.layout.order[0], bool(options.part_size)
-        )
+        layout = with_options(self.layout, options)
+        if target.has_parts or options.unique_by:
+            layout = replace(layout, footer=for_some_rows(layout.schema).footer)
+        return ParquetOutput(layout, layout.order[0], bool(options.part_size))
 
     def shuffle_memory(self, total: int) -> tuple[int, int]:
         budget = ParquetBudget(total)
@@ -74,9 +76,9 @@ class ParquetInput(ParquetFiles, Input):
         return f"{file.entry.path}, row {position - file.start + 1}"
 
     def describe_keys(self) -> list[str]:
-        fields = [self.layout.schema.logical.field(key.column) for key in self.layout.order]
+        fields = [self.layout.schema.value_field(key.column, key.members) for key in self.layout.order]
         return [
-            f'Key "{field.name}": {field.type}, {"descending" if key.descending else "ascending"}.'
+            f'Key "{field.name}": {field.logical}, {"descending" if key.descending else "ascending"}.'
             for key, field in zip(self.layout.order, fields, strict=True)
         ]
 

@@ -18,11 +18,10 @@ from ...keys.encoding import bound_key
 from ...keys.form_kernels import CLOCK, ISO
 from .arrays import assemble, binary_of, spans_of, values_of
 from .file_layout import KeyColumn
-from .keys import INT96, NANOSECONDS_A_DAY, encode_keys, nans_of
+from .keys import INT96, JULIAN_EPOCH, NANOSECONDS_A_DAY, encode_keys, nans_of
 from .parsed_fields import PER_SECOND, ParsedFields
 from .schema import Schema
 
-_JULIAN_EPOCH = 2_440_588
 #: A manifest leaves out longer values, and says UNKNOWN.
 LONGEST_LISTED = 1024
 UNKNOWN: dict[str, str] = {}
@@ -38,8 +37,10 @@ def successor(key: bytes) -> bytes:
 class KeyValues:
     def __init__(self, schema: Schema, key: KeyColumn) -> None:
         self.key = key
-        self._name = schema.logical.names[key.column]
-        self._bare, self._kind = schema.bare.types[key.column], schema.stored_type(key.column)
+        field = schema.value_field(key.column, key.members)
+        self._name = field.name
+        self._bare = field.bare
+        self._kind = field.stored
         # Arrow counts decimals among the fixed-size binaries.
         self._bytes = self._bare.id in (pa.binary().id, pa.binary(1).id) and not key.int96
 
@@ -61,7 +62,7 @@ class KeyValues:
             return number if math.isfinite(number) else str(number)
         if self.key.int96:
             nanoseconds, day = values_of(one).view(INT96)[0].tolist()
-            return _spell_instant((day - _JULIAN_EPOCH) * NANOSECONDS_A_DAY + nanoseconds, 10**9)
+            return _spell_instant((day - JULIAN_EPOCH) * NANOSECONDS_A_DAY + nanoseconds, 10**9)
         value = one[0].as_py()
         if pa.types.is_date(kind):
             spelled = _spell_instant(value * 86_400, 1)
@@ -113,7 +114,7 @@ class KeyValues:
         whole = math.floor(min(max(units, low), high))
         if self.key.int96:
             day, nanoseconds = divmod(whole, NANOSECONDS_A_DAY)
-            stored = np.array([(nanoseconds, day + _JULIAN_EPOCH)], INT96).tobytes()
+            stored = np.array([(nanoseconds, day + JULIAN_EPOCH)], INT96).tobytes()
         else:
             stored = whole.to_bytes(max(bare.bit_width // 8, 1), "little", signed=low < 0)
         return assemble(bare, 1, None, np.frombuffer(stored, np.uint8)), (whole > units) - (whole < units)
@@ -121,7 +122,7 @@ class KeyValues:
     def _range(self) -> tuple[int, int]:
         bare = self._bare
         if self.key.int96:
-            return -_JULIAN_EPOCH * NANOSECONDS_A_DAY, (2**32 - _JULIAN_EPOCH) * NANOSECONDS_A_DAY - 1
+            return -JULIAN_EPOCH * NANOSECONDS_A_DAY, (2**32 - JULIAN_EPOCH) * NANOSECONDS_A_DAY - 1
         if pa.types.is_decimal(bare):
             return 1 - 10**bare.precision, 10**bare.precision - 1
         low = -(2 ** (bare.bit_width - 1)) if pa.types.is_signed_integer(bare) else 0

@@ -16,6 +16,7 @@ from .row_kernels import number_keys, string_keys
 from .rows import interleave, table_of
 
 NANOSECONDS_A_DAY = 86_400 * 10**9
+JULIAN_EPOCH = 2_440_588
 INT96 = np.dtype([("nanoseconds", "<i8"), ("day", "<u4")])
 _SIGN = 1 << 63
 #: A word holds this many decimal digits and a sign.

@@ -48,6 +48,9 @@ class ParquetOutput:
         return [MAGIC, *(segment for segment, _ in segments), framed(footer)]
 
     def layout(self) -> dict[str, Any]:
-        key = {"column": self.first_key.column, "descending": self.first_key.descending}
-        name = self.file.schema.logical.names[self.first_key.column]
-        return {"format": "parquet", "compression": self.file.codec, "keys": [{"name": name, **key}]}
+        key = self.first_key
+        name = self.file.schema.value_field(key.column, key.members).name
+        stored = {"name": name, "column": key.column, "descending": key.descending}
+        if key.members:
+            stored["members"] = key.members
+        return {"format": "parquet", "compression": self.file.codec, "keys": [stored]}

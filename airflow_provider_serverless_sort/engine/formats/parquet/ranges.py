@@ -1,6 +1,7 @@
 """`read_range` on Parquet parts. The manifest has each row group's first and last key."""
 
 from bisect import bisect_left
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -28,11 +29,15 @@ def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high:
 
     lead, stored = opened(manifest.parts[0]), manifest.layout["keys"][0]
     schema, column = lead.schema, stored["column"]
-    if schema.logical.names[column : column + 1] != [stored["name"]]:
+    members = tuple(stored.get("members", ()))
+    field = None
+    with suppress(LookupError, AttributeError):
+        field = schema.value_field(column, members)
+    if not field or field.name != stored["name"]:
         raise damage_error(lead.entry.path, "it lacks the key column that the folder's manifest names")
-    int96 = schema.leaves[schema.first_leaf(column)].int96
+    int96 = schema.leaves[field.leaf].int96
     text = text_keys(schema, lead.entry.path).get(column)
-    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text))
+    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text, members))
     first, last = (high, low) if stored["descending"] else (low, high)
     start, end = b"" if first is None else values.place(first)[0], _PAST_ALL
     if last is not None:
@@ -75,7 +80,7 @@ def _overlap(values: KeyValues, edges: list[Any], start: bytes, end: bytes) -> b
 def _rows_within(file: StoredFile, group: int, values: KeyValues, start: bytes, end: bytes) -> slice:
     first = last = 0
     for (array,) in file.batches(group, _LIMITS, [values.key.column]):
-        keys, rows = values.keys(array), range(len(array))
+        keys, rows = values.keys(values.key.values(array)), range(len(array))
         first += bisect_left(rows, start, key=keys.__getitem__)
         last += bisect_left(rows, end, key=keys.__getitem__)
     return slice(first, last)

@@ -23,7 +23,9 @@ from ..protocols import Role
 from .budget import ParquetBudget
 from .file_layout import KeyColumn
 from .files import Group, ParquetFiles
+from .joined_file import JoinedFile
 from .keys import encode_keys
+from .schema import schema_of
 from .stored_file import ReadLimits, StoredFile, TooLarge, naming_memory
 
 _SAMPLE_ROWS, _ROWS_A_READ, _SAMPLE_BYTES = 16_000, 32, 64 * MB
@@ -39,6 +41,8 @@ _TASK_ROWS, _TASK_FILES = 2**23, 256
 
 @dataclass(frozen=True)
 class Drawing:
+    #: The footer of the table's schema.
+    table: bytes
     keys: tuple[KeyColumn, ...]
     unique: int
     #: One row is drawn from each stretch of this many.
@@ -63,12 +67,14 @@ def draw(job: Job, source: ParquetFiles, reads: int) -> Sample:
         return sample
     wanted = max(_SAMPLE_ROWS, _ROWS_A_READ * reads)
     sample_bytes = min(_SAMPLE_BYTES, ParquetBudget(job.limits.memory).sample)
-    if not source.layout.schema.has_fixed_size([key.column for key in source.layout.order]):
+    fields = (source.layout.schema.value_field(key.column, key.members) for key in source.layout.order)
+    if any(field.bare == "binary" for field in fields):
         wanted = min(wanted, max(reads, int(sample_bytes / source.record_size)))
 
     def draw_from(chosen: Sequence[Group]) -> list[Drawn]:
         stride = max(1.0, sum(group.rows for group in chosen) / wanted)
         drawing = Drawing(
+            table=source.layout.footer,
             keys=source.layout.order,
             unique=source.unique,
             stride=stride,
@@ -130,11 +136,12 @@ def draw_keys(context: Context, drawing: Drawing, groups: list[Group]) -> list[D
 
 
 def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequence[Group]) -> list[Drawn]:
-    files = [list(own) for _, own in groupby(groups, lambda group: group.entry)]
+    files = [list(own) for _, own in groupby(groups, lambda group: (group.entry, group.supplied))]
     store = store_of(groups[0].entry.path)
 
     def draw_file(own: list[Group], memory: int) -> list[Drawn]:
-        file = StoredFile(store_of(own[0].entry.path), own[0].entry)
+        stored = StoredFile(store_of(own[0].entry.path), own[0].entry)
+        file = JoinedFile(stored, own[0].supplied, schema_of(drawing.table))
         return [_draw_group(file, drawing, group, ReadLimits(memory, 2 * MB)) for group in own]
 
     def draw_beside_others(own: list[Group]) -> list[Drawn]:
@@ -152,7 +159,7 @@ def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequ
     return [one for drawn in by_file for one in drawn]
 
 
-def _draw_group(file: StoredFile, drawing: Drawing, group: Group, limits: ReadLimits) -> Drawn:
+def _draw_group(file: JoinedFile, drawing: Drawing, group: Group, limits: ReadLimits) -> Drawn:
     # Seeded, so that a resumed job finds the same boundaries. Jittered, so that no period fools it.
     jitter, stride = random.Random(group.start), drawing.stride
     count = int(group.rows / stride + jitter.random())
@@ -164,7 +171,8 @@ def _draw_group(file: StoredFile, drawing: Drawing, group: Group, limits: ReadLi
     ):
         end = first + len(arrays[0])
         if chosen := rows[len(keys) : bisect.bisect_left(rows, end)]:
-            encoded = encode_keys(drawing.keys, arrays, drawing.unique)
+            values = [key.values(array) for key, array in zip(drawing.keys, arrays, strict=True)]
+            encoded = encode_keys(drawing.keys, values, drawing.unique)
             keys += [
                 shortened_key(encoded[row - first], drawing.longest_key, bool(drawing.unique))
                 for row in chosen

@@ -6,9 +6,12 @@ numbers, bytes, lists and structs, and the real schema goes back into the footer
 Lists and structs have the same repetition and definition levels either way, so the pages fit both.
 """
 
+import base64
 import functools
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Self
 
 import pyarrow as pa
@@ -88,6 +91,39 @@ class Leaf:
 
 
 @dataclass(frozen=True)
+class Column:
+    """A top-level column: its elements of the Parquet schema, depth first, and its Arrow field."""
+
+    elements: list[Struct]
+    field: Any
+    #: How many categories a dictionary-typed column has in all, if they were counted.
+    categories: int | None = None
+
+    @staticmethod
+    def of_arrow(field: Any) -> "Column":
+        return Schema.of_arrow(pa.schema([field])).columns[0]
+
+    def renamed(self, name: str) -> "Column":
+        top = self.elements[0].only(self.elements[0])
+        top[NAME] = name.encode()
+        return Column([top, *self.elements[1:]], self.field.with_name(name))
+
+
+@dataclass(frozen=True)
+class ValueField:
+    """A column of single values, or such a member of a struct."""
+
+    #: With a dot before each member's name.
+    name: str
+    #: Its Arrow types: see `Schema.logical`, `Schema.stored_types` and `Schema.bare`.
+    logical: Any
+    stored: Any
+    bare: Any
+    #: Its position in `Schema.leaves`.
+    leaf: int
+
+
+@dataclass(frozen=True)
 class Schema:
     #: The footer of a file with these columns and this metadata, and no rows.
     footer: bytes
@@ -140,17 +176,34 @@ class Schema:
 
         return [leaf for column in range(next(elements).get(CHILDREN, 0)) for leaf in below((), column)]
 
-    def stored_type(self, column: int) -> Any:
-        """A flat column's Arrow type, in the unit that is stored. Only Arrow's own schema knows durations."""
-        if pa.types.is_duration(kind := self.logical.types[column]):
-            return kind
-        return Schema.of_file(self.footer, {}).logical.types[column]
+    @functools.cached_property
+    def stored_types(self) -> list[Any]:
+        """Each column's Arrow type as Parquet's own annotations give it: in the unit that is stored, and
+        with no dictionaries, extension types or named zones."""
+        annotated = Schema.of_file(self.footer, {}).logical.types
+        return [_stored(*pair) for pair in zip(annotated, self.logical.types, strict=True)]
 
-    def has_fixed_size(self, columns: Sequence[int]) -> bool:
-        return not any(pa.types.is_binary(self.bare.types[column]) for column in columns)
+    def value_field(self, column: int, members: Sequence[int] = ()) -> ValueField:
+        """`members` steps into structs, with a position for each level."""
+        name = self.logical.names[column]
+        logical = self.logical.types[column]
+        stored = self.stored_types[column]
+        bare = self.bare.types[column]
+        leaf = self.leaves_of(column)[0]
+        for member in members:
+            name += f".{stored.field(member).name}"
+            leaf += sum(_count_leaves(bare.field(before).type) for before in range(member))
+            logical = _storage(logical).field(member).type
+            stored = stored.field(member).type
+            bare = bare.field(member).type
+        return ValueField(name, logical, stored, bare, leaf)
 
-    def first_leaf(self, column: int) -> int:
-        return next(index for index, leaf in enumerate(self.leaves) if leaf.column == column)
+    def leaves_of(self, column: int) -> range:
+        """The positions of a column's leaves."""
+        by_column = attrgetter("column")
+        return range(
+            bisect_left(self.leaves, column, key=by_column), bisect_right(self.leaves, column, key=by_column)
+        )
 
     @property
     def decimals_are_integers(self) -> bool:
@@ -172,7 +225,7 @@ class Schema:
 
     @functools.cached_property
     def _contradictory(self) -> bool:
-        spellings = [f"{field.name}: {_spelling(field.type, True)}" for field in self.logical]
+        spellings = [f"{field.name}: {spelling(field.type)}" for field in self.logical]
         return len(spellings) != len(self.bare) or not all(map(_is_bare, self.bare.types))
 
     def as_written(self, written: Struct) -> Struct:
@@ -199,28 +252,44 @@ class Schema:
         """Returns how the other's columns differ, in words, or None. Nullability is no difference."""
         if other.logical.names != self.logical.names:
             return f"its columns are {other.logical.names}, not {self.logical.names}"
-        for index, name in enumerate(self.logical.names):
-            for verb, named, mine, theirs in (
-                ("is", True, self.logical, other.logical),
-                ("is stored as", False, self.bare, other.bare),
+        for column, name in enumerate(self.logical.names):
+            for verb, expected, found in zip(
+                ("is", "is stored as"), self.spellings[column], other.spellings[column], strict=True
             ):
-                expected, found = _spelling(mine.types[index], named), _spelling(theirs.types[index], named)
                 if found != expected:
                     return f'column "{name}" {verb} {found}, not {expected}'
         return None
 
-    def widened(self, other: "Schema") -> "Schema":
-        """A schema for the rows of both, which allows nulls wherever either does."""
-        mine, theirs = ([element.get(REPETITION) for element in s.fields[SCHEMA][1:]] for s in (self, other))
-        wanted = list(map(max, mine, theirs))
-        if wanted in (mine, theirs):
-            return self if wanted == mine else other
-        fields = thrift.decode(self.footer)
-        for element, repetition in zip(fields[SCHEMA][1:], wanted, strict=True):
-            element[REPETITION] = repetition
-        # Arrow's own copy of the schema would contradict the new one.
-        metadata = {name: value for name, value in self.metadata.items() if name != ARROW_SCHEMA}
-        return Schema.of_file(thrift.encode(fields), metadata)
+    @functools.cached_property
+    def spellings(self) -> list[tuple[str, str]]:
+        """Each column's type and its bare type, in words. Columns that agree in both can share records."""
+        pairs = zip(self.logical.types, self.bare.types, strict=True)
+        return [(spelling(logical), spelling(bare, named=False)) for logical, bare in pairs]
+
+    @functools.cached_property
+    def columns(self) -> list[Column]:
+        columns: list[list[Struct]] = []
+        awaited = 0
+        for element in self.fields[SCHEMA][1:]:
+            if not awaited:
+                columns.append([])
+                awaited = 1
+            columns[-1].append(element)
+            awaited += element.get(CHILDREN, 0) - 1
+        return [Column(*pair) for pair in zip(columns, self.logical, strict=True)]
+
+    def rebuilt(self, columns: Sequence[Column], metadata: dict[bytes, bytes]) -> "Schema":
+        """Returns a schema of these columns. Arrow's copy of the schema, if there is one, is made anew."""
+        fields = self.fields.only([VERSION, SCHEMA])
+        root = fields[SCHEMA][0].only(fields[SCHEMA][0])
+        root[CHILDREN] = len(columns)
+        fields[SCHEMA] = Items(STRUCT, [root, *(element for one in columns for element in one.elements)])
+        pairs = {name: value for name, value in metadata.items() if name != ARROW_SCHEMA}
+        if ARROW_SCHEMA in metadata:
+            nullable = [one.field.with_nullable(one.elements[0][REPETITION] == OPTIONAL) for one in columns]
+            arrow = pa.schema(nullable, pairs)
+            pairs[ARROW_SCHEMA] = base64.b64encode(arrow.serialize())
+        return Schema.of_file(thrift.encode(fields), pairs)
 
 
 @functools.lru_cache(64)
@@ -253,17 +322,44 @@ def _is_bare(kind: Any) -> bool:
     return any(test(kind) for test in _BARE_TYPES)
 
 
-def _spelling(kind: Any, named: bool) -> str:
+def _count_leaves(bare: Any) -> int:
+    return sum(_count_leaves(bare.field(number).type) for number in range(bare.num_fields)) or 1
+
+
+def _storage(kind: Any) -> Any:
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def _with_members(kind: Any, members: Sequence[Any]) -> Any:
+    """Returns a struct, a list or a map like `kind`, of other fields. A map has one: a struct of two."""
+    if pa.types.is_struct(kind):
+        return pa.struct(members)
+    return pa.map_(*members[0].type) if pa.types.is_map(kind) else pa.list_(members[0])
+
+
+def _stored(annotated: Any, logical: Any) -> Any:
+    """Parquet has no annotation for durations, so those are taken from Arrow's own copy of the schema."""
+    annotated = _storage(annotated)
+    logical = _storage(logical)
+    if pa.types.is_duration(logical):
+        return logical
+    if not annotated.num_fields:
+        return annotated
+    pairs = ((annotated.field(number), logical.field(number)) for number in range(annotated.num_fields))
+    return _with_members(annotated, [own.with_type(_stored(own.type, other.type)) for own, other in pairs])
+
+
+def spelling(kind: Any, named: bool = True) -> str:
     """An Arrow type without the choices that only concern its form in memory."""
     if pa.types.is_dictionary(kind):
-        return _spelling(kind.value_type, named)
+        return spelling(kind.value_type, named)
     if pa.types.is_struct(kind):
-        members = [_spelling(field.type, named) for field in kind]
+        members = [spelling(field.type, named) for field in kind]
         if named:
             members = [f"{field.name}: {member}" for field, member in zip(kind, members, strict=True)]
         return f"struct<{', '.join(members)}>"
     if kind.num_fields:
-        return f"list<{_spelling(kind.field(0).type, named)}>"
+        return f"list<{spelling(kind.field(0).type, named)}>"
     if pa.types.is_timestamp(kind):
         return f"timestamp[{kind.unit}, UTC]" if kind.tz else f"timestamp[{kind.unit}]"
     if pa.types.is_decimal(kind):

@@ -11,6 +11,7 @@ from ..protocols import Split, SplitReport
 from .arrays import release_freed_memory
 from .budget import ParquetBudget
 from .files import ParquetFiles
+from .joined_file import JoinedFile
 from .keys import encode_keys
 from .rows import RowCodec
 from .stored_file import ReadLimits, StoredFile, naming_memory
@@ -36,16 +37,19 @@ class ParquetReader:
         wanted = (
             group for group in source.groups() if max(start, group.start) < min(end, group.start + group.rows)
         )
-        for entry, groups in groupby(wanted, lambda group: group.entry):
-            file = StoredFile(store_of(entry.path), entry)
+        every_column = range(len(source.layout.schema.bare))
+        for (entry, supplied), groups in groupby(wanted, lambda group: (group.entry, group.supplied)):
+            file = JoinedFile(StoredFile(store_of(entry.path), entry), supplied, source.layout.schema)
             for group in groups:
                 first, last = row - group.start, min(end - group.start, group.rows)
-                for columns in file.batches(group.number, limits, None, first, last):
+                for columns in file.batches(group.number, limits, every_column, first, last):
                     records = codec.encode(columns)
                     if long := budget.overlong(records):
-                        number = sum(file.group_rows[: group.number]) + row - group.start + long.index + 1
+                        number = (
+                            sum(file.stored.group_rows[: group.number]) + row - group.start + long.index + 1
+                        )
                         raise budget.long_row(f"{entry.path}, row {number}: this row takes", long.size)
-                    key_columns = [columns[key.column] for key in keys]
+                    key_columns = [key.values(columns[key.column]) for key in keys]
                     yield Batch(encode_keys(keys, key_columns, source.unique), records, row, numbered=True)
                     row += len(records)
                     context.progress((row - start) / (end - start))

@@ -25,7 +25,8 @@ from .selection import Damaged
 
 #: Batches of this size stay in the processor's cache while they are turned into records.
 BATCH_BYTES = MB
-_FIRST_BATCH_ROWS, _MOST_BATCH_ROWS = 64, 2**15
+MOST_BATCH_ROWS = 2**15
+_FIRST_BATCH_ROWS = 64
 _FOOTER_GUESS = 2**16
 _ENCRYPTED_MAGIC = b"PARE"
 _SMALLEST_BUFFER = 16 * 1024
@@ -121,8 +122,8 @@ class StoredFile:
         return self._store.read(self.entry.path, min(start, size), min(end, size), self.entry.version)
 
     def _plan(self, group: int, limits: ReadLimits, columns: Sequence[int] | None) -> "_ReadPlan":
-        leaves = None if columns is None else tuple(self.schema.first_leaf(column) for column in columns)
-        return _ReadPlan(self._store, self, group, leaves, limits)
+        leaves = tuple(leaf for column in columns or () for leaf in self.schema.leaves_of(column))
+        return _ReadPlan(self._store, self, group, leaves or None, limits)
 
     def batches(
         self,
@@ -132,7 +133,7 @@ class StoredFile:
         start: int = 0,
         end: int | None = None,
     ) -> Iterator[list[Any]]:
-        """Yields rows `start` up to `end` of a row group, as arrays: of all columns, or of some flat ones.
+        """Yields rows `start` up to `end` of a row group, as arrays: of all columns, or of some.
 
         Pages cannot be found by row, so the rows before `start` are decoded too. Raises `TooLarge` before it
         takes more memory than the limit.
@@ -214,7 +215,7 @@ class _ReadPlan:
         self._chunks = chunks = chunks if leaves is None else chunks[list(leaves)]
         self._bounds = FooterBounds(chunks, _leaf_sizes(file.schema, leaves))
         unpacked = max(int(chunks["unpacked"].sum(dtype=float)), 1)
-        self.batch_rows = min(_MOST_BATCH_ROWS, max(1, BATCH_BYTES * file.group_rows[group] // unpacked))
+        self.batch_rows = min(MOST_BATCH_ROWS, max(1, BATCH_BYTES * file.group_rows[group] // unpacked))
         fetch = min(limits.fetch, limits.memory // 8)
         self.span = (
             int(chunks["start"].min()),

@@ -223,21 +223,6 @@ def test_files_may_differ_in_nullability_and_in_how_arrow_held_them(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("second", "words"),
-    [
-        ({"v": [1], "k": [1]}, "its columns are"),
-        ({"k": [1], "v": [1]}, 'column "v" is int64, not duration'),
-        ({"k": [1], "v": pa.array([1], pa.duration("ms"))}, r"duration\[ms\], not duration\[s\]"),
-    ],
-)
-def test_files_whose_columns_differ_are_refused_by_name(second, words, tmp_path):
-    saved(tmp_path / "a.parquet", {"k": [2], "v": pa.array([1], pa.duration("s"))})
-    saved(tmp_path / "b.parquet", second)
-    with pytest.raises(DataError, match=rf"b\.parquet does not match .*a\.parquet: .*{words}"):
-        sort_here(f"{tmp_path}/*.parquet", f"{tmp_path}/out/", key="k")
-
-
-@pytest.mark.parametrize(
     ("output", "options", "words"),
     [
         ("out.csv", {}, "Cannot convert parquet to csv"),

@@ -1,0 +1,135 @@
+"""The table that an input's files make together: their columns, their folders' and a pandas index."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import DataError
+from ...keys.columns import loose, shown
+from ...keys.dtypes import parse_dtype
+from ...storage.partitions import FolderValues
+from .categories import Categories, with_categories
+from .files import Supplied
+from .folder_columns import folder_type, parsed
+from .joining import FileSchema, join_columns, matched
+from .metadata import joined_metadata, range_index
+from .schema import Column, Schema, spelling
+
+
+@dataclass(frozen=True)
+class Member:
+    """What the table needs to know of one file."""
+
+    file: FileSchema
+    rows: int
+    folder_values: FolderValues
+    categories: dict[int, Categories]
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: Schema
+    #: For each file, the values of the columns that it does not store.
+    supplied: list[Supplied]
+    #: See `FileLayout.categories`.
+    categories: dict[int, list[bytes]]
+
+
+def join_files(members: Sequence[Member], dtypes: Mapping[str, str]) -> Table:
+    """`dtypes` may type the columns of folders. Raises DataError if the files cannot be one table."""
+    distinct: dict[object, FileSchema] = {}
+    for member in members:
+        distinct.setdefault((member.file.schema, member.file.all_null), member.file)
+    files = list(distinct.values())
+    folders = dict.fromkeys(name for member in members for name in member.folder_values)
+    indexes = [range_index(member.file.schema, member.rows) for member in members]
+    index_names = {
+        index.column_name(member.file.schema.logical.names): index.name
+        for member, index in zip(members, indexes, strict=True)
+        if index and not index.is_default
+    }
+    columns = join_columns(files, [*folders, *index_names])
+    stored = [column.field.name for column in columns]
+    for name in folders:
+        if loose(name) not in (loose(column.field.name) for column in columns):
+            columns.append(Column.of_arrow(pa.field(name, _folder_type(name, members, dtypes))))
+    columns += [Column.of_arrow(pa.field(name, pa.int64())) for name in index_names if name not in stored]
+
+    names = [column.field.name for column in columns]
+    categories = _join_categories(columns, members)
+    first = files[0].schema
+    metadata = joined_metadata(files, columns, index_names, len(members) == 1)
+    is_unchanged = metadata == first.metadata and _outline(columns) == _outline(first.columns)
+    schema = first if is_unchanged else first.rebuilt(columns, metadata)
+
+    supplied = []
+    for member, index in zip(members, indexes, strict=True):
+        own = member.file.schema.logical.names
+        has = set(matched(own, names)) if member.folder_values or index else set()
+        places = zip(matched(list(member.folder_values), names), member.folder_values.values(), strict=True)
+        constants = {place: value for place, value in places if place is not None and place not in has}
+        ranges = {}
+        if index and index.column_name(own) in names and names.index(index.column_name(own)) not in has:
+            ranges[names.index(index.column_name(own))] = (index.start, index.step)
+        supplied.append(Supplied(constants, ranges))
+    _check_constants(schema, members, supplied)
+    return Table(schema, supplied, categories)
+
+
+def _outline(columns: Sequence[Column]) -> list[tuple[Any, Any]]:
+    return [(column.elements, column.field) for column in columns]
+
+
+def _folder_type(name: str, members: Sequence[Member], dtypes: Mapping[str, str]) -> Any:
+    pinned = next(
+        (parse_dtype(dtype) for column, dtype in dtypes.items() if loose(column) == loose(name)), None
+    )
+    if pinned and pinned.kind == "text":
+        return pa.string()
+    if pinned and (kind := pinned.arrow_type()) is not None:
+        return kind
+    values = {
+        value
+        for member in members
+        for own, value in member.folder_values.items()
+        if loose(own) == loose(name)
+    }
+    return folder_type(list(values))
+
+
+def _join_categories(columns: list[Column], members: Sequence[Member]) -> dict[int, list[bytes]]:
+    """Replaces the dictionary-typed ones among `columns`, and returns their categories."""
+    names = [column.field.name for column in columns]
+    found: dict[int, list[Categories | None]] = {
+        place: [] for place, column in enumerate(columns) if pa.types.is_dictionary(column.field.type)
+    }
+    for member in members if found else ():
+        for column, place in enumerate(matched(member.file.schema.logical.names, names)):
+            if place in found and (column in member.categories or column not in member.file.all_null):
+                found[place].append(member.categories.get(column))
+    categories = {}
+    for place, by_file in found.items():
+        columns[place], values = with_categories(columns[place], by_file)
+        if values:
+            categories[place] = values
+    return categories
+
+
+def _check_constants(schema: Schema, members: Sequence[Member], supplied: Sequence[Supplied]) -> None:
+    """A folder's value must fit the type that `dtypes`, or other files that store the column, give it."""
+    paths = {
+        constant: member.file.path
+        for member, own in zip(members, supplied, strict=True)
+        for constant in own.constants.items()
+    }
+    for (column, value), path in paths.items():
+        kind = schema.stored_types[column]
+        try:
+            parsed([value], kind)
+        except pa.ArrowInvalid:
+            raise DataError(
+                f"{path} is in a folder that gives {shown(schema.logical.names[column])} the value "
+                f"{shown(value or '')}, but that column is {spelling(kind)}. Rename the folder."
+            ) from None
