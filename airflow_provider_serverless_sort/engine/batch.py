@@ -15,6 +15,8 @@ PAD = 64
 
 #: Every key column starts with a byte below this one, unless its value is missing.
 MISSING = 0xFF
+#: Under `nulls_first`, a missing value starts with this byte, and every other with a higher one.
+MISSING_FIRST = 0
 
 
 def padded(size: int) -> Bytes:

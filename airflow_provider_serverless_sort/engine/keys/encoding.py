@@ -3,18 +3,20 @@
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..batch import MISSING, PAD, Ints, Spans, padded
+from ..batch import MISSING, MISSING_FIRST, PAD, Ints, Spans, padded
 from ..errors import UsageError
+from .collation import case_folds, growth, order_bits
 from .dtypes import Dtype
 from .form_kernels import BOOLEAN, CLOCK, ISO, NULL, NUMBERS, POINT
-from .key_kernels import SLOT_WORDS, SLOTS, TEXT, Columns, classify, write_keys
+from .key_kernels import PINNED_TEXT, SLOT_WORDS, SLOTS, TEXT, Columns, classify, write_keys
+from .modifiers import KeySpec, Modifiers
 
 
 class Seen(NamedTuple):
@@ -31,7 +33,7 @@ class Seen(NamedTuple):
 #: MARKED if it starts with a digit.
 Tally = dict[int, Seen]
 
-#: The most that a key column adds to twice its value's size.
+#: The most that a key column adds to the `growth` of its value.
 _KEY_OVERHEAD = 24
 #: How Python spells a value of each kind of key.
 _PYTHON_READINGS = {"text": [], "true or false": [BOOLEAN], "a number": [POINT], "a date": [ISO, CLOCK]}
@@ -48,10 +50,23 @@ class Key:
     reading: int = TEXT
     #: The hash of the currency sign or unit that its numbers carry, or 0.
     unit: int = 0
+    modifiers: Modifiers = field(default_factory=Modifiers)
 
     @property
     def pattern(self) -> str | None:
         return self.dtype.pattern if self.dtype else None
+
+
+def text_key(spec: KeySpec, column: int | str, dtype: Dtype | None) -> Key:
+    """A key of a text file, before its values are seen. Raises UsageError if `dtype` contradicts `spec`."""
+    is_text = dtype is not None and dtype.kind == "text"
+    if spec.modifiers.collates and dtype and (not is_text or dtype.arrow_function):
+        raise UsageError(
+            f'nocase and natural compare text, but dtypes gives the key "{spec.name}" the type '
+            f'"{dtype.name}". Leave out one or the other.'
+        )
+    reading = PINNED_TEXT if is_text or spec.modifiers.collates else TEXT
+    return Key(spec.name, column, spec.descending, dtype, reading, modifiers=spec.modifiers)
 
 
 def guessed_columns(keys: Sequence[Key]) -> list[int]:
@@ -74,8 +89,13 @@ class KeyWriter:
         self._unique = unique
         self._columns = list(zip(keys, offsets, strict=True))
         self._columns += [(keys[n], (spellings or offsets)[n]) for n in guessed_columns(keys[:unique])]
-        settings = [(at, key.reading, key.unit, key.descending) for key, at in self._columns]
+        settings = [
+            (at, key.reading, key.unit, order_bits(key.descending, key.modifiers))
+            for key, at in self._columns
+        ]
         self._settings = np.array(settings, np.int64).reshape(-1)
+        self._growth = sum(growth(key.modifiers) for key, _ in self._columns)
+        self._folds = case_folds(any(key.modifiers.nocase for key in keys))
         self._spelled = np.arange(len(keys), len(self._columns), dtype=np.int64)
         self._tallies = np.zeros(len(keys) * SLOTS * SLOT_WORDS, np.int64)
         self._target = padded(0)
@@ -96,7 +116,7 @@ class KeyWriter:
         if any(key.pattern for key in self._keys):
             fields = self._with_iso_dates(fields, count)
             value_bytes = fields.extent
-        room = len(self._columns) * (2 * value_bytes + _KEY_OVERHEAD * count)
+        room = self._growth * value_bytes + len(self._columns) * _KEY_OVERHEAD * count
         # Twice what is needed, so that a slightly larger batch needs no new buffers.
         if len(self._target) < room + PAD or len(self._digits) < value_bytes + PAD:
             self._target, self._digits = padded(2 * room), padded(2 * value_bytes)
@@ -113,6 +133,7 @@ class KeyWriter:
             self._digits,
             empty_strings is not None,
             self._digits if empty_strings is None else empty_strings.view(np.uint8),
+            self._folds,
         )
         self.invalid_rows += write_keys(fields, records, count, base, columns, keys)
         return keys
@@ -183,6 +204,6 @@ def bound_key(key: Key, value: object) -> bytes:
     attempts = [key] if isinstance(value, str | bytes) or not python_readings else []
     attempts += [replace(key, dtype=None, reading=reading, unit=0) for reading in python_readings]
     for attempt in attempts:
-        if (written := write_values(attempt, [text])[0])[0] != MISSING:
+        if (written := write_values(attempt, [text])[0])[0] not in (MISSING, MISSING_FIRST):
             return written
     raise UsageError(f'{value!r} cannot bound the key "{key.name}", whose values are each {kind}.')

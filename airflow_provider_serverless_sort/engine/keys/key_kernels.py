@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..batch import MISSING, Bytes, Ints, Spans
+from ..batch import MISSING, MISSING_FIRST, Bytes, Ints, Spans
 from ..native import helper, inlined, kernel
-from ..native.primitives import below_mask, load, store
-from ..native.span_kernels import copy, low_bits, short_word
+from ..native.primitives import load, store, swap_bytes
+from ..native.span_kernels import low_bits
 from .date_kernels import read_date, write_date
 from .form_kernels import (
     BOOLEAN,
@@ -29,6 +29,15 @@ from .form_kernels import (
     spread,
 )
 from .number_kernels import digit_mask, read_plain, read_spelled, write_number
+from .text_kernels import (
+    DESCENDING,
+    NATURAL,
+    NOCASE,
+    NULLS_FIRST,
+    write_collated,
+    write_empty_string,
+    write_text,
+)
 from .unclear_date_kernels import is_unclear_date
 
 #: Readings that are not bits of a form: text by our guess, whose values are still tallied; text because the
@@ -44,8 +53,6 @@ SLOTS = _FIRST_BUCKET + (2 << _BUCKET_BITS)
 #: Stands between two spellings in a key. Escaped text never has a 1 before a 3.
 SPELLING_SEPARATOR = b"\x01\x03"
 _SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
-#: Two bytes that come before any other text, and are not taken for a missing value once inverted.
-_EMPTY_STRING = int.from_bytes(b"\x01\x00", "little")
 #: A key leaves out the spelling of a plain integer that has up to this many digits.
 PLAIN_DIGITS = 18
 #: Of the words for missing values and booleans.
@@ -55,7 +62,7 @@ _BACKSLASH, _ZERO = b"\\0"
 
 class Columns(NamedTuple):
     size: int
-    #: Four words for each key column: where its fields start, its reading, its unit, and whether it descends.
+    #: Four words for each key column: where its fields start, its reading, its unit, and its order.
     settings: Ints
     #: The number of leading columns that `unique_by` compares, or 0.
     unique: int
@@ -68,36 +75,8 @@ class Columns(NamedTuple):
     #: Whether some empty fields are text and not missing, and if so a flag for each row of each column.
     has_empty_strings: bool
     empty_strings: Bytes
-
-
-@helper
-def _write_escaped(target: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
-    """Keeps 0 free to end the text, and a first byte of 255 free for missing values."""
-    if data[start] >= MISSING - 1:
-        target[at] = MISSING - 1
-        at += 1
-    for source in range(start, end):
-        if data[source] < 2:
-            target[at] = 1
-            at += 1
-        target[at] = data[source] + (data[source] < 2)
-        at += 1
-    return at
-
-
-@inlined
-def write_text(target: Bytes, at: int, data: Bytes, start: int, end: int, descending: int) -> int:
-    plain = start == end or data[start] < MISSING - 1
-    for block in range(start, end, 64):
-        plain &= below_mask(data, block, 2) & low_bits(end - block) == 0
-    stop = (
-        copy(target, at, data, start, end - start) if plain else _write_escaped(target, at, data, start, end)
-    )
-    target[stop] = 0
-    if descending:
-        for word in range(at, stop + 1, 8):
-            store(target, word, ~load(target, word))
-    return stop + 1
+    #: The case folding of each code point, if any column needs it.
+    folds: Ints
 
 
 @inlined
@@ -141,7 +120,7 @@ def _write_unusual(
         truth = read_boolean(data, start, end)
         # 1 and 0 count as booleans only in a column that is being read as booleans.
         if truth >= 0 and (reading == BOOLEAN or end - start > 1):
-            target[at] = truth ^ descending
+            target[at] = 1 + (truth ^ descending)
             return (BOOLEAN if end - start > 1 else BOOLEAN | NUMBERS), at + 1
     instant = read_date(data, start, end, reading)
     if instant.form & reading:
@@ -180,16 +159,25 @@ def _count(tallies: Ints, slot: int, form: int, position: int, spelling: int) ->
 
 
 @inlined
+def _hash(data: Bytes, start: int, end: int) -> int:
+    """A positive hash. Up to 16 bytes take no branch, whose guesses would cost more than the rest."""
+    size = end - start
+    spare_bits = 64 - 8 * min(size, 8)
+    last = max(start, end - 8)
+    mixed = (load(data, start) << spare_bits) + size
+    while start + 8 < last:
+        start += 8
+        mixed = 9 * mixed + load(data, start)
+    return spread(9 * mixed + swap_bytes(load(data, last) << spare_bits), 63) | 1
+
+
+@inlined
 def _count_spelled(
     tallies: Ints, first: int, form: int, position: int, data: Bytes, at: int, end: int
 ) -> None:
     """Counts a value that may be a marker such as "-", and notes whether its slot has just one spelling."""
     leads_with_digit = is_digit(data[at])
-    spelling = end - at
-    while at + 8 < end:
-        spelling = spread(spelling ^ load(data, at), 63)
-        at += 8
-    spelling = spread(spread(spelling, 63) ^ short_word(data, at, end - at), 63) | 1
+    spelling = _hash(data, at, end)
     slot = first + form
     if form >> FORM_BITS:
         slot = first + (1 << FORM_BITS) + spread(form, _UNIT_BITS)
@@ -242,7 +230,7 @@ def _write_spellings(target: Bytes, at: int, fields: Spans, row: int, columns: C
 @kernel
 def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Columns, keys: Spans) -> int:
     """Writes each record's key end to end in `keys`, and returns how many records have a value that does
-    not fit its column's reading. Such a value counts as missing."""
+    not fit its column's reading. Such a value comes last."""
     data, target, settings = fields.data, keys.data, columns.settings
     at, invalid_rows = 0, 0
     for row in range(count):
@@ -252,15 +240,20 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
         for column in range(columns.size):
             field = settings[4 * column] + row
             reading = settings[4 * column + 1]
-            start, end, descending = fields.starts[field], fields.ends[field], settings[4 * column + 3]
-            target[at] = MISSING
+            order = settings[4 * column + 3]
+            descending = order & DESCENDING
+            start, end = fields.starts[field], fields.ends[field]
             if start == end and reading != LINE:
                 if columns.has_empty_strings and columns.empty_strings[column * count + row]:
-                    store(target, at, _EMPTY_STRING ^ -descending)
+                    at = write_empty_string(target, at, descending)
+                else:
+                    target[at] = MISSING_FIRST if order & NULLS_FIRST else MISSING
                     at += 1
-                at += 1
             elif reading < TEXT:
-                at = write_text(target, at, data, start, end, descending)
+                if order & (NOCASE | NATURAL):
+                    at = write_collated(target, at, data, start, end, order, columns.folds)
+                else:
+                    at = write_text(target, at, data, start, end, descending)
             else:
                 stop = at
                 form = _obvious_form(data, start, end) if reading == TEXT else -1
@@ -278,7 +271,7 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
                 elif form & reading and form >> FORM_BITS == settings[4 * column + 2]:
                     at = stop
                 else:
-                    target[at] = MISSING
+                    target[at] = MISSING_FIRST if form == NULL and order & NULLS_FIRST else MISSING
                     at += 1
                     invalid = invalid or form != NULL
             if column + 1 == columns.unique:

@@ -24,6 +24,7 @@ from .columns import shown
 from .encoding import Key, guessed_columns, write_values
 from .form_kernels import NUMBERS
 from .key_kernels import PLAIN_DIGITS, SPELLING_SEPARATOR
+from .modifiers import Modifiers
 from .ordering_kernels import drop_repeats, first_disorder
 
 #: A number of segments of equal size, or for each boundary between segments, values of the leading keys.
@@ -168,7 +169,7 @@ def _left_out(key: Key, other: bytes) -> bytes:
     """The spelling that a key left out, given another that ties with it: empty, or a plain integer."""
 
     def sort_key(spelling: bytes) -> bytes:
-        return write_values(replace(key, descending=False), [spelling])[0]
+        return write_values(replace(key, descending=False, modifiers=Modifiers()), [spelling])[0]
 
     wanted = sort_key(other)
     if wanted[0] == MISSING:

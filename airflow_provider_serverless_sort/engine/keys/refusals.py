@@ -50,7 +50,8 @@ def refusal(
             options = _pattern_options(key, text, choice.readings) or [as_text]
         case Doubt.VERSION:
             problem = "may be a version or a date"
-            options = [f"{as_text} for versions", *_pattern_options(key, text, choice.readings)]
+            options = [f"{shown(key.name + ':natural')} as the key for versions"]
+            options += [*_pattern_options(key, text, choice.readings), as_text]
         case Doubt.TWO_PARTS:
             problem = "may be minutes and seconds or hours and minutes, and other values have three parts"
             options = [f"{dtypes_option(key.name, 'duration')} for minutes and seconds"]

@@ -36,6 +36,7 @@ from .form_kernels import (
     UNCLEAR,
 )
 from .key_kernels import TEXT
+from .modifiers import order_in_words
 from .tallies import commonest_unit, having, is_typed, rows_of, unit_of, without
 
 #: In order of preference.
@@ -215,4 +216,4 @@ def spelling_of(key: Key) -> str:
 
 
 def describe(key: Key) -> str:
-    return f'Key "{key.name}": {spelling_of(key)}, {"descending" if key.descending else "ascending"}.'
+    return f'Key "{key.name}": {spelling_of(key)}, {order_in_words(key.descending, key.modifiers)}.'

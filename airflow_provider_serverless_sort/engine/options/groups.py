@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from ..environment import Environment
 from ..errors import UsageError
 from ..keys.dtypes import parse_dtype
+from ..keys.modifiers import KeySpec, parse_key
 from ..memory import DEFAULT_WORKER_MEMORY, MB
 from .base import Option, Options
 from .kinds import (
@@ -32,13 +33,13 @@ from .kinds import (
 MAX_TASKS = 10_000
 MAX_KEYS = 60
 
-_DIRECTION = re.compile(r"(.*):\s*(asc|desc)\s*", re.IGNORECASE | re.DOTALL)
-
 
 class OrderOptions(Options):
     heading = "order"
     key: Strings = Strings(
-        "Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.", default=()
+        "Columns to sort by, as names or 0-based positions. "
+        "Add any of `:desc`, `:nocase`, `:natural` and `:nulls_first`.",
+        default=(),
     )
     unique_by: Strings = Strings(
         "Keep the first row for each value of these leading keys.", default=(), metavar="KEY"
@@ -63,7 +64,7 @@ class OrderOptions(Options):
         for dtype in self.dtypes.values():
             parse_dtype(dtype)
         leading = {name.strip().casefold() for name, _ in self.order[: len(self.unique_by)]}
-        unique = {_with_direction(name)[0].strip().casefold() for name in self.unique_by}
+        unique = {parse_key(name).name.strip().casefold() for name in self.unique_by}
         if unique != leading or len(unique) < len(self.unique_by):
             raise UsageError(
                 f"unique_by must name the leading keys, as in key=['id', 'updated:desc'], unique_by='id'. "
@@ -73,7 +74,11 @@ class OrderOptions(Options):
     @property
     def order(self) -> list[tuple[str, bool]]:
         """Each key's column, and whether its order is descending."""
-        return [_with_direction(key) for key in self.key]
+        return [(spec.name, spec.descending) for spec in self.key_specs()]
+
+    def key_specs(self, is_column: Callable[[str], bool] | None = None) -> list[KeySpec]:
+        """`is_column` tells a column whose own name ends like a modifier, as "gas:natural" does."""
+        return [parse_key(key, is_column) for key in self.key]
 
 
 class ReadingOptions(Options):
@@ -217,8 +222,3 @@ class ResumingOptions(Options):
     job_id: Label = Label(
         "A job with the same id, input and options resumes. In Airflow, each task instance has its own."
     )
-
-
-def _with_direction(key: str) -> tuple[str, bool]:
-    match = _DIRECTION.fullmatch(key)
-    return (match[1], match[2].lower() == "desc") if match else (key, False)

@@ -22,7 +22,7 @@ from pathlib import Path
 from airflow_provider_serverless_sort.engine.native.objects import all_objects
 from tests.engine.formats.text import test_json_paths, test_scanner
 from tests.engine.jobs import mutated_files, test_properties, test_real_writers
-from tests.engine.keys import test_keys
+from tests.engine.keys import test_keys, test_modifiers
 from tests.engine.shuffle import mutated_runs
 
 CHECKS = {
@@ -34,6 +34,7 @@ CHECKS = {
         test_real_writers,
         test_json_paths,
         test_keys,
+        test_modifiers,
         test_scanner,
     )
     for name, check in vars(module).items()

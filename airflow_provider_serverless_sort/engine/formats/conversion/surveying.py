@@ -158,7 +158,7 @@ def conversion_for(
         column = int(key.column)
         as_text = key.reading > TEXT and readings[column] == TEXT
         text = replace(key, name=columns[column].name) if as_text else None
-        keys.append(KeyColumn(column, key.descending, text=text))
+        keys.append(KeyColumn(column, key.descending, text=text, modifiers=key.modifiers))
     # Readers order a column by its stored type, so no order is claimed from the first such key on.
     order = takewhile(lambda key: not key.text, keys)
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer

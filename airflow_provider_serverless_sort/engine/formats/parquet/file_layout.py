@@ -1,9 +1,10 @@
 """A Parquet file's schema, keys and codec, as dataclasses that travel to workers. They need no PyArrow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ...keys.encoding import Key
+from ...keys.modifiers import Modifiers
 
 if TYPE_CHECKING:
     from .schema import Schema
@@ -21,6 +22,12 @@ class KeyColumn:
     text: Key | None = None
     #: For a key inside a struct, the position of the member at each level.
     members: tuple[int, ...] = ()
+    modifiers: Modifiers = field(default_factory=Modifiers)
+
+    @property
+    def text_key(self) -> Key | None:
+        """`text`, in this key's order."""
+        return self.text and replace(self.text, descending=self.descending, modifiers=self.modifiers)
 
     def values(self, column: Any) -> Any:
         """Returns the key's values, given its column's. A member of a null struct is null."""

@@ -68,9 +68,9 @@ def label(group: Struct, leaf: int, path: Sequence[bytes], int96: bool, ordered:
         chunk.pop(_STATISTICS, None)
 
 
-def declare_order(group: Struct, leaves: Sequence[tuple[int, bool]]) -> None:
-    """Says by which (leaf, descending) pairs the row group is sorted, nulls last."""
-    columns = [Struct((1, I32, leaf), (2, TRUE, down), (3, TRUE, False)) for leaf, down in leaves]
+def declare_order(group: Struct, leaves: Sequence[tuple[int, bool, bool]]) -> None:
+    """Says by which columns the row group is sorted: (leaf, descending, nulls first) for each."""
+    columns = [Struct((1, I32, leaf), (2, TRUE, down), (3, TRUE, first)) for leaf, down, first in leaves]
     if columns:
         group.put(_SORTING, LIST, Items(STRUCT, columns))
 

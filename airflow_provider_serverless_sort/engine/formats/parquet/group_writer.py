@@ -106,14 +106,16 @@ class GroupWriter:
         table = pa.Table.from_batches(self._pending)
         return len(footer.split(memoryview(self._encoded(table, _repetitive_leaves(table))))[0])
 
-    def _order_of(self, table: Any) -> list[tuple[int, bool]]:
-        """Readers disagree on where NaN belongs, so no order is claimed from a column that holds one."""
-        order: dict[int, bool] = {}
+    def _order_of(self, table: Any) -> list[tuple[int, bool, bool]]:
+        """Readers order text by its bytes and disagree on NaN, so the claim ends before such a key."""
+        order: dict[int, tuple[int, bool, bool]] = {}
         for key in self._layout.order:
-            if any(nans_of(chunk) is not None for chunk in key.values(table.column(key.column)).chunks):
+            chunks = key.values(table.column(key.column)).chunks
+            if key.modifiers.collates or any(nans_of(chunk) is not None for chunk in chunks):
                 break
-            order.setdefault(self._layout.schema.value_field(key.column, key.members).leaf, key.descending)
-        return list(order.items())
+            leaf = self._layout.schema.value_field(key.column, key.members).leaf
+            order.setdefault(leaf, (leaf, key.descending, key.modifiers.nulls_first))
+        return list(order.values())
 
     def _encoded(self, table: Any, dictionaries: list[str]) -> Any:
         sink = pa.BufferOutputStream()

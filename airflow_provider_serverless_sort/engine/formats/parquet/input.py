@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...execution import Context, Job
+from ...keys.modifiers import order_in_words
 from ...options import JobOptions
 from ...shuffle.boundaries import Sample
 from ...sinks import Output
@@ -78,7 +79,7 @@ class ParquetInput(ParquetFiles, Input):
     def describe_keys(self) -> list[str]:
         fields = [self.layout.schema.value_field(key.column, key.members) for key in self.layout.order]
         return [
-            f'Key "{field.name}": {field.logical}, {"descending" if key.descending else "ascending"}.'
+            f'Key "{field.name}": {field.logical}, {order_in_words(key.descending, key.modifiers)}.'
             for key, field in zip(self.layout.order, fields, strict=True)
         ]
 

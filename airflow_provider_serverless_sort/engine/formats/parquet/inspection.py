@@ -12,6 +12,7 @@ from ...errors import DataError, UsageError
 from ...execution import Job
 from ...keys.columns import find_column, loose, shown, unknown_column
 from ...keys.dtypes import parse_dtype
+from ...keys.modifiers import KeySpec
 from ...memory import MB
 from ...options import JobOptions
 from ...storage import Entry
@@ -128,7 +129,7 @@ def _keys(schema: Schema, path: str, options: JobOptions, role: Role) -> tuple[K
     """A result may have been converted from CSV. Its `dtypes` then describe that file, and its metadata says
     which string columns were sorted as numbers or dates."""
     keys, sorted_as = [], text_keys(schema, path) if role is Role.RESULT else {}
-    for name, descending in options.order:
+    for name, descending, modifiers in _key_specs(schema, options):
         column, members = _find_key(name, schema, path)
         field = schema.value_field(column, members)
         if field.bare.num_fields:
@@ -142,7 +143,13 @@ def _keys(schema: Schema, path: str, options: JobOptions, role: Role) -> tuple[K
                 f"values{example}."
             )
         int96 = schema.leaves[field.leaf].int96
-        keys.append(KeyColumn(column, descending, int96, sorted_as.get(column), members))
+        if modifiers.collates and not pa.types.is_binary(field.bare):
+            raise UsageError(
+                f"Column {shown(name)} of {path} is {field.logical}, and nocase and natural compare text. "
+                "Leave them out of this key."
+            )
+        text = None if modifiers.collates else sorted_as.get(column)
+        keys.append(KeyColumn(column, descending, int96, text, members, modifiers))
     for name, dtype in options.dtypes.items() if role is Role.INPUT else ():
         kind = schema.value_field(*_find_key(name, schema, path)).stored
         if (pinned := parse_dtype(dtype)).pattern or pinned.kind != _kind_of(kind):
@@ -150,6 +157,16 @@ def _keys(schema: Schema, path: str, options: JobOptions, role: Role) -> tuple[K
                 f"Column {shown(name)} of {path} is {kind}, and dtypes cannot change a Parquet type."
             )
     return tuple(keys)
+
+
+def _key_specs(schema: Schema, options: JobOptions) -> list[KeySpec]:
+    def is_column(name: str) -> bool:
+        with contextlib.suppress(DataError):
+            _find_key(name, schema, "")
+            return True
+        return False
+
+    return options.key_specs(is_column)
 
 
 def _find_key(name: str, schema: Schema, path: str) -> tuple[int, tuple[int, ...]]:

@@ -1,7 +1,6 @@
 """Converts between a Parquet key column's values, their JSON in a manifest, and the keys of range bounds."""
 
 import math
-from dataclasses import replace
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -83,8 +82,8 @@ class KeyValues:
 
         Raises UsageError if the value cannot be compared with the column.
         """
-        if self.key.text:
-            return bound_key(replace(self.key.text, descending=self.key.descending), value), True
+        if self.key.text_key:
+            return bound_key(self.key.text_key, value), True
         try:
             array, excess = self._nearest(value)
         except (ArithmeticError, TypeError, ValueError):

@@ -1,14 +1,14 @@
-"""Columns of the bare schema as keys: bytes that order as the values do, with nulls and NaN last."""
+"""Columns of the bare schema as keys: bytes that order as the values do, with nulls and NaN missing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...batch import MISSING, Spans, padded
+from ...batch import MISSING, MISSING_FIRST, Spans, padded
+from ...keys.collation import case_folds, growth, order_bits
 from ...keys.encoding import KeyWriter
 from .arrays import Flags, nulls_of, spans_of, values_of
 from .file_layout import KeyColumn
@@ -43,26 +43,34 @@ def nans_of(array: Any) -> Flags | None:
 
 
 def _column_keys(key: KeyColumn, array: Any) -> Spans:
-    nulls = nulls_of(array)
-    kind = array.type
-    if key.text:
+    if key.text_key:
         fields = spans_of(array, pad=True)
-        return KeyWriter([replace(key.text, descending=key.descending)], [0]).write(fields, fields, 0)
-    if pa.types.is_binary(kind):
-        return _string_keys(spans_of(array, pad=True), nulls, key.descending)
-    keys = _number_keys(array, key.descending) if pa.types.is_primitive(kind) else _wide_keys(array, key)
-    if nulls is not None:
-        rows = keys.data[: keys.extent].reshape(len(array), -1)
-        rows[nulls] = [MISSING] + [0] * (rows.shape[1] - 1)
+        return KeyWriter([key.text_key], [0]).write(fields, fields, 0)
+    keys = _string_keys(array, key) if pa.types.is_binary(array.type) else _fixed_keys(array, key)
+    if key.modifiers.nulls_first:
+        # Each key starts with a byte that says only whether the value is missing.
+        keys.data[keys.starts] = MISSING_FIRST + (keys.data[keys.starts] != MISSING)
     return keys
 
 
-def _string_keys(values: Spans, nulls: Flags | None, descending: bool) -> Spans:
+def _string_keys(array: Any, key: KeyColumn) -> Spans:
+    values, nulls = spans_of(array, pad=True), nulls_of(array)
     count = len(values)
-    data, offsets = padded(2 * values.extent + 3 * count), np.empty(count + 1, np.int64)
+    data, offsets = padded(growth(key.modifiers) * values.extent + 3 * count), np.empty(count + 1, np.int64)
     flags = np.zeros(count, np.uint8) if nulls is None else nulls.view(np.uint8)
-    string_keys(values, flags, count, descending, data, offsets)
+    order = order_bits(key.descending, key.modifiers)
+    string_keys(values, flags, count, order, case_folds(key.modifiers.nocase), data, offsets)
     return Spans(data, offsets[:-1], offsets[1:])
+
+
+def _fixed_keys(array: Any, key: KeyColumn) -> Spans:
+    keys = (
+        _number_keys(array, key.descending) if pa.types.is_primitive(array.type) else _wide_keys(array, key)
+    )
+    if (nulls := nulls_of(array)) is not None:
+        rows = keys.data[: keys.extent].reshape(len(array), -1)
+        rows[nulls] = [MISSING] + [0] * (rows.shape[1] - 1)
+    return keys
 
 
 def _number_keys(array: Any, descending: bool) -> Spans:

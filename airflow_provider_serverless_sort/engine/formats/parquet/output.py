@@ -1,10 +1,11 @@
 """Parquet as an output: reducers write row groups, and their footers are merged into one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ...batch import Spans
+from ...keys.modifiers import Modifiers
 from ...options import JobOptions
 from ...sinks import Encoded, Encoder, Place, ScratchFile, Writer
 from .encoder import ParquetEncoder
@@ -51,6 +52,8 @@ class ParquetOutput:
         key = self.first_key
         name = self.file.schema.value_field(key.column, key.members).name
         stored = {"name": name, "column": key.column, "descending": key.descending}
+        if key.modifiers != Modifiers():
+            stored["modifiers"] = asdict(key.modifiers)
         if key.members:
             stored["members"] = key.members
         return {"format": "parquet", "compression": self.file.codec, "keys": [stored]}

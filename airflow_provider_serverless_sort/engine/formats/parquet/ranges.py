@@ -4,9 +4,12 @@ from bisect import bisect_left
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
-from ...batch import MISSING
+from ...batch import MISSING, MISSING_FIRST
+from ...keys.collation import least_key
+from ...keys.modifiers import Modifiers
 from ...memory import MB
 from ...storage import Store, join
 from ...storage.manifest import Manifest, Part
@@ -37,9 +40,11 @@ def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high:
         raise damage_error(lead.entry.path, "it lacks the key column that the folder's manifest names")
     int96 = schema.leaves[field.leaf].int96
     text = text_keys(schema, lead.entry.path).get(column)
-    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text, members))
+    modifiers = msgspec.convert(stored.get("modifiers", {}), Modifiers)
+    values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text, members, modifiers))
     first, last = (high, low) if stored["descending"] else (low, high)
-    start, end = b"" if first is None else values.place(first)[0], _PAST_ALL
+    start = least_key(modifiers) if first is None else values.place(first)[0]
+    end = _PAST_ALL
     if last is not None:
         place, exact = values.place(last)
         end = successor(place) if exact else place
@@ -65,11 +70,14 @@ def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high:
 
 def _keys(values: KeyValues, edges: list[Any]) -> tuple[bytes, bytes]:
     """Keys between which lie those of a part or a row group."""
-    first, last = (
-        unknown if edge == UNKNOWN else _PAST_ALL if edge is None else values.own_key(edge)
-        for edge, unknown in zip(edges, (b"", _PAST_ALL), strict=True)
-    )
-    return first, last
+    missing = bytes([MISSING_FIRST]) if values.key.modifiers.nulls_first else _PAST_ALL
+
+    def key(edge: Any, unknown: bytes) -> bytes:
+        if edge == UNKNOWN:
+            return unknown
+        return missing if edge is None else values.own_key(edge)
+
+    return key(edges[0], b""), key(edges[1], _PAST_ALL)
 
 
 def _overlap(values: KeyValues, edges: list[Any], start: bytes, end: bytes) -> bool:

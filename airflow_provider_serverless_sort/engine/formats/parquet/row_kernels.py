@@ -1,7 +1,7 @@
 """The loops that turn columns into records and keys."""
 
 from ...batch import MISSING, Bytes, Ints, Spans
-from ...keys.key_kernels import write_text
+from ...keys.text_kernels import DESCENDING, NATURAL, NOCASE, write_collated, write_text
 from ...native import kernel
 from ...native.primitives import choose, copy_exact, load, store, swap_bytes
 
@@ -35,15 +35,22 @@ def find_rows(rows: Bytes, limit: int, count: int, head: int, strings: int, star
 
 
 @kernel
-def string_keys(values: Spans, nulls: Bytes, count: int, descending: bool, keys: Bytes, offsets: Ints) -> int:
+def string_keys(
+    values: Spans, nulls: Bytes, count: int, order: int, folds: Ints, keys: Bytes, offsets: Ints
+) -> int:
     """Each key is a null flag and the string as a text key. Unlike in a text file, it may be empty."""
     at = 0
     for index in range(count):
         offsets[index] = at
         keys[at] = MISSING * nulls[index]
         at += 1
-        if not nulls[index]:
-            at = write_text(keys, at, values.data, values.starts[index], values.ends[index], descending)
+        if nulls[index]:
+            continue
+        start, end = values.starts[index], values.ends[index]
+        if order & (NOCASE | NATURAL):
+            at = write_collated(keys, at, values.data, start, end, order, folds)
+        else:
+            at = write_text(keys, at, values.data, start, end, order & DESCENDING)
     offsets[count] = at
     return at
 

@@ -9,7 +9,7 @@ from ...errors import DataError, UsageError
 from ...execution import Job
 from ...keys.columns import loose
 from ...keys.dtypes import parse_dtype
-from ...keys.encoding import Key
+from ...keys.encoding import Key, text_key
 from ...memory import MB, MemoryBudget
 from ...options import JobOptions
 from ...storage import Entry, Store
@@ -144,7 +144,7 @@ def _given_dialect(kind: TextKind, options: JobOptions) -> Dialect:
 
 
 def _empty_table(kind: TextKind, options: JobOptions) -> Table:
-    keys = tuple(Key(name, number, descending) for number, (name, descending) in enumerate(options.order))
+    keys = tuple(text_key(spec, number, None) for number, spec in enumerate(options.key_specs()))
     return Table(Dialect(kind), b"", None, keys or (Key("line", 0),))
 
 

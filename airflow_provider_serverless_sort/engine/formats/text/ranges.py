@@ -9,6 +9,7 @@ import msgspec
 
 from ...batch import MISSING
 from ...errors import InputChanged
+from ...keys.collation import least_key
 from ...keys.encoding import Key, KeyWriter, bound_key, write_values
 from ...storage import Store, join
 from ...storage.manifest import Manifest, Part
@@ -24,7 +25,7 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
     table = layout.table()
     key = table.keys[0]
     first, last = (high, low) if key.descending else (low, high)
-    start = b"" if first is None else bound_key(key, first)
+    start = least_key(key.modifiers) if first is None else bound_key(key, first)
     # With no upper limit, end after every value's key but before the key of a missing value.
     end = bytes([MISSING - 1, 255, 255, 0]) if last is None else bound_key(key, last)
 

@@ -8,6 +8,7 @@ from ...keys import form_kernels as forms
 from ...keys.dtypes import Dtype
 from ...keys.encoding import Key
 from ...keys.key_kernels import LINE, PINNED_TEXT, TEXT
+from ...keys.modifiers import Modifiers
 from .scanner import Dialect, TextKind
 from .table import Table
 
@@ -35,14 +36,19 @@ class StoredKey(msgspec.Struct, frozen=True):
     pattern: str | None
     #: A hash of the numbers' currency sign or unit, or 0.
     unit: int
+    modifiers: Modifiers = Modifiers()
 
     @classmethod
     def of(cls, key: Key) -> Self:
-        return cls(key.name, key.column, key.descending, _WORDS[key.reading], key.pattern, key.unit)
+        return cls(
+            key.name, key.column, key.descending, _WORDS[key.reading], key.pattern, key.unit, key.modifiers
+        )
 
     def as_key(self) -> Key:
         dtype = Dtype(self.pattern, "datetime", self.pattern) if self.pattern else None
-        return Key(self.name, self.column, self.descending, dtype, _READINGS[self.type], self.unit)
+        return Key(
+            self.name, self.column, self.descending, dtype, _READINGS[self.type], self.unit, self.modifiers
+        )
 
 
 class TextLayout(msgspec.Struct, frozen=True):

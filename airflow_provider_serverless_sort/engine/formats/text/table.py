@@ -1,14 +1,15 @@
 """A text input's layout: its dialect, preamble and keys."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...batch import Batch
-from ...errors import UsageError
-from ...keys.columns import find_column, is_position, shown
+from ...errors import DataError, UsageError
+from ...keys.columns import find_column, is_position, loose, shown
 from ...keys.dtypes import Dtype
-from ...keys.encoding import Key, KeyWriter
-from ...keys.key_kernels import LINE, PINNED_TEXT
+from ...keys.encoding import Key, KeyWriter, text_key
+from ...keys.key_kernels import LINE
 from ...options import JobOptions
 from .preamble import Header, first_line_end, lines_size, read_preamble, top_lines
 from .scanner import Dialect, Scanned, Scanner, buffer_of
@@ -70,19 +71,19 @@ def read_table(
 
     `is_whole` says that `head` is the entire file, and `base` has the user's settings.
     """
-    order = options.order
+    specs = options.key_specs(lambda name: _has_column(name, head, is_whole, base, options))
     if base.format == "terasort":
         return Table(base, b"", None, (Key("key", 0, reading=LINE),))
     if base.format != "csv":
         is_cr = base.format == "lines" and b"\r" in head and b"\n" not in head
         dialect = replace(base, line_end=b"\r" if is_cr else first_line_end(head, Dialect("lines")))
-        keys = tuple(_key(name, name, descending, dtypes.get(name)) for name, descending in order)
+        keys = tuple(text_key(spec, spec.name, dtypes.get(spec.name)) for spec in specs)
         lines = options.header_rows or 0
         top = head[: lines_size(head, lines, dialect)]
         return Table(
             dialect, top, None, keys or (Key("line", 0, reading=LINE),), title_lines=lines, top_lines=lines
         )
-    found = read_preamble(head, is_whole, base, [name for name, _ in order], options, file)
+    found = read_preamble(head, is_whole, base, [spec.name for spec in specs], options, file)
     if found is None:
         return None
 
@@ -94,9 +95,12 @@ def read_table(
         return int(name)
 
     pinned = {column(name): dtype for name, dtype in dtypes.items()}
-    columns = [(column(name), descending) for name, descending in order]
+    columns = [column(spec.name) for spec in specs]
     names = dict(enumerate(found.names or ()))
-    keys = tuple(_key(names.get(at, "").strip() or str(at), at, down, pinned.get(at)) for at, down in columns)
+    keys = tuple(
+        text_key(spec._replace(name=names.get(at, "").strip() or str(at)), at, pinned.get(at))
+        for spec, at in zip(specs, columns, strict=True)
+    )
     return Table(
         found.dialect,
         head[: found.size],
@@ -108,5 +112,15 @@ def read_table(
     )
 
 
-def _key(name: str, column: int | str, descending: bool, dtype: Dtype | None) -> Key:
-    return Key(name, column, descending, dtype, PINNED_TEXT if dtype and dtype.kind == "text" else 0)
+def _has_column(name: str, head: bytes, is_whole: bool, base: Dialect, options: JobOptions) -> bool:
+    """Whether the first records show a column of this name."""
+    text = head.decode(errors="replace")
+    if base.format != "csv":
+        return bool(re.search(rf'"{re.escape(name.rpartition(".")[2])}"\s*:', text))
+    if loose(name) not in f"{text}{options.names}".casefold():
+        return False
+    try:
+        found = read_preamble(head, is_whole, base, [name], options, "")
+    except (DataError, UsageError):
+        return False
+    return found is not None and loose(name) in map(loose, found.names or ())
