@@ -62,10 +62,14 @@ def note_kinds(fields: Spans, count: int, room: int, columns: int, layout: Layou
 
 
 @kernel
-def flag_kinds(fields: Spans, count: int, column: int, layout: Layout, kinds: int, flags: Bytes) -> int:
-    """Flags each of one column's fields that is empty, and of one of these kinds."""
-    for row in range(count):
-        start = fields.starts[row]
-        is_empty = start == fields.ends[row] and column < layout.widths[row]
-        flags[row] = is_empty and _empty_kind(fields.data, start, layout) & kinds != 0
+def flag_kinds(
+    fields: Spans, count: int, columns: Ints, width: int, layout: Layout, kinds: int, flags: Bytes
+) -> int:
+    """Flags each field that is empty and of one of these kinds, in `width` columns that lie end to end."""
+    for index in range(width):
+        for row in range(count):
+            at = index * count + row
+            start = fields.starts[at]
+            is_empty = start == fields.ends[at] and columns[index] < layout.widths[row]
+            flags[at] = is_empty and _empty_kind(fields.data, start, layout) & kinds != 0
     return 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...batch import Bytes, Spans
+from ...batch import Bytes, Ints, Spans
 from ...keys.key_kernels import TEXT
 from ..parquet.arrays import Flags
 from ..text.scan_kernels import CR, LF
@@ -38,11 +38,10 @@ def note_field_kinds(scanner: Scanner, scanned: Scanned, kinds: Bytes) -> None:
     note_kinds(scanned.fields, len(scanned.records), scanner.room, len(kinds), layout, kinds)
 
 
-def empty_string_flags(scanner: Scanner, scanned: Scanned, column: int, kinds: int) -> Flags:
-    """Which of a column's fields are of the `kinds` that `empty_string_kinds` returned."""
-    flags = np.empty(len(scanned.records), np.uint8)
-    layout = _layout(scanner.dialect, scanned)
-    flag_kinds(scanner.values(scanned, column), len(flags), column, layout, kinds, flags)
+def empty_string_flags(dialect: Dialect, scanned: Scanned, fields: Spans, columns: Ints, kinds: int) -> Flags:
+    """Which `fields`, those of `columns` end to end, are of the `kinds` that `empty_string_kinds` gave."""
+    flags = np.empty(len(fields), np.uint8)
+    flag_kinds(fields, len(scanned.records), columns, len(columns), _layout(dialect, scanned), kinds, flags)
     return flags.view(np.bool_)
 
 

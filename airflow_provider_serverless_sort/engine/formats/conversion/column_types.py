@@ -10,7 +10,8 @@ import pyarrow as pa
 from ...keys.dtypes import Dtype
 from ...keys.form_kernels import BOOLEAN, CLOCK, FRACTIONAL, INFINITE, NUMBERS, SCIENTIFIC, TIMED, ZONED
 from ...keys.type_inference import is_safe_guess
-from ..parquet.parsed_fields import BELOW_ZERO, DATED, FAR, INEXACT, PAST_MIDNIGHT, PRESENT, ValueSummary
+from ..parquet.parsed_fields import ValueSummary
+from ..parquet.summary_kernels import BELOW_ZERO, DATED, FAR, INEXACT, MIXED_UNITS, PAST_MIDNIGHT, PRESENT
 
 _DECIMAL_DIGITS = 38
 _FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
@@ -52,7 +53,7 @@ def fitting_types(column: TextColumn, summaries: ColumnSummary) -> dict[int, Any
         guessable = summary.traits & PRESENT and is_safe_guess(
             reading, summary.traits, column.decimal_given, is_key
         )
-        if len(summary.units) <= 1 and (column.dtype or guessable):
+        if not summary.traits & MIXED_UNITS and (column.dtype or guessable):
             choices = _choices(reading, summary, column.pattern) if pinned is None else [pinned]
             if fitting := [kind for kind in choices if _fits(kind, summary)]:
                 types[reading] = fitting[0]

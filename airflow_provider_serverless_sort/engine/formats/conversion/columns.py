@@ -14,7 +14,8 @@ from ..text.scanner import Scanner, buffer_of
 from ..text.table import Table
 from .blanks import empty_string_kinds
 from .column_types import TextColumn
-from .converter import Converter, Survey, choose_schema
+from .converter import Converter
+from .survey import Survey, choose_schema
 
 
 def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, file: str) -> list[TextColumn]:
@@ -57,7 +58,7 @@ def csv_table(table: Table, text: bytes) -> Any:
     survey = Survey(table, columns)
     for part in survey.splitter.scans(records):
         survey.add(part)
-    schema, readings = choose_schema(columns, [survey.summaries])
+    schema, readings = choose_schema(columns, [survey.summaries()])
     empty_strings = empty_string_kinds(table, survey.field_kinds, readings)
     batches = list(Converter(table, columns, readings, schema, empty_strings).batches(records))
     arrays = [

@@ -17,9 +17,10 @@ from ..parquet.schema import schema_of
 from ..protocols import Reader, Split, SplitReport, Target
 from ..text.input import TextInput
 from .backslashes import refuse_escapes
+from .blank_kernels import BARE_EMPTY, QUOTED_EMPTY
 from .column_types import TextColumn
 from .columns import text_columns
-from .converter import NOT_UTF8
+from .splitting import NOT_UTF8
 from .surveying import (
     Conversion,
     ConvertingReader,
@@ -78,9 +79,13 @@ class CsvForParquet(TextInput):
         refuse_escapes([survey.backslashes for survey in surveys], self.table.dialect)
         if (reviewed := super().review(job, reports, options)) != self:
             return reviewed
+        rounded = {number for survey in surveys for number in survey.rounded}
+        key_kinds = (survey.field_kinds[int(key.column)] for survey in surveys for key in self.table.keys)
+        if not rounded and not any(kinds & (BARE_EMPTY | QUOTED_EMPTY) for kinds in key_kinds):
+            return self
         conversion = conversion_for(self.table, self.columns(), surveys)
-        wrongly_rounded = {number for survey in surveys for number in survey.rounded} - conversion.doubles
-        return replace(self, exact=(*self.exact, *sorted(wrongly_rounded)), empty_keys=conversion.empty_keys)
+        exact = (*self.exact, *sorted(rounded - conversion.doubles))
+        return replace(self, exact=exact, empty_keys=conversion.empty_keys)
 
     def shuffle_memory(self, total: int) -> tuple[int, int]:
         budget = ParquetBudget(total)

@@ -83,7 +83,8 @@ class StoredKeyBuilder(KeyBuilder):
 
     def _empty_string_flags(self, scanned: Scanned, key: Key) -> Flags:
         kinds = self._empty_strings if key.reading <= TEXT else 0
-        return empty_string_flags(self.scanner, scanned, int(key.column), kinds)
+        fields = self.scanner.values(scanned, key.column)
+        return empty_string_flags(self._table.dialect, scanned, fields, np.array([key.column]), kinds)
 
 
 def _rounded(values: Spans, key: Key, kind: Any) -> Any:

@@ -13,9 +13,9 @@ from ...batch import Batch, Spans
 from ...keys.key_kernels import TEXT
 from ..parquet.budget import ParquetBudget
 from ..parquet.file_layout import KeyColumn
-from ..parquet.parsed_fields import EXTRA_DIGITS
 from ..parquet.rows import RowCodec
 from ..parquet.schema import schema_of
+from ..parquet.summary_kernels import EXTRA_DIGITS
 from ..parquet.text_keys import with_text_keys
 from ..protocols import BadInput, BadRecord, Reader, SplitReport
 from ..text.scanner import Scanned
@@ -24,8 +24,10 @@ from ..text.table import Table
 from .backslashes import Backslashes
 from .blanks import empty_string_kinds, without_padding_columns
 from .column_types import ColumnSummary, TextColumn, fitting_types
-from .converter import Converter, Survey, Unconvertible, check_utf8, choose_schema
+from .converter import Converter
+from .splitting import Unconvertible, check_utf8
 from .stored_keys import StoredKeyBuilder
+from .survey import Survey, choose_schema
 
 
 class SurveyStatistics(TextStatistics):
@@ -102,10 +104,11 @@ class SurveyingKeyBuilder(StoredKeyBuilder):
 
     def _needs_rounding(self, number: int) -> bool:
         column = self._columns[number]
-        summary = self.survey.summaries[number].get(column.key_reading or TEXT)
+        summaries = self.survey.summaries_of(number)
+        summary = summaries.get(column.key_reading or TEXT)
         if not summary or not summary.traits & EXTRA_DIGITS:
             return False
-        return pa.float64() in fitting_types(column, self.survey.summaries[number]).values()
+        return pa.float64() in fitting_types(column, summaries).values()
 
 
 class SurveyingReader:
@@ -124,7 +127,7 @@ class SurveyingReader:
         builder = self._key_builder
         survey = SurveyStatistics(
             **text,
-            columns=builder.survey.summaries,
+            columns=builder.survey.summaries(),
             rounded=builder.rounded,
             field_kinds=builder.survey.field_kinds.tobytes(),
             backslashes=builder.backslashes,

@@ -1,6 +1,6 @@
-"""Reads a column of text fields as numbers, dates or booleans, with the same parsers as keys.
+"""Reads columns of text fields as numbers, dates or booleans, with the same parsers as keys.
 
-Each kernel returns the index of the first field that it cannot read, or `count`.
+A kernel takes several columns end to end, so that a wide table costs no more calls than a narrow one.
 """
 
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from ...batch import Bytes, Ints, Spans
 from ...keys.date_kernels import EPOCH_DAY, read_date
 from ...keys.form_kernels import (
     ABSENT,
+    BOOLEAN,
     CODE_LIKE,
     DOTTED,
     FORM_BITS,
@@ -181,14 +182,18 @@ def _read_short(data: Bytes, start: int, end: int, reading: int, parsed: Parsed,
     return True
 
 
-@kernel
-def read_numbers(
-    fields: Spans, count: int, reading: int, parsed: Parsed, spare: Bytes, spell: bool, texts: Spans
-) -> int:
-    """`spare` has room for the longest field. With `spell`, also writes the numbers plainly in `texts`."""
+@inlined
+def _read_numbers(
+    fields: Spans,
+    rows: tuple[int, int],
+    reading: int,
+    parsed: Parsed,
+    spare: Bytes,
+    spell: bool,
+    texts: Spans,
+) -> bool:
     data = fields.data
-    at = 0
-    for row in range(count):
+    for row in range(rows[0], rows[1]):
         start, end = fields.starts[row], fields.ends[row]
         if not spell and _read_short(data, start, end, reading, parsed, row):
             continue
@@ -204,7 +209,7 @@ def read_numbers(
                 number = read_spelled(data, start, end, reading, spare)
                 source = spare
                 if not number.form & reading:
-                    return row
+                    return False
                 traits = _spelling_traits(data, start, end, _DOT if reading == POINT else _COMMA)
                 if number.form & DOTTED:
                     traits = CODE_LIKE
@@ -224,39 +229,64 @@ def read_numbers(
             parsed.values[row] = _significand(source, number) if size else 0
             parsed.scales[row] = number.power - size if size else 0
         if spell:
-            at = texts.ends[row] = _spell(texts.data, at, source, number)
-    return count
+            texts.ends[row] = _spell(texts.data, texts.starts[row], source, number)
+    return True
 
 
-@kernel
-def read_dates(fields: Spans, count: int, reading: int, parsed: Parsed) -> int:
+@inlined
+def _read_dates(fields: Spans, rows: tuple[int, int], reading: int, parsed: Parsed) -> bool:
     data = fields.data
-    for row in range(count):
+    for row in range(rows[0], rows[1]):
         start, end = _trimmed(data, fields.starts[row], fields.ends[row])
         if start == end:
             _blank(parsed, row)
             continue
         instant = read_date(data, start, end, reading)
         if not instant.form & reading:
-            return row
+            return False
         ninth = data[instant.first + 8] - _ZERO if instant.size > 8 else 0
         nanoseconds = 10 * eight_digits(short_word(data, instant.first, instant.size)) + ninth
         parsed.traits[row] = instant.traits
         parsed.values[row], parsed.scales[row] = instant.seconds - EPOCH_DAY * 86_400, nanoseconds
         parsed.digits[row] = instant.size
-    return count
+    return True
 
 
-@kernel
-def read_booleans(fields: Spans, count: int, parsed: Parsed) -> int:
+@inlined
+def _read_booleans(fields: Spans, rows: tuple[int, int], parsed: Parsed) -> bool:
     """Reads true and false in any letter case. 1 and 0 are read too, and count as LOSSY."""
     data = fields.data
-    for row in range(count):
+    for row in range(rows[0], rows[1]):
         start, end = _trimmed(data, fields.starts[row], fields.ends[row])
         _blank(parsed, row)
         if start < end:
             truth = read_boolean(data, start, end)
             if truth < 0:
-                return row
+                return False
             parsed.traits[row] = TRUE * truth | LOSSY * (end - start == 1)
-    return count
+    return True
+
+
+@kernel
+def read_columns(
+    fields: Spans, columns: int, count: int, reading: int, parsed: Parsed, spare: Bytes, readable: Bytes
+) -> int:
+    """Reads columns of `count` fields each, and flags those in which it could read all.
+
+    `spare` has room for the longest field.
+    """
+    for column in range(columns):
+        rows = column * count, (column + 1) * count
+        if reading == BOOLEAN:
+            readable[column] = _read_booleans(fields, rows, parsed)
+        elif reading & NUMBERS:
+            readable[column] = _read_numbers(fields, rows, reading, parsed, spare, False, fields)
+        else:
+            readable[column] = _read_dates(fields, rows, reading, parsed)
+    return 0
+
+
+@kernel
+def spell_numbers(fields: Spans, count: int, reading: int, parsed: Parsed, spare: Bytes, texts: Spans) -> int:
+    """Writes readable numbers plainly in `texts`, each of whose starts is the end before it."""
+    return int(_read_numbers(fields, (0, count), reading, parsed, spare, True, texts))

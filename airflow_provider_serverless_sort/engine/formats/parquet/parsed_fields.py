@@ -1,4 +1,4 @@
-"""Parses a column of text fields under one reading, to summarise its values or make an Arrow array."""
+"""Parses columns of text fields under one reading, to summarise their values or make an Arrow array."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,32 +7,28 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...batch import Spans, padded
-from ...keys.form_kernels import (
-    ABSENT,
-    BOOLEAN,
-    FORM_BITS,
-    INFINITE,
-    NEGATIVE,
-    NUMBERS,
-    POINT,
-    SCIENTIFIC,
-    TRUE,
-)
+from ...batch import Ints, Spans, padded
+from ...keys.form_kernels import ABSENT, INFINITE, NEGATIVE, POINT, TRUE
 from .arrays import assemble, spans_of, values_of
-from .field_kernels import SPELLING_BYTES, Parsed, read_booleans, read_dates, read_numbers
+from .field_kernels import SPELLING_BYTES, Parsed, read_columns, spell_numbers
+from .summary_kernels import (
+    BITS,
+    CHECK_BITS,
+    CHECK_DOUBLES,
+    DAY,
+    DOUBLE_DIGITS,
+    EXTRA_DIGITS,
+    INEXACT,
+    MIXED_UNITS,
+    POWERS,
+    PRESENT,
+    SUMMARY_WORDS,
+    TRAITS,
+    summarise,
+)
 
-#: Traits of a whole column: it has a value; one that a double would change; one below zero; a time other
-#: than midnight; an instant outside the range of timestamp[ns]; and one that is not on 1970-01-01.
-PRESENT, INEXACT, BELOW_ZERO, PAST_MIDNIGHT, FAR, DATED = (1 << FORM_BITS + bit for bit in range(6))
-#: A value is a double printed with more digits than it needs, as 0.10000000000000001 is for 0.1.
-EXTRA_DIGITS = DATED << 1
-
-#: A double gives back any decimal of this many digits, and holds powers of ten exactly up to this one.
-_DOUBLE_DIGITS, _EXACT_POWER = 15, 22
-_LARGEST_POWER, _INT64_DIGITS = 307, 18
-_DAY, _LAST_NANOSECOND = 86_400, 2**63 // 10**9 - 1
-_POWERS = np.array([10**power for power in range(20)], np.uint64).view(np.int64)
+#: A double holds powers of ten exactly up to this one.
+_EXACT_POWER = 22
 _FLOAT_POWERS = np.array([float(10**power) for power in range(_EXACT_POWER + 1)])
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -47,100 +43,92 @@ class ValueSummary:
     whole: int = 0
     scale: int = 0
     bits: int = 0
-    #: Hashes of up to two of the units that numbers carry.
-    units: frozenset[int] = frozenset()
+    #: The hash of a unit that the numbers carry, or 0.
+    unit: int = 0
 
     def __or__(self, other: "ValueSummary") -> "ValueSummary":
+        is_mixed = self.traits & other.traits & PRESENT and self.unit != other.unit
         return ValueSummary(
-            self.traits | other.traits,
+            self.traits | other.traits | (MIXED_UNITS if is_mixed else 0),
             max(self.whole, other.whole),
             max(self.scale, other.scale),
             max(self.bits, other.bits),
-            frozenset(sorted(self.units | other.units)[-2:]),
+            max(self.unit, other.unit),
         )
 
 
 class ParsedFields:
-    def __init__(self, fields: Spans, reading: int) -> None:
+    """The fields of `columns` columns of equal length, one column after another."""
+
+    def __init__(self, fields: Spans, reading: int, columns: int = 1) -> None:
         self._fields = fields
         self._reading = reading
         self._count = len(fields)
+        self._columns = columns
+        self._rows = self._count // columns
         self.parsed = Parsed(*np.empty((4, self._count), np.int64))
-        if reading == BOOLEAN:
-            read = read_booleans(fields, self._count, self.parsed)
-        elif reading & NUMBERS:
-            read = read_numbers(fields, self._count, reading, self.parsed, self._spare(), False, fields)
-        else:
-            read = read_dates(fields, self._count, reading, self.parsed)
-        #: Whether every field could be read. If not, nothing else here has a meaning.
-        self.readable = read == self._count
-
-    def _spare(self) -> NDArray[np.uint8]:
-        return padded(int((self._fields.ends - self._fields.starts).max(initial=0)))
+        self._spare = padded(int((fields.ends - fields.starts).max(initial=0)))
+        self._readable = np.empty(columns, np.uint8)
+        read_columns(fields, columns, self._rows, reading, self.parsed, self._spare, self._readable)
+        #: For each column, whether every field could be read. If not, its values have no meaning.
+        self.readable_columns = self._readable.view(np.bool_)
+        self.readable = bool(self._readable.all())
 
     @property
     def _nulls(self) -> NDArray[np.bool_]:
         return np.asarray(self.parsed.traits == ABSENT)
 
     def summary(self) -> ValueSummary:
-        traits, values, scales, digits = self.parsed
-        present = ~self._nulls
-        if not present.any():
-            return ValueSummary()
-        common = int(np.bitwise_or.reduce(traits))
-        found = common & (1 << FORM_BITS) - 1 | PRESENT
-        if self._reading == BOOLEAN:
-            return ValueSummary(found)
-        if not self._reading & NUMBERS:
-            low, high = values.min(), values.max()
-            if (values % _DAY).any() or scales.any():
-                found |= PAST_MIDNIGHT
-            if max(-low, high) > _LAST_NANOSECOND:
-                found |= FAR
-            if low < 0 or high >= _DAY:
-                found |= DATED
-            return ValueSummary(found, scale=int(digits.max()))
-        whole, scale = max(0, int((digits + scales).max())), max(0, -int(scales.min()))
-        units = np.unique(traits[present] >> FORM_BITS)[-2:].tolist() if common >> FORM_BITS else [0]
-        found |= self._double_traits(whole, scale)
-        if found & NEGATIVE and (traits[digits > 0] & NEGATIVE).any():
-            found |= BELOW_ZERO
-        bits = 0 if scale or found & INFINITE else self._bits(whole)
-        return ValueSummary(found, whole, scale, bits, frozenset(units))
+        """That of the first column."""
+        summaries = np.zeros((self._columns, SUMMARY_WORDS), np.int64)
+        self.add_to(summaries)
+        return ValueSummary(*summaries[0].tolist())
 
-    def _bits(self, whole: int) -> int:
-        if whole > 20:
-            return 65
-        if whole <= _INT64_DIGITS:
-            integers = self._integers()
-            low, high = int(integers.min()), int(integers.max())
-        else:
-            import pyarrow.compute as pc
+    def add_to(self, summaries: Ints) -> None:
+        """Adds each readable column to its row of `summaries`, which has the fields of a `ValueSummary`."""
+        summarise(
+            self.parsed, self._columns, self._rows, self._reading, self._readable, summaries.reshape(-1)
+        )
+        traits = summaries[:, TRAITS]
+        if not (traits & (CHECK_DOUBLES | CHECK_BITS)).any():
+            return
+        for column in np.flatnonzero(traits & CHECK_BITS):
+            summaries[column, BITS] = max(summaries[column, BITS], self._only(np.array([column]))._bits())
+        if len(long := np.flatnonzero(traits & CHECK_DOUBLES)):
+            traits[long] |= self._only(long)._double_traits()
+        traits &= ~(CHECK_DOUBLES | CHECK_BITS)
 
-            low, high = (
-                int(end) for end in pc.min_max(self._spelled().cast(pa.decimal128(38))).as_py().values()
-            )
+    def _only(self, columns: Ints) -> "ParsedFields":
+        if len(columns) == self._columns:
+            return self
+        starts = self._fields.starts.reshape(self._columns, -1)[columns].reshape(-1)
+        ends = self._fields.ends.reshape(self._columns, -1)[columns].reshape(-1)
+        return ParsedFields(Spans(self._fields.data, starts, ends), self._reading, len(columns))
+
+    def _bits(self) -> int:
+        if (self.parsed.traits & INFINITE).any():
+            return 0
+        import pyarrow.compute as pc
+
+        low, high = (int(end) for end in pc.min_max(self._spelled().cast(pa.decimal128(38))).as_py().values())
         return max(~low, high, 0).bit_length()
 
-    def _double_traits(self, whole: int, scale: int) -> int:
-        """Returns 0, EXTRA_DIGITS, or INEXACT for a long id or a number that no double prints as."""
-        traits, values, scales, digits = self.parsed
-        longest = int(digits.max())
-        if longest <= _DOUBLE_DIGITS and whole <= _DOUBLE_DIGITS and scale <= _LARGEST_POWER:
-            return 0
-        if (digits + scales)[traits & SCIENTIFIC == 0].max(initial=0) > _DOUBLE_DIGITS:
-            return INEXACT
-        # Most writers print a double's shortest digits, and Arrow can do that for the whole column.
+    def _double_traits(self) -> Ints:
+        """For each column: 0, EXTRA_DIGITS, or INEXACT if it has a number that no double prints as."""
+        _, values, scales, digits = self.parsed
+        # Most writers print a double's shortest digits, and Arrow can do that for all values at once.
         spelled = self._spelled()
         doubles = spelled.cast(pa.float64())
         again = ParsedFields(spans_of(doubles.cast(pa.string()), pad=True), POINT).parsed
-        others = np.flatnonzero(
-            (again.values != values) | (again.scales != scales) | (again.digits != digits)
-        )
+        differs = (again.values != values) | (again.scales != scales) | (again.digits != digits)
+        by_column = differs.reshape(self._columns, -1)
         texts, numbers = spans_of(spelled), values_of(doubles).view(np.float64)
-        if not all(_prints_as(float(numbers[row]), texts[row]) for row in others.tolist()):
-            return INEXACT
-        return EXTRA_DIGITS if len(others) else 0
+        traits = np.zeros(self._columns, np.int64)
+        for column in np.flatnonzero(by_column.any(axis=1)):
+            rows = (column * self._rows + np.flatnonzero(by_column[column])).tolist()
+            is_exact = all(_prints_as(float(numbers[row]), texts[row]) for row in rows)
+            traits[column] = EXTRA_DIGITS if is_exact else INEXACT
+        return traits
 
     def _spelled(self) -> Any:
         """The numbers as plain strings."""
@@ -148,16 +136,16 @@ class ParsedFields:
         count = self._count
         ends = np.zeros(self._count + 1, np.int64)
         texts = Spans(padded(int(self.parsed.digits.sum()) + SPELLING_BYTES * count), ends[:-1], ends[1:])
-        read_numbers(fields, count, self._reading, self.parsed, self._spare(), True, texts)
+        spell_numbers(fields, count, self._reading, self.parsed, self._spare, texts)
         return assemble(pa.string(), count, None, ends.astype(np.int32), texts.data)
 
     def _integers(self) -> NDArray[np.int64]:
-        magnitudes = self.parsed.values * _POWERS[self.parsed.scales]
+        magnitudes = self.parsed.values * POWERS[self.parsed.scales]
         return np.where(self.parsed.traits & NEGATIVE, -magnitudes, magnitudes)
 
     def _doubles(self) -> NDArray[np.float64]:
         traits, values, scales, digits = self.parsed
-        if digits.max() > _DOUBLE_DIGITS or np.abs(scales).max() > _EXACT_POWER or (traits & INFINITE).any():
+        if digits.max() > DOUBLE_DIGITS or np.abs(scales).max() > _EXACT_POWER or (traits & INFINITE).any():
             return values_of(self._spelled().cast(pa.float64())).view(np.float64)
         # The digits and the power of ten are both exact, so one operation rounds as it should.
         magnitudes = values * _FLOAT_POWERS[np.maximum(scales, 0)] / _FLOAT_POWERS[np.maximum(-scales, 0)]
@@ -176,7 +164,7 @@ class ParsedFields:
         elif pa.types.is_decimal(kind):
             stored = values_of(self._spelled().cast(bare))
         elif pa.types.is_date(kind):
-            stored = (values // _DAY).astype(np.int32)
+            stored = (values // DAY).astype(np.int32)
         else:
             stored = values * PER_SECOND[kind.unit] + scales // (10**9 // PER_SECOND[kind.unit])
         return assemble(bare, self._count, self._nulls, stored)

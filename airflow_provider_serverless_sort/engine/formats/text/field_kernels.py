@@ -1,9 +1,11 @@
 """Turns the fields of delimited text into their values: removes quotes and escapes, and blanks nulls."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...batch import Bytes, Ints, Spans
-from ...native import helper, kernel
+from ...native import helper, inlined, kernel
 from ...native.span_kernels import compare
 from .dialect_kernels import NO_ESCAPE, Rules, after_spaces, contains, has_backslash_quote, is_quote
 from .scan_kernels import BACKSLASH, FAULT, FAULTY_ROW, MAYBE_ESCAPED, STRAY_QUOTE
@@ -11,6 +13,14 @@ from .scan_kernels import BACKSLASH, FAULT, FAULTY_ROW, MAYBE_ESCAPED, STRAY_QUO
 #: What a character stands for after a backslash, as MySQL and PostgreSQL write it.
 _ESCAPED = np.array(list(bytes.maketrans(b"0bfnrtvZ", b"\0\b\f\n\r\t\v\x1a")))
 _LETTER_N = ord("N")
+
+
+class Grid(NamedTuple):
+    """A scan's fields: `columns` columns of `rows` each, whose first fields are `room` apart."""
+
+    columns: int
+    room: int
+    rows: int
 
 
 @helper
@@ -36,16 +46,11 @@ def _rewrite(data: Bytes, start: int, end: int, rules: Rules, spare: int) -> tup
     return spare, text_after_quote
 
 
-@kernel
-def unquote(fields: Spans, count: int, rules: Rules, spare: int, state: Ints) -> int:
-    """Narrows each field's span to its unquoted value, and returns the new `spare`.
-
-    A value with escapes is rewritten into the free space of the same buffer, which starts at `spare`.
-    The first row whose quotes contradict the dialect goes into `state`, with its fault.
-    """
+@inlined
+def _unquote_column(fields: Spans, top: int, count: int, rules: Rules, spare: int, state: Ints) -> int:
     data = fields.data
     for row in range(count):
-        start, end = fields.starts[row], fields.ends[row]
+        start, end = fields.starts[top + row], fields.ends[top + row]
         if rules.skip_spaces:
             start = after_spaces(data, start, end)
         plain = rules.escape == NO_ESCAPE or not contains(data, start, end, rules.escape)
@@ -67,17 +72,32 @@ def unquote(fields: Spans, count: int, rules: Rules, spare: int, state: Ints) ->
                     state[FAULT], state[FAULTY_ROW] = STRAY_QUOTE, row
             start, end = spare, value_end
             spare = end
-        fields.starts[row], fields.ends[row] = start, end
+        fields.starts[top + row], fields.ends[top + row] = start, end
     return spare
 
 
 @kernel
-def blank_nulls(fields: Spans, count: int, nulls: Spans, null_count: int) -> int:
+def unquote(fields: Spans, grid: Grid, rules: Rules, spare: int, state: Ints) -> int:
+    """Narrows each field's span to its unquoted value.
+
+    A value with escapes is rewritten into the free space of the same buffer, which starts at `spare`.
+    The first row whose quotes contradict the dialect goes into `state`, with its fault.
+    """
+    for column in range(grid.columns):
+        spare = _unquote_column(fields, column * grid.room, grid.rows, rules, spare, state)
+    return 0
+
+
+@kernel
+def blank_nulls(fields: Spans, grid: Grid, nulls: Spans, null_count: int) -> int:
     """Empties the fields that spell one of the user's null values."""
-    for row in range(count):
-        start, size = fields.starts[row], fields.ends[row] - fields.starts[row]
-        for null in range(null_count):
-            at = nulls.starts[null]
-            if size == nulls.ends[null] - at and compare(fields.data, start, size, nulls.data, at, size) == 0:
-                fields.ends[row] = start
+    for column in range(grid.columns):
+        for field in range(column * grid.room, column * grid.room + grid.rows):
+            start, size = fields.starts[field], fields.ends[field] - fields.starts[field]
+            for null in range(null_count):
+                at = nulls.starts[null]
+                if size == nulls.ends[null] - at and not compare(
+                    fields.data, start, size, nulls.data, at, size
+                ):
+                    fields.ends[field] = start
     return 0

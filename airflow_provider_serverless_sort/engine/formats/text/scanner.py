@@ -181,15 +181,14 @@ class Scanner:
         self, fields: Spans, count: int, spare: int, rules: Rules, state: Ints
     ) -> None:
         quoted = bool(state[QUOTED]) or self.dialect.skip_spaces
-        for first in range(0, len(self._wanted) * self.room, self.room):
-            column = fields.cut(first, first + count)
-            # A null value is matched both as written and unquoted.
-            if self._nulls:
-                field_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
-            if quoted:
-                spare = field_kernels.unquote(column, count, rules, spare, state)
-            if quoted and self._nulls:
-                field_kernels.blank_nulls(column, count, self._nulls, len(self._nulls))
+        grid = field_kernels.Grid(len(self._wanted), self.room, count)
+        # A null value is matched both as written and unquoted.
+        if self._nulls:
+            field_kernels.blank_nulls(fields, grid, self._nulls, len(self._nulls))
+        if quoted:
+            field_kernels.unquote(fields, grid, rules, spare, state)
+        if quoted and self._nulls:
+            field_kernels.blank_nulls(fields, grid, self._nulls, len(self._nulls))
 
     def guess_start(self, data: Bytes, size: int, offset: int) -> int | None:
         """Guesses where the first record after `data[0]` starts, which is at `offset` in its file.
