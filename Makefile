@@ -2,7 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.txt
-INSTALL_APART = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) --group dev
 PACKAGE := airflow_provider_serverless_sort
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
 KERNEL_TESTS := tests/engine/native/test_kernels.py tests/engine/formats tests/engine/keys tests/engine/shuffle \
@@ -40,7 +39,8 @@ test-cloud: .venv/dev.stamp build/tools/stamp
 test-versions: $(VERSIONS:%=test-on-%)
 
 test-on-%: build/venvs/%/stamp
-	PATH="$(CURDIR)/$(<D)/bin:$$PATH" $(<D)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+	PATH="$(CURDIR)/$(<D)/bin:$$PATH" $(<D)/bin/python -m pytest -n 2 --dist loadfile \
+		$(if $(filter oldest,$*),,-p tests.support.without_ibm) $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -86,23 +86,30 @@ build/tools/stamp:
 	@$(INSTALL) --group bench
 	@touch $@
 
-# Only the package's own requirements are held at their oldest. Airflow 3.1.0 cannot start on the latest
-# versions of its own, so it gets those of the week of its release.
-SHARED_WITH_AIRFLOW := markupsafe msgspec psutil urllib3
+# An older Airflow cannot start on the latest versions of its own dependencies. It gets those of the days
+# after its release, as its constraints file does, except for those that we or IBM's libraries also name.
+RELEASED_oldest := 2025-10-01
+RELEASED_airflow-3.2.1 := 2026-04-29
+RELEASED_airflow-3.3.1 := 2026-08-19
+PIN_AIRFLOW = echo apache-airflow'>=3.1' | $(BIN)/uv pip compile - --quiet --python $(@D) --resolution lowest-direct \
+	--exclude-newer $(RELEASED_$(notdir $(@D))) --output-file $(@D)/airflow.txt \
+	$(addprefix --no-emit-package=,markupsafe msgspec psutil urllib3)
+INSTALL_APART = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) --constraint $(@D)/airflow.txt --group dev
+
+# Only the package's own requirements are held at their oldest. The tools that test it are not.
 build/venvs/oldest/stamp: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
-	echo apache-airflow==3.1.0 | $(BIN)/uv pip compile --quiet --python $(@D) --exclude-newer 2025-10-01 \
-		$(SHARED_WITH_AIRFLOW:%=--no-emit-package %) - --output-file $(@D)/airflow.txt
+	$(PIN_AIRFLOW)
 	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --all-extras \
-		--constraint $(@D)/airflow.txt pyproject.toml --output-file $(@D)/pins.txt
-	$(INSTALL_APART) --constraint $(@D)/pins.txt --editable ".[compiler,ibm,metabolomics]"
+		--constraint $(@D)/airflow.txt pyproject.toml --output-file $(@D)/oldest.txt
+	$(INSTALL_APART) --constraint $(@D)/oldest.txt --editable ".[compiler,ibm,metabolomics]"
 	$(@D)/bin/python -m $(PACKAGE).engine.native --all
 	@touch $@
 
-# The extra `ibm` cannot be installed under Airflow's constraints.
 .PRECIOUS: build/venvs/%/stamp
 build/venvs/%/stamp: tests/constraints/%.txt pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(CONSTRAINTS_PYTHON) $(@D)
+	$(PIN_AIRFLOW) --constraint $<
 	$(INSTALL_APART) --constraint $< --editable ".[compiler,metabolomics]"
 	$(@D)/bin/python -m $(PACKAGE).engine.native --all
 	@touch $@
