@@ -144,5 +144,7 @@ def whole_number(name: str, value: object, least: int = 1, most: float = math.in
 
 
 def _number(value: Any, kind: type[float]) -> float:
-    """Raises ValueError, as `msgspec.ValidationError` is one. True and False are not numbers."""
-    return msgspec.convert(value.strip() if isinstance(value, str) else value, kind, strict=False)
+    """Raises ValueError for anything else. True and False are not numbers."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value.strip() if isinstance(value, str) else value, kind, strict=False)
+    raise ValueError("give a number")
