@@ -13,4 +13,5 @@ pytest_plugins = [
     "tests.support.remote_backend",
     "tests.support.kubernetes_cluster",
     "tests.support.code_engine_api",
+    "tests.support.lambda_api",
 ]

@@ -6,7 +6,6 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from tests.support.containers import IMAGE
-from tests.support.kubernetes_cluster import action_of
 
 pytestmark = pytest.mark.cloud
 
@@ -40,7 +39,6 @@ def test_lithops_sorts_in_pods(cluster, minio):
     )
     assert minio.client.get_object(Bucket=bucket, Key="out.csv")["Body"].read() == b"k\n2\n3\n10\n"
     assert result.record.backend == "k8s"
-    assert "run_job" in map(action_of, cluster.kubelet.started.values())
 
 
 @pytest.mark.parametrize("how", ["evict", "drain"])

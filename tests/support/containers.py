@@ -1,4 +1,4 @@
-"""Containers for the stand-ins of Kubernetes and Code Engine: processes under bubblewrap.
+"""Containers for the stand-ins of the clouds: processes under bubblewrap.
 
 A container sees a read-only system, the worker's libraries and Lithops' entry point. It sees neither the
 checkout nor the test's environment, and shares only the loopback interface with the test.
@@ -51,14 +51,23 @@ class WorkerImage:
         self._python = worker_python(image_requirements(backend))
         self._lithops = folder / "lithops"
         entry_point = Path(lithops.__file__).parent / "serverless" / "backends" / backend / "entry_point.py"
-        lithops.utils.create_handler_zip(folder / "lithops.zip", str(entry_point), "lithopsentry.py")
+        name = "entry_point.py" if backend == "aws_lambda" else "lithopsentry.py"
+        lithops.utils.create_handler_zip(folder / "lithops.zip", str(entry_point), name)
         shutil.unpack_archive(folder / "lithops.zip", self._lithops)
         compileall.compile_dir(self._lithops, quiet=1)
 
     def start(
-        self, command: Sequence[str], variables: dict[str, str], log: Path, mounts: dict[str, Path]
+        self,
+        command: Sequence[str],
+        variables: dict[str, str],
+        log: Path,
+        mounts: dict[str, Path],
+        options: Sequence[str] = (),
     ) -> subprocess.Popen:
-        """Starts a container, in which `mounts` are read-only. Killing the process ends all that is in it."""
+        """Starts a container, in which `mounts` are read-only. Killing the process ends all that is in it.
+
+        `options` are further ones for bubblewrap.
+        """
         system = ["/usr", "/bin", "/lib", "/lib64", "/etc", sys.base_prefix, str(self._python.parents[1])]
         mounts = {path: Path(path) for path in system} | {"/lithops": self._lithops} | mounts
         mounts["/loopback"] = LOOPBACK_FOLDER
@@ -78,7 +87,7 @@ class WorkerImage:
         program = command[0].removeprefix("/usr/local/bin/")
         with open(log, "ab") as output:
             return subprocess.Popen(
-                [*sandbox, "--chdir", "/lithops", program, *command[1:]],
+                [*sandbox, *options, "--chdir", "/lithops", program, *command[1:]],
                 env=defaults | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

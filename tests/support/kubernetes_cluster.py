@@ -116,9 +116,8 @@ class Cluster:
         return self.api.request("GET", f"{self._core}/pods")["items"]
 
     def workers(self) -> list[str]:
-        """The names of the running pods that take calls."""
-        running = [pod for pod in self.pods() if pod["status"]["phase"] == "Running"]
-        return [pod["metadata"]["name"] for pod in running if action_of(pod) == "run_job"]
+        """The names of the running pods."""
+        return [pod["metadata"]["name"] for pod in self.pods() if pod["status"]["phase"] == "Running"]
 
     def evict(self, name: str) -> None:
         """Evicts a pod as its node does when it runs short of memory. The pod stays, as failed."""
@@ -132,12 +131,6 @@ class Cluster:
     def close(self) -> None:
         self.kubelet.stop()
         self.api.request("DELETE", f"/apis/batch/v1/namespaces/{self.namespace}/jobs")
-
-
-def action_of(pod: dict) -> str | None:
-    """What Lithops made a pod for: "get_metadata", "run_master" or "run_job"."""
-    variables = pod["spec"]["containers"][0].get("env", [])
-    return next((item.get("value") for item in variables if item["name"] == "ACTION"), None)
 
 
 @contextlib.contextmanager

@@ -77,7 +77,12 @@ class Loop:
     def _step(self, updated: list[int]) -> None:
         coordination = self._coordination
         pool = self._pool
-        actions = coordination.step(updated, [*pool.ended(), *self._examine_silent()])
+        ended = [*pool.ended(), *self._examine_silent()]
+        if pool.delay:
+            with coordination.changed:
+                coordination.workers.excuse_late(coordination.now(), relaunched=pool.delay == "preparing")
+            pool.delay = None
+        actions = coordination.step(updated, ended)
         pool.kill(actions.kill)
         pool.wake(actions.wake)
         if actions.launch:

@@ -19,6 +19,7 @@ from .control.channel import Channel
 from .control.messages import Assignments, Report, Status, WorkerConfig
 from .control.scratch import purge
 from .control.wakeup import COORDINATOR, Wakeup, notify
+from .lithops.boot.lithops_internals import remove_earlier_code
 
 #: How long a task may take to notice that its worker is leaving.
 _EXIT_GRACE_SECONDS = 10.0
@@ -31,6 +32,9 @@ def serve(encoded_worker_config: bytes, number: int) -> None:
             f"The worker image holds version {__version__} of this package, and the job uses "
             f"{worker_config.version}. Leave the package out of the image: Lithops brings it."
         )
+    os.environ.update(worker_config.variables)
+    if "AWS_LAMBDA_FUNCTION_NAME" in os.environ and not worker_config.wakeup_folder:
+        remove_earlier_code(os.path.dirname(__file__))
     return_freed_memory(MemoryBudget(worker_config.memory))
     if worker_config.kernels:
         from ..native import adopt

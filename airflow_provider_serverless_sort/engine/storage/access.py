@@ -9,6 +9,7 @@ from ..errors import UsageError
 
 ENDPOINT_TYPES = ("public", "private", "direct")
 ENCRYPTIONS = ("AES256", "aws:kms", "aws:kms:dsse")
+_IBM_VARIABLES = ("IBM_API_KEY_ID", "IBM_AUTH_ENDPOINT", "IBM_SERVICE_INSTANCE_ID")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,9 +57,13 @@ class Access:
             if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc:
                 raise UsageError(f"{name} must look like https://host or https://host:port.")
 
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.access_key_id or self.api_key or self.trusted_profile_id or self.profile)
+
     def with_variables(self) -> Self:
         """Returns these settings completed from the `AWS_*` variables, which remote workers lack."""
-        if self.access_key_id or self.api_key or self.trusted_profile_id or self.profile:
+        if self.has_credentials:
             return self
         variable = os.environ.get
         return replace(
@@ -69,3 +74,10 @@ class Access:
             secret_access_key=variable("AWS_SECRET_ACCESS_KEY"),
             session_token=variable("AWS_SESSION_TOKEN"),
         )
+
+
+def ibm_variables(*accesses: Access) -> dict[str, str]:
+    """Returns the variables with which IBM's SDK signs in here, if any of these settings relies on them."""
+    if all(access.with_variables().has_credentials for access in accesses):
+        return {}
+    return {name: os.environ[name] for name in _IBM_VARIABLES if name in os.environ}

@@ -35,6 +35,8 @@ class WorkerConfig(Struct, frozen=True):
     wakeup_folder: str | None = None
     #: Compiled kernels, for remote workers.
     kernels: bytes = b""
+    #: Environment variables that hold credentials, for remote workers.
+    variables: dict[str, str] = {}
 
 
 class PhaseSpec(Struct, frozen=True):

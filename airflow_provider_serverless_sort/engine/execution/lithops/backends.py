@@ -32,6 +32,8 @@ _CODE_ENGINE_MEMORY = (1024, 2048, 4096, 8192, 16384, 32768)
 _CODE_ENGINE_SHARE = 10**9 / 2**30
 _LAMBDA_MEMORY = 10240
 _LAMBDA_SECONDS = 900
+#: How long a job waits for its first worker while the back end says that it has no room.
+_START_SECONDS = 90
 
 
 class Limits(NamedTuple):
@@ -85,7 +87,12 @@ def find_backend(environment: Environment, worker_memory: int | None) -> Backend
     )
     if name == LOCALHOST or environment.in_process:
         return _local(_section(config, LOCALHOST), worker_memory)
-    return _remote(config, str(name), worker_memory or DEFAULT_WORKER_MEMORY)
+    backend = _remote(config, str(name), worker_memory or DEFAULT_WORKER_MEMORY)
+    if name == "code_engine":
+        # An instance signs in to a trusted profile with this token, which it has only if its job asks.
+        profile = environment.input_access.trusted_profile_id or environment.output_access.trusted_profile_id
+        backend.config[name].setdefault("compute_resource_token", bool(profile))
+    return backend
 
 
 def users_config() -> dict[str, Any]:
@@ -181,13 +188,13 @@ def _remote(config: dict[str, Any], name: str, worker_memory: int) -> Backend:
         concurrency = 1000
     elif name == "k8s":
         settings.setdefault("runtime_cpu", 1)
-        settings.setdefault("master_timeout", seconds)
     elif name not in ("singularity", *_VIRTUAL_MACHINES):
         seconds = _count(settings, "runtime_timeout", 300)
     if settings.get("runtime_memory"):
         most_memory = memory
     concurrency = _count(settings, "max_workers", concurrency)
     settings.update(runtime_memory=memory, runtime_timeout=seconds, max_workers=concurrency)
+    settings["start_timeout"] = _count(settings, "start_timeout", _START_SECONDS)
     if name not in _VIRTUAL_MACHINES:
         # A call's memory is for one worker.
         settings["worker_processes"] = general["chunksize"] = 1
@@ -223,3 +230,18 @@ def image_remedy(backend: str) -> str:
         f"Build the worker image with `serverless-sort build-worker --backend {backend} IMAGE`, and name it "
         "as the runtime in the Lithops connection or configuration."
     )
+
+
+def identity_note(config: dict[str, Any]) -> str:
+    """Says whose rights remote workers have, for an error about those rights."""
+    return f"Workers use the coordinator's keys, or if it has none {own_identity(config)}."
+
+
+def own_identity(config: dict[str, Any]) -> str:
+    name = config["lithops"]["backend"]
+    if name == "aws_lambda":
+        role = config[name].get("execution_role") or config["aws"]["execution_role"]
+        return f"the execution role {role}"
+    if name == "k8s":
+        return f"the service account {config[name].get('service_account', 'default')} (k8s.service_account)"
+    return "their own identity"

@@ -1,6 +1,6 @@
 """Completes a Lithops configuration for each cloud, and refuses one that cannot work. Imports no Lithops.
 
-Each function changes the configuration in place, and never replaces a value that the user gave.
+Each function changes the configuration in place.
 """
 
 import os
@@ -26,9 +26,10 @@ def complete_cloud_settings(config: Config, backend: str) -> None:
         _complete_code_engine(config)
     elif backend == "k8s":
         _name_registry(config[backend])
-    if storage == "aws_s3" and "aws" in config and not _region_of(config, "aws_s3", "aws"):
+    if storage == "aws_s3" and not _region_of(config, "aws_s3", "aws"):
         # S3 redirects a request to its bucket's region, so any will do.
-        config["aws"]["region"] = _region_of(config, "aws_lambda") or _default_aws_region() or "us-east-1"
+        region = _region_of(config, backend) if backend.startswith("aws_") else None
+        config.setdefault("aws_s3", {})["region"] = region or _default_aws_region() or "us-east-1"
     elif storage == "minio" and "minio" in config:
         # Lithops insists on both names. Without values, the SDK uses the machine's own identity.
         config["minio"].setdefault("access_key_id", None)
@@ -39,7 +40,7 @@ def complete_cloud_settings(config: Config, backend: str) -> None:
 
 def _complete_lambda(config: Config) -> None:
     settings = config["aws_lambda"]
-    settings.setdefault("user_id", _LAMBDA_USER_ID)
+    settings.setdefault("user_id", config.get("aws", {}).get("user_id", _LAMBDA_USER_ID))
     settings["region"] = _region_of(config, "aws_lambda", "aws", "aws_s3") or _default_aws_region()
     if not settings["region"]:
         raise UsageError(
@@ -107,7 +108,7 @@ def _complete_cos(config: Config, backend: str) -> None:
         _require(config, "ibm_cos", "ibm", "iam_api_key", "keys, in its storage connection")
     if "access_key_id" not in store:
         # Lithops insists on an instance id without HMAC keys, but needs one only to create a bucket.
-        store.setdefault("service_instance_id", "unused")
+        store.setdefault("service_instance_id", config.get("ibm", {}).get("service_instance_id", "unused"))
     if backend == "code_engine" and "endpoint" in store:
         # Lithops refuses any endpoint for workers but a direct one, so theirs goes under a name of our own.
         store.setdefault("worker_endpoint", store.get("private_endpoint", store["endpoint"]))

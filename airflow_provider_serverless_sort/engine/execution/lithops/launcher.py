@@ -1,12 +1,13 @@
-"""The process that calls Lithops for one job. It runs as a script, and does not import this package.
+"""The process that calls Lithops for one job. It runs as a script, and for local workers imports nothing of
+this package.
 
 Lithops changes its process's environment and hooks, and writes secrets to the temporary folder. Here that
 folder is the job's own and private. And the end of our input says at once that the coordinator has finished
 or been killed, so that in both cases the workers are stopped and Lithops' files removed.
 
 Input is JSON lines: the settings, a list of worker numbers for each launch, and null. Output is a JSON line
-for each call that has ended: its worker's number, the class of its error if any, and a message. A last line
-of `versions kept` says that Lithops' bucket still holds old versions of the calls.
+for each call that has ended: its worker's number, the class of its error if any, and a message. A line with
+null for the number is about the whole job: "preparing", "waiting", "versions kept", or an error that ends it.
 """
 
 import base64
@@ -26,10 +27,12 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from .boot import lithops_internals
+    from .clouds.cloud import Cloud, Obstacle
 else:
     import lithops_internals
 
 _WATCH_SECONDS = 0.25
+_INSPECT_SECONDS = 2.0
 _LAUNCH_SECONDS = 30.0
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -47,7 +50,7 @@ class Launch:
     #: Whether any launch has left old versions of its objects in Lithops' bucket.
     left_versions = False
 
-    def __init__(self, settings: dict[str, Any], workers: list[int]) -> None:
+    def __init__(self, settings: dict[str, Any], workers: list[int], cloud: "Cloud | None") -> None:
         import lithops
 
         worker_config = base64.b64decode(settings["worker_config"])
@@ -56,8 +59,11 @@ class Launch:
         with lithops_internals.without_copying_lithops() if settings["local"] else contextlib.nullcontext():
             self.executor = lithops.FunctionExecutor(config=settings["config"], log_level=None)
         self.futures: dict[int, Any] = {}
+        self.workers = workers
         self.vanished = False
         self._settings = settings
+        if cloud:
+            cloud.prepare(self.executor)
         try:
             futures = self.executor.map(function, workers, include_modules=settings["packages"])
         except Exception:
@@ -71,7 +77,7 @@ class Launch:
             lithops_internals.kill_calls(self.executor)
         if not self._settings["local"]:
             with contextlib.suppress(Exception):
-                if not lithops_internals.delete_job_objects(self.executor, self._settings["config"]):
+                if not lithops_internals.delete_job_objects(self.executor):
                     Launch.left_versions = True
 
 
@@ -82,6 +88,13 @@ class Launcher:
         self._events = events
         self._launches: list[Launch] = []
         self._busy = threading.Lock()
+        self._writing = threading.Lock()
+        self._stopping = False
+        self._cloud: Cloud | None = None
+        self._inspected = 0.0
+        #: Whether any call has got as far as running, and since when an obstacle has kept them from it.
+        self._has_started = False
+        self._blocked_since: float | None = None
 
     def serve(self) -> None:
         while True:
@@ -92,10 +105,22 @@ class Launcher:
                     workers += self.requests.get_nowait()
             with self._busy:
                 self._report_ended()
+                if self._cloud and time.monotonic() > self._inspected + _INSPECT_SECONDS:
+                    self._inspect(self._cloud)
+                    self._inspected = time.monotonic()
                 if workers:
                     self._launch(workers)
 
+    def preparing(self, message: str) -> None:
+        if self._stopping:
+            raise InterruptedError("The job is over.")
+        self._report(None, "preparing", message)
+
+    def fail(self, error: Exception) -> None:
+        self._report(None, f"{type(error).__module__}.{type(error).__qualname__}", str(error))
+
     def stop(self) -> None:
+        self._stopping = True
         local = self._settings["local"]
         # Never released, so nothing more is launched. A launch that is under way may finish first.
         self._busy.acquire(timeout=0.5 if local else _LAUNCH_SECONDS)
@@ -109,24 +134,65 @@ class Launcher:
         if local:
             _kill_descendants()
         if Launch.left_versions:
-            with contextlib.suppress(OSError):
-                print("versions kept", file=self._events, flush=True)
+            self._report(None, "versions kept", "")
 
     def _launch(self, workers: list[int]) -> None:
         try:
-            self._launches.append(Launch(self._settings, workers))
+            if not self._settings["local"] and not self._cloud:
+                self._cloud = import_module(self._settings["clouds"]).cloud_for(
+                    self._settings["config"], self
+                )
+            self._launches.append(Launch(self._settings, workers, self._cloud))
         except Exception as error:
+            if isinstance(error, ImportError):
+                self._report(None, "no library", str(error))
+            elif self._cloud and (explained := self._cloud.explain(error)):
+                # While others run, a lost connection or a full quota need not be the end.
+                if not (self._has_started and explained.transient):
+                    self.fail(explained)
+            elif not self._settings["local"] and not self._cloud:
+                self.fail(error)
             for worker in workers:
-                self._report(worker, "no library" if isinstance(error, ImportError) else "launch", str(error))
+                self._report(worker, "launch", str(error))
+
+    def _inspect(self, cloud: "Cloud") -> None:
+        """A call that never starts, or whose container dies, says nothing through Lithops."""
+        obstacle = None
+        ended = []
+        for launch in self._launches:
+            calls = [index for index, worker in enumerate(launch.workers) if worker in launch.futures]
+            try:
+                inspection = cloud.inspect(launch.executor, calls, self._has_started)
+            except Exception as error:
+                inspection = cloud.failed_inspection(error)
+            obstacle = obstacle or inspection.obstacle
+            ended += [(launch, launch.workers[index], why) for index, why in inspection.ended.items()]
+        self._endure(None if self._has_started else obstacle)
+        for launch, worker, why in ended:
+            del launch.futures[worker]
+            self._report(worker, "lost", why)
+
+    def _endure(self, obstacle: "Obstacle | None") -> None:
+        if obstacle is None:
+            self._blocked_since = None
+            return
+        self._blocked_since = self._blocked_since or time.monotonic()
+        if time.monotonic() >= self._blocked_since + obstacle.patience:
+            self.fail(obstacle.error)
+        else:
+            self._report(None, "waiting", "")
 
     def _report_ended(self) -> None:
         for launch in list(self._launches):
             if self._settings["local"] and all(map(lithops_internals.is_waiting, launch.futures.values())):
                 self._check_interpreter(launch)
             for worker, future in list(launch.futures.items()):
+                self._has_started |= lithops_internals.is_running(future)
                 if lithops_internals.has_ended(future):
                     del launch.futures[worker]
-                    self._report(worker, *lithops_internals.error_of(future))
+                    kind, message = lithops_internals.error_of(future)
+                    self._has_started |= not kind
+                    self._report(worker, kind, message)
             if not launch.futures:
                 self._launches.remove(launch)
                 launch.close()
@@ -146,9 +212,9 @@ class Launcher:
             launch.futures.clear()
         launch.vanished = not alive
 
-    def _report(self, worker: int, kind: str, message: str) -> None:
-        with contextlib.suppress(OSError):
-            print(json.dumps([worker, kind, message[:2000]]), file=self._events, flush=True)
+    def _report(self, worker: int | None, kind: str, message: str) -> None:
+        with self._writing, contextlib.suppress(OSError, ValueError):
+            print(json.dumps([worker, kind, message]), file=self._events, flush=True)
 
 
 def _kill_descendants() -> None:

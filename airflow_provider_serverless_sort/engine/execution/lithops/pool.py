@@ -16,12 +16,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ...errors import JobFailed, SortError, UsageError
+from ...errors import AccessDenied, JobFailed, SortError, UsageError
 from ...storage import is_remote
+from ...storage.access import ibm_variables
 from ..control.messages import Failure, WorkerConfig
 from ..control.pace import Pace
 from ..control.wakeup import COORDINATOR, Wakeup, notify
-from .backends import Backend, image_remedy
+from .backends import Backend, identity_note, image_remedy
 from .boot import lithops_internals
 from .credentials import without_secrets
 
@@ -29,10 +30,12 @@ log = logging.getLogger(__name__)
 
 _HERE = os.path.dirname(__file__)
 _WORKER = __name__.replace(".lithops.pool", ".worker")
+_CLOUDS = __name__.replace(".pool", ".clouds")
 _LIBRARIES = ["llvmlite", "msgspec", "numpy", "pyarrow", "xxhash"]
 _SDKS = ("botocore.session", "ibm_botocore.session")
 _LONGEST_GRACE = 10.0
 _LONGEST_STOP = 120.0
+_LONGEST_MESSAGE = 2000
 #: Each worker has one core. NumPy's idle threads would only cost start-up time.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
@@ -56,6 +59,9 @@ class Pool:
         self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._requests: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._settings_sent = False
+        #: "preparing" or "waiting", if the launcher has said why calls are late. The caller resets it.
+        self.delay: str | None = None
+        self._logged_delays: set[str] = set()
         self._log = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, os.path.join(_HERE, "launcher.py"), self._folder],
@@ -97,11 +103,17 @@ class Pool:
         while not self._events.empty():
             if not (line := self._events.get()):
                 self._log.seek(0)
-                log_tail = self._log.read()[-2000:].decode(errors="replace").strip()
+                output = without_secrets(self._log.read().decode(errors="replace"), self._backend.config)
+                log_tail = output[-_LONGEST_MESSAGE:].strip()
                 raise JobFailed(f"The process that calls Lithops has died. {log_tail}".strip())
-            worker, kind, message = msgspec.json.decode(line, type=tuple[int, str, str])
-            self._pids.pop(worker, None)
-            yield worker, self._explain(kind, message)
+            worker, kind, message = msgspec.json.decode(line, type=tuple[int | None, str, str])
+            # Errors of Lithops and of cloud SDKs may quote the configuration.
+            message = without_secrets(message, self._backend.config)[:_LONGEST_MESSAGE]
+            if worker is None:
+                self._note(kind, message)
+            else:
+                self._pids.pop(worker, None)
+                yield worker, self._explain(kind, message)
 
     def examine(self, worker: int) -> str | None:
         """What a silent local worker is doing: "working", "gone", "suspended", or None if that is unclear."""
@@ -167,6 +179,7 @@ class Pool:
                 input_access=worker_config.input_access.with_variables(),
                 output_access=worker_config.output_access.with_variables(),
                 kernels=export(),
+                variables=ibm_variables(worker_config.input_access, worker_config.output_access),
             )
             packages = sorted({name.partition(".")[0] for name in (_WORKER, *worker_config.modules)})
             # Lithops lists two objects for each call at this interval.
@@ -177,6 +190,7 @@ class Pool:
                 replace(worker_config, wakeup_folder=None if self.remote else self._folder)
             ),
             "entry": _WORKER,
+            "clouds": _CLOUDS,
             "libraries": _LIBRARIES if self.remote else [],
             "packages": packages,
             "local": not self.remote,
@@ -197,7 +211,7 @@ class Pool:
         assert self._process.stdout
         with self._process.stdout as pipe:
             for line in pipe:
-                if line == b"versions kept\n":
+                if line.startswith(b'[null, "versions kept"'):
                     log.warning(
                         "Lithops' bucket keeps old versions of this job's calls, which hold credentials. "
                         "Allow s3:ListBucketVersions and s3:DeleteObjectVersion there, or turn off "
@@ -209,19 +223,34 @@ class Pool:
                     self.interrupt()
         self._events.put(b"")
 
+    def _note(self, kind: str, message: str) -> None:
+        """Takes in an event about the whole job. Raises if it is an error."""
+        if kind == "no library":
+            name = self._backend.limits.name
+            extra = " Install this package's extra [kubernetes]." if name == "k8s" else ""
+            raise UsageError(
+                f"Lithops needs its client library for {name} on this machine. {message}.{extra}"
+            )
+        if kind not in ("preparing", "waiting"):
+            raise Failure(kind, message, transient=False).error()
+        self.delay = kind
+        if message and message not in self._logged_delays:
+            self._logged_delays.add(message)
+            log.info("%s Waiting for it.", message)
+
     def _explain(self, kind: str, message: str) -> str:
         name = self._backend.limits.name
-        # Errors of Lithops and of cloud SDKs may quote the configuration.
-        message = without_secrets(message, self._backend.config)
         if kind == "builtins.ModuleNotFoundError" and self.remote:
             raise UsageError(f"The runtime on {name} lacks a library: {message}. {image_remedy(name)}")
-        if kind == "no library":
-            raise UsageError(f"Lithops needs its client library for {name} on this machine. {message}.")
         error = Failure(kind, message, transient=False).error("A worker could not go on: ")
+        if isinstance(error, AccessDenied) and self.remote:
+            raise AccessDenied(f"{error} {identity_note(self._backend.config)}")
         if type(error) is not SortError and not error.transient:
             raise error
         if kind == lithops_internals.KILLED:
             return "Its worker was killed, most likely for lack of memory. If so, raise worker_memory."
+        if kind == "lost":
+            return message
         if kind == "launch":
             return f"Lithops could not launch on {name}. {message}"
         return (

@@ -97,6 +97,14 @@ class Workers:
         for worker in self.live.values():
             worker.last_seen += seconds
 
+    def excuse_late(self, now: float, relaunched: bool) -> None:
+        """The back end has said why calls have not started. If `relaunched`, it had not even taken them."""
+        for worker in self.live.values():
+            if worker.started is None:
+                worker.last_seen = now
+                if relaunched:
+                    worker.launched = now
+
     def check_deadlines(self, now: float) -> None:
         for worker in list(self.live.values()):
             if reason := self._overdue(worker, now):

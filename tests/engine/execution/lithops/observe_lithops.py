@@ -61,7 +61,7 @@ def observe(config):
     internals.kill_calls(executor)
     yield "leaving the executor kills its calls", eventually(lambda: not any(map(is_running, family)))
     had_objects = any(private.rglob("*.pickle"))
-    internals.delete_job_objects(executor, config)
+    internals.delete_job_objects(executor)
     yield "job objects are under the known prefixes", had_objects and not any(private.rglob("*.pickle"))
 
 
