@@ -36,7 +36,7 @@ class LithopsHook(FormHook):
         connection = self._connection()
         settings = settings_of(connection)
         other = _other_settings(settings)
-        for secret in secrets_in([connection.password, other]):
+        for secret in secrets_in({**other, "password": connection.password}):
             mask_secret(secret)
         backend = settings.get("backend", "localhost")
         concurrency = "worker_processes" if backend == "localhost" else "max_workers"

@@ -222,3 +222,56 @@ def test_secrets_in_a_lithops_config_are_masked_whatever_they_are_called(airflow
     }
     variables = connection("workers", "lithops", extra={"config": config})
     assert airflow_home.call(masked, variables, "rabbit-word azure-word westeurope") == "*** *** westeurope"
+
+
+def test_secrets_are_masked_in_a_config_that_is_text_and_in_the_password(airflow_home):
+    config = '{"redis": {"pin": 73915508}, "k8s": {"env_vars": {"region": "inner-word"}}}'
+    password = "amqp://sorter:rabbit%2Fword@127.0.0.1/"
+    variables = connection("workers", "lithops", password=password, extra={"config": config})
+    assert airflow_home.call(masked, variables, "73915508 inner-word rabbit/word") == "*** *** ***"
+
+
+LAMBDA = {"backend": "aws_lambda", "runtime": "worker", "execution_role": "arn:role", "bucket": "s3://calls"}
+VPC_ENDPOINT = "https://bucket.vpce-1.s3.eu-west-1.vpce.amazonaws.com"
+
+
+@pytest.mark.parametrize("keys", [HMAC, {}], ids=["keys", "own identity"])
+def test_lambda_keeps_the_account_of_a_connection_with_an_endpoint(airflow_home, keys):
+    variables = connection("workers", "lithops", extra=LAMBDA | {"storage_conn_id": "store"})
+    variables |= connection(
+        "store", "aws", **keys, extra={"region_name": "eu-west-1", "endpoint_url": VPC_ENDPOINT}
+    )
+    _, config = airflow_home.call(read_lithops, variables)
+    assert (config["aws_lambda"]["region"], config["minio"]["endpoint"]) == ("eu-west-1", VPC_ENDPOINT)
+    assert config["aws_lambda"].get("access_key_id") == config["minio"]["access_key_id"] == keys.get("login")
+
+
+def test_lambda_does_not_get_the_keys_of_another_store_when_it_has_an_account(airflow_home):
+    settings = LAMBDA | {"storage_conn_id": "store", "config": {"aws": {"region": "us-east-2"}}}
+    variables = connection("workers", "lithops", extra=settings)
+    variables |= connection("store", "aws", **HMAC, extra={"endpoint_url": "https://store.example"})
+    _, config = airflow_home.call(read_lithops, variables)
+    assert "access_key_id" not in config["aws_lambda"]
+
+
+@pytest.mark.parametrize(("region", "found"), [({}, "eu-west-3"), ({"region": "us-east-2"}, "us-east-2")])
+def test_lambda_needs_no_storage_connection(airflow_home, region, found):
+    variables = connection("workers", "lithops", extra=LAMBDA | region) | {"AWS_REGION": "eu-west-3"}
+    assert airflow_home.call(read_lithops, variables)[1]["aws_lambda"]["region"] == found
+
+
+@pytest.mark.parametrize(
+    ("extra", "endpoint"),
+    [
+        ({"endpoint_type": "private"}, "https://s3.private.eu.cloud-object-storage.appdomain.cloud"),
+        ({"endpoint_url": "https://cos.example"}, "https://cos.example"),
+    ],
+)
+def test_code_engine_gets_the_storage_connections_endpoints(airflow_home, extra, endpoint):
+    settings = {"backend": "code_engine", "runtime": "me/worker", "resource_group_id": "group"}
+    settings |= {"bucket": "cos://eu/calls", "storage_conn_id": "store"}
+    extra = extra | {"api_key": "iam-key", "iam_endpoint": "https://iam.example"}
+    variables = connection("workers", "lithops", extra=settings) | connection("store", "ibm_cos", extra=extra)
+    _, config = airflow_home.call(read_lithops, variables)
+    assert config["ibm_cos"]["endpoint"] == config["ibm_cos"]["worker_endpoint"] == endpoint
+    assert config["ibm_cos"]["iam_endpoint"] == config["code_engine"]["iam_endpoint"] == "https://iam.example"
