@@ -14,7 +14,7 @@ _LITERAL = (
     rf"{_STRING}|\[(?:{_STRING}|[^\]\"'])*\]|\{{(?:{_STRING}|[^}}\"'])*\}}|True\b|False\b|-?\d+(?:\.\d+)?"
 )
 #: A value from the data, which may have quotes of its own; a value from the user; and a path or a URL.
-_USERS_TEXT = r"""(?<!\w)".*?"(?=[.,:;)]?(?:\s|$))|(?<!\w)'[^']*'|[^\s"'=]*/\S*"""
+_USERS_TEXT = r"""(?<![^\s(\[])"(?:(?!\. Use ).)*?"(?=[.,:;)]?(?:\s|$))|(?<!\w)'[^']*'|[^\s"'=]*/\S*"""
 #: An option whose name is an everyday word counts only where it is surely the option.
 _WORD_AS_OPTION = (
     r"^{0}(?= cannot be | must | is )|(?:(?<=[Gg]ive )|(?<=[Uu]se )|(?<=, and )){0}(?= for | to | is |[.,])"

@@ -25,6 +25,10 @@ from airflow_provider_serverless_sort.engine.options import SortOptions
             "--reducers cannot differ. Raise --worker-memory.",
         ),
         ("Give names for its columns, and give a key.", "Give --name for its columns, and give a key."),
+        (
+            '"1,"a\\" b"" and "5" " are bad. Use escape="none".',
+            '"1,"a\\" b"" and "5" " are bad. Use --escape none.',
+        ),
         ("output_path cannot be ''.", "OUTPUT cannot be ''."),
     ],
 )

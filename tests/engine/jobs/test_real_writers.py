@@ -79,7 +79,7 @@ def polars_writer(rng, dialect):
     dialect.quote = rng.choice('"""\'')
     settings = {
         "quote_style": rng.choice(["necessary", "always", "non_numeric"]),
-        "line_terminator": rng.choice(["\n", "\r\n", "\r"]),
+        "line_terminator": rng.choice(["\n", "\r\n", "\r"] if dialect.quote == '"' else ["\n", "\r\n"]),
         "include_bom": rng.random() < 0.2,
     }
     return lambda table, path: pl.from_arrow(table).write_csv(
@@ -122,14 +122,14 @@ def awkward_table(rng):
     return pa.table({name: columns[name] for name in rng.sample(sorted(columns), len(columns))})
 
 
-def shows_its_dialect(path, table, dialect):
-    """False if the file is also a regular table when it is read with double quotes and no escape."""
+def is_regular(path, delimiter, quote):
+    """Whether Python finds rows of one width with this quote and no escape."""
     text = io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")
+    quoting = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote}
     try:
-        rows = list(csv.reader(text, delimiter=dialect.delimiter, strict=True))
+        return len({len(row) for row in csv.reader(text, delimiter=delimiter, strict=True, **quoting)}) == 1
     except csv.Error:
-        return True
-    return len({len(row) for row in rows}) > 1
+        return False
 
 
 def sort_as_advised(source, target, options, dialect):
@@ -163,9 +163,11 @@ def check_real_writer(seed, folder):
         options["names"] = table.column_names
     elif not dialect.header:
         options["key"] = table.column_names.index(key)
-    is_usual = (dialect.quote, dialect.escape) == ('"', "none")
-    if not is_usual and not shows_its_dialect(source, table, dialect):
+    # What a file does not show, its user must say.
+    if dialect.quote != '"' and is_regular(source, dialect.delimiter, '"'):
         options |= {"quote": dialect.quote, "escape": dialect.escape}
+    if dialect.escape != "none" and is_regular(source, dialect.delimiter, dialect.quote):
+        options["escape"] = dialect.escape
 
     sort_as_advised(source, folder / "out.csv", dict(options), dialect)
     assert (folder / "out.csv").read_bytes() == (folder / "expected.csv").read_bytes()

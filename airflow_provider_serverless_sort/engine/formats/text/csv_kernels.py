@@ -6,6 +6,7 @@ from ...native.primitives import count_bits, equal_mask, leading_zeros, trailing
 from .dialect_kernels import (
     NO_ESCAPE,
     READ_MORE,
+    TAB,
     Rules,
     after_spaces,
     contains,
@@ -13,6 +14,7 @@ from .dialect_kernels import (
     escaped_line_end,
     is_delimiter,
     is_quote,
+    spans_lines,
 )
 from .scan_kernels import ANOMALIES, BACKSLASH, CR, FAULT, LF, NEXT, OPEN_QUOTE, QUOTED, Scan
 
@@ -33,8 +35,13 @@ def _masks(data: Bytes, at: int, rules: Rules) -> tuple[int, int, int]:
 
 
 @inlined
-def _spans_lines(data: Bytes, start: int, end: int, rules: Rules) -> bool:
-    return contains(data, start, end, LF) or (rules.cr_ends and contains(data, start, end, CR))
+def _may_follow_quote(data: Bytes, at: int, rules: Rules) -> bool:
+    return data[at] == CR or data[at] == LF or is_quote(data, at, rules) or is_delimiter(data, at, rules)
+
+
+@inlined
+def _has_backslash_or_cr(data: Bytes, start: int, end: int) -> bool:
+    return contains(data, start, end, BACKSLASH) or contains(data, start, end, CR)
 
 
 @inlined
@@ -54,6 +61,8 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
     row, base, record, field, column = 0, start, start, start, 0
     opened, closed, quoted = state[OPEN_QUOTE], -1, -1
     escaped = -1
+    # The last record that may have had text after a closing quote, or a tab inside quotes.
+    doubtful = -1
     quote_byte = rules.quote if rules.quote_size == 1 else -1
     delimiters, ends, marks = _masks(data, base, rules)
     while record < stop and row < scan.room:
@@ -68,6 +77,8 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
                 passed, field, column = passed & (passed - 1), at + 1, column + 1
             column += count_bits(passed)
             field = base + 64 - leading_zeros(passed) if passed else field
+        elif passed and rules.delimiter == TAB:
+            doubtful = record
         at = base + trailing_zeros(events)
         if at >= size:
             break
@@ -82,6 +93,8 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
                 quoted = at
                 if opened >= 0:
                     opened, closed = -1, at + rules.quote_size
+                    if not (delimiters | ends) & (first << 1) and not _may_follow_quote(data, closed, rules):
+                        doubtful = record
                 elif at in (field, closed) or (rules.skip_spaces and after_spaces(data, field, at) == at):
                     opened = at
                 else:
@@ -114,9 +127,9 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
             fault = 0
             if column + 1 != rules.width:
                 state[ANOMALIES] += 1
-                if rules.strict:
+                if rules.strict and (doubtful == record or _has_backslash_or_cr(data, record, field_end)):
                     fault = contradiction(data, record, field_end, column + 1, rules)
-            elif quoted >= record and rules.strict and _spans_lines(data, record, field_end, rules):
+            elif doubtful == record and rules.strict and spans_lines(data, record, field_end, rules):
                 fault = contradiction(data, record, field_end, column + 1, rules)
             elif data[field_end - 1] == BACKSLASH and rules.check_backslashes:
                 fault = escaped_line_end(data, record, field_end, at + 1, size, rules)

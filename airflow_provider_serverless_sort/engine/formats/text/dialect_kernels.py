@@ -14,7 +14,7 @@ from .scan_kernels import BACKSLASH, CR, LF, MAYBE_ESCAPED, MIXED_LINE_ENDS, SPA
 NO_ESCAPE = -1
 #: Not a fault: the verdict depends on bytes that have not been read yet.
 READ_MORE = -1
-_TAB = 9
+TAB = 9
 
 
 class Rules(NamedTuple):
@@ -54,6 +54,11 @@ def contains(data: Bytes, start: int, end: int, byte: int) -> bool:
             return True
         start += 64
     return False
+
+
+@inlined
+def spans_lines(data: Bytes, start: int, end: int, rules: Rules) -> bool:
+    return contains(data, start, end, LF) or (rules.cr_ends and contains(data, start, end, CR))
 
 
 @inlined
@@ -103,12 +108,19 @@ def _every_line_is_whole(data: Bytes, start: int, end: int, rules: Rules) -> boo
 
 
 @helper
+def _holds_boundary(data: Bytes, start: int, end: int, rules: Rules) -> bool:
+    return contains(data, start, end, TAB) or spans_lines(data, start, end, rules)
+
+
+@helper
 def contradiction(data: Bytes, start: int, end: int, fields: int, rules: Rules) -> int:
     """The fault of a record that has the wrong width or a line end inside quotes, or 0 if it has none."""
     inside = False
     text_after_quote = False
     lone_cr = False
     any_quoted = False
+    # Whether some quoted field holds no tab or line end, as when a writer quotes every field.
+    quotes_freely = False
     field = start
     at = start
     while at < end:
@@ -124,6 +136,7 @@ def contradiction(data: Bytes, start: int, end: int, fields: int, rules: Rules) 
                 step *= 2
             else:
                 inside = False
+                quotes_freely |= not _holds_boundary(data, field, at, rules)
                 following = after_spaces(data, at + step, end)
                 ends_field = following == end or is_delimiter(data, at + step, rules)
                 text_after_quote |= not ends_field and not is_delimiter(data, following, rules)
@@ -143,7 +156,7 @@ def contradiction(data: Bytes, start: int, end: int, fields: int, rules: Rules) 
         if text_after_quote:
             return STRAY_QUOTE
         # Many programs write tab-separated text with no quoting. Other delimiters nearly always have it.
-        if rules.delimiter == _TAB and _every_line_is_whole(data, start, end, rules):
+        if rules.delimiter == TAB and not quotes_freely and _every_line_is_whole(data, start, end, rules):
             return TWO_READINGS
     if lone_cr and fields > rules.width:
         return MIXED_LINE_ENDS

@@ -166,28 +166,24 @@ def _line_end(data: Bytes, start: int, size: int) -> tuple[int, bool]:
 
     A nested object follows a colon, or is in a list. So most lines that have one need no closer look.
     """
-    at = start
-    openings = equal_mask(data, at, _OPEN) & ~1
+    at = start + 1 if data[start] == _OPEN else start
     suspect = False
     has_list = False
-    while True:
-        hits = equal_mask(data, at, LF)
-        openings &= (hits - 1) & ~hits
-        while openings:
-            before = at + trailing_zeros(openings) - 1
-            openings &= openings - 1
-            while before > start and data[before] <= SPACE:
-                before -= 1
-            if data[before] == _CLOSE:
-                suspect = True
-            elif data[before] == _OPEN_LIST:
-                has_list = True
-            elif data[before] == _COMMA and not has_list:
-                suspect = True
+    while at < size:
+        hits = equal_mask(data, at, LF) | equal_mask(data, at, _OPEN)
+        if not hits:
+            at += 64
+            continue
         at += trailing_zeros(hits)
-        if hits or at >= size:
-            return at, suspect
-        openings = equal_mask(data, at, _OPEN)
+        if data[at] == LF:
+            break
+        before = at - 1
+        while before > start and data[before] <= SPACE:
+            before -= 1
+        has_list |= data[before] == _OPEN_LIST
+        suspect |= data[before] == _CLOSE or (data[before] == _COMMA and not has_list)
+        at += 1
+    return at, suspect
 
 
 @kernel

@@ -87,8 +87,10 @@ def read_preamble(
 
 def _is_plain_table(head: bytes, found: Preamble) -> bool:
     """Whether there are no titles, and all records have the same width, of several fields."""
-    widths = Scanner(found.dialect).scan_all(head, found.size).widths
-    return found.dialect.width > 1 and not found.title_lines and bool((widths == found.dialect.width).all())
+    scanned = Scanner(found.dialect).scan_all(head, found.size)
+    if found.dialect.width < 2 or found.title_lines or scanned.open_quote >= 0:
+        return False
+    return bool((scanned.widths == found.dialect.width).all())
 
 
 def _read_with_any_line_end(
