@@ -15,8 +15,8 @@ EXCERPT = 400
 ONE_OBJECT_A_LINE = "JSON Lines has one object on each line."
 MIXED_LINE_ENDS = "Among lines that end in LF, a CR ends none. Make all line ends LF, as `mac2unix` does."
 _USE_ESCAPE = 'Use escape="\\\\" if backslashes escape in this file, or escape="none" if they are ordinary.'
-_NO_QUOTES = 'Use quote="none" if quotes are ordinary characters in this file'
-_QUOTES_OR_NONE = f"""{_NO_QUOTES}, or quote='"' if they enclose fields."""
+_OTHER_QUOTES = """Use quote="none" if quotes are ordinary characters here, or quote="'" for single ones."""
+_QUOTES_OR_NONE = f"""{_OTHER_QUOTES} If double quotes do enclose fields, use quote='"'."""
 _MESSAGES = {
     codes.MAYBE_ESCAPED: f"has a backslash before a quote, a delimiter or its line end. {_USE_ESCAPE}",
     codes.STRAY_QUOTE: f"has text after the quote that closes a field. {_QUOTES_OR_NONE}",
@@ -64,7 +64,7 @@ def unclosed_quote(record: bytes | memoryview, opens_at: int, within: str, diale
             'Use escape="\\\\" if backslashes escape in this file. Otherwise close it, or use quote="none".'
         )
     else:
-        remedy = f"{_NO_QUOTES}. Otherwise close it."
+        remedy = f"{_OTHER_QUOTES} Otherwise close it."
     field = _first_line(bytes(record[opens_at : opens_at + EXCERPT]), dialect)
     return f"a quote opens here and is not closed{within}: {field}. {remedy}"
 

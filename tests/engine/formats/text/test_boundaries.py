@@ -146,3 +146,16 @@ def test_json_that_is_not_one_object_a_line(sort_bytes, name, text, words):
 def test_braces_in_strings_and_lists_are_one_object(sort_bytes):
     rows = ['{"k":1,"v":[1,{"a":"} {"},{}]}', '{"k":2,"v":"}{"}']
     assert sort_bytes("\ufeff" + lines(*rows[::-1]), "in.jsonl", key="k") == "\ufeff" + lines(*rows)
+
+
+def test_a_later_file_with_cr_line_ends_is_refused_as_that(tmp_path):
+    (tmp_path / "a").write_bytes(b"k,v\n1,a\n")
+    (tmp_path / "b").write_bytes(b"k,v\r2,b\r")
+    with pytest.raises(DataError, match="b ends its lines with CR"):
+        sort([tmp_path / "a", tmp_path / "b"], tmp_path / "out", key="k", environment=HERE)
+
+
+@pytest.mark.parametrize(("row", "words"), [('0\t"a\n0\tb" c', "quote="), ("0\ta\\\nb", "escape=")])
+def test_a_contradiction_far_down_is_found_at_its_line(sort_bytes, row, words):
+    with pytest.raises(DataError, match=f"line 50002: .*{words}"):
+        sort_bytes("k\tv\n" + "1\tx\n" * 50_000 + lines(row, "2\tx"), key="k")

@@ -131,3 +131,10 @@ def test_parquet_under_any_name(tmp_path, name):
 def test_text_under_any_name_and_with_any_first_letters(tmp_path, name, column):
     (tmp_path / name).write_bytes(f"{column},k\né,2\nb,1\n".encode("cp1252" if name == "in.zip" else "utf-8"))
     assert sort(tmp_path / name, tmp_path / "out.csv", key="k", environment=HERE).rows == 2
+
+
+def test_a_worker_that_meets_a_compressed_file_restarts_a_resumable_job(tmp_path):
+    (tmp_path / "a.csv").write_bytes(TEXT)
+    (tmp_path / "b.csv").write_bytes(gzip.compress(TEXT))
+    assert sort(tmp_path / "*.csv", tmp_path / "out", key="k", num_mappers=3, job_id="a").rows == 1000
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "b.csv", "out"]
