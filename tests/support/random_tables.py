@@ -126,7 +126,7 @@ def random_table(rng):
         ranked = sorted(present, key=values[column].__getitem__, reverse=descending) + absent
     options = {"key": [f"{'col' * has_header}{column}{':desc' * descending}" for column, descending in order]}
     options |= {"escape": escape} | ({} if has_header else {"header": False, "delimiter": delimiter})
-    if delimiter == "\t" and "\t" in alphabet:
+    if delimiter in "\t|" and delimiter in alphabet:
         options["quote"] = '"'
     keys = [tuple(values[column][row] for column, _ in order) for row in ranked]
     spelled = [tuple(spellings[column][row] for column, _ in order) for row in ranked]

@@ -122,10 +122,11 @@ def awkward_table(rng):
     return pa.table({name: columns[name] for name in rng.sample(sorted(columns), len(columns))})
 
 
-def is_regular(path, delimiter, quote):
-    """Whether Python finds rows of one width with this quote and no escape."""
+def is_regular(path, delimiter, quote, escape="none"):
+    """Whether Python finds rows of one width in this dialect."""
     text = io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")
     quoting = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote}
+    quoting["escapechar"] = None if escape == "none" else escape
     try:
         return len({len(row) for row in csv.reader(text, delimiter=delimiter, strict=True, **quoting)}) == 1
     except csv.Error:
@@ -164,7 +165,10 @@ def check_real_writer(seed, folder):
     elif not dialect.header:
         options["key"] = table.column_names.index(key)
     # What a file does not show, its user must say.
-    if dialect.quote != '"' and is_regular(source, dialect.delimiter, '"'):
+    fits_double_quotes = any(
+        is_regular(source, dialect.delimiter, '"', one) for one in ("none", dialect.escape)
+    )
+    if dialect.quote != '"' and fits_double_quotes:
         options |= {"quote": dialect.quote, "escape": dialect.escape}
     if dialect.escape != "none" and is_regular(source, dialect.delimiter, dialect.quote):
         options["escape"] = dialect.escape

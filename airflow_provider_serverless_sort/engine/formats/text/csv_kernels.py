@@ -6,7 +6,6 @@ from ...native.primitives import count_bits, equal_mask, leading_zeros, trailing
 from .dialect_kernels import (
     NO_ESCAPE,
     READ_MORE,
-    TAB,
     Rules,
     after_spaces,
     contains,
@@ -61,7 +60,7 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
     row, base, record, field, column = 0, start, start, start, 0
     opened, closed, quoted = state[OPEN_QUOTE], -1, -1
     escaped = -1
-    # The last record that may have had text after a closing quote, or a tab inside quotes.
+    # The last record that may have had text after a closing quote, or a delimiter inside quotes.
     doubtful = -1
     quote_byte = rules.quote if rules.quote_size == 1 else -1
     delimiters, ends, marks = _masks(data, base, rules)
@@ -77,7 +76,7 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
                 passed, field, column = passed & (passed - 1), at + 1, column + 1
             column += count_bits(passed)
             field = base + 64 - leading_zeros(passed) if passed else field
-        elif passed and rules.delimiter == TAB:
+        elif passed and rules.often_unquoted:
             doubtful = record
         at = base + trailing_zeros(events)
         if at >= size:

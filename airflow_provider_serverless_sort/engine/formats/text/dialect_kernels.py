@@ -14,14 +14,15 @@ from .scan_kernels import BACKSLASH, CR, LF, MAYBE_ESCAPED, MIXED_LINE_ENDS, SPA
 NO_ESCAPE = -1
 #: Not a fault: the verdict depends on bytes that have not been read yet.
 READ_MORE = -1
-TAB = 9
 
 
 class Rules(NamedTuple):
     #: The delimiter's bytes as one word, and their number: 0 for a table of one column.
     delimiter: int
     delimiter_size: int
-    #: Likewise for the quote: 0 if fields are never quoted.
+    #: Whether many programs write this delimiter with no quoting, as they do tabs.
+    often_unquoted: bool
+    #: The quote's bytes as one word, and their number: 0 if fields are never quoted.
     quote: int
     quote_size: int
     #: The escape character, or NO_ESCAPE.
@@ -109,7 +110,7 @@ def _every_line_is_whole(data: Bytes, start: int, end: int, rules: Rules) -> boo
 
 @helper
 def _holds_boundary(data: Bytes, start: int, end: int, rules: Rules) -> bool:
-    return contains(data, start, end, TAB) or spans_lines(data, start, end, rules)
+    return contains(data, start, end, rules.delimiter) or spans_lines(data, start, end, rules)
 
 
 @helper
@@ -119,7 +120,7 @@ def contradiction(data: Bytes, start: int, end: int, fields: int, rules: Rules) 
     text_after_quote = False
     lone_cr = False
     any_quoted = False
-    # Whether some quoted field holds no tab or line end, as when a writer quotes every field.
+    # Whether some quoted field holds no delimiter or line end, as when a writer quotes every field.
     quotes_freely = False
     field = start
     at = start
@@ -155,8 +156,7 @@ def contradiction(data: Bytes, start: int, end: int, fields: int, rules: Rules) 
     if rules.check_quotes and any_quoted:
         if text_after_quote:
             return STRAY_QUOTE
-        # Many programs write tab-separated text with no quoting. Other delimiters nearly always have it.
-        if rules.delimiter == TAB and not quotes_freely and _every_line_is_whole(data, start, end, rules):
+        if rules.often_unquoted and not quotes_freely and _every_line_is_whole(data, start, end, rules):
             return TWO_READINGS
     if lone_cr and fields > rules.width:
         return MIXED_LINE_ENDS

@@ -20,7 +20,7 @@ _QUOTES_OR_NONE = f"""{_OTHER_QUOTES} If double quotes do enclose fields, use qu
 _MESSAGES = {
     codes.MAYBE_ESCAPED: f"has a backslash before a quote, a delimiter or its line end. {_USE_ESCAPE}",
     codes.STRAY_QUOTE: f"has text after the quote that closes a field. {_QUOTES_OR_NONE}",
-    codes.TWO_READINGS: "has tabs or line ends between quotes, but fits the table without quoting. "
+    codes.TWO_READINGS: "has delimiters between quotes, but fits the table without quoting. "
     + _QUOTES_OR_NONE,
     codes.MIXED_LINE_ENDS: f"has a lone CR and too many fields. {MIXED_LINE_ENDS}",
     codes.NOT_AN_OBJECT: f"is not one whole JSON object. {ONE_OBJECT_A_LINE} Mend it if it is damaged.",

@@ -32,6 +32,8 @@ TERASORT_RECORD = 100
 TERASORT_KEY = 10
 LINE_END = re.compile(rb"\r\n|\n|\r")
 
+#: The default delimiters of MySQL and PostgreSQL, Redshift and Hive, none of which quotes by default.
+_OFTEN_UNQUOTED = (b"\t", b"|", b"\x01")
 _GUESS_BYTES = 16 * 1024
 
 
@@ -112,6 +114,7 @@ class Scanner:
         self._rules = Rules(
             delimiter=int.from_bytes(dialect.delimiter, "little", signed=len(dialect.delimiter) == 8),
             delimiter_size=len(dialect.delimiter),
+            often_unquoted=dialect.delimiter in _OFTEN_UNQUOTED,
             quote=int.from_bytes(dialect.quote, "little"),
             quote_size=len(dialect.quote),
             escape=dialect.escape[0] if dialect.escape and dialect.escape != dialect.quote else NO_ESCAPE,

@@ -27,6 +27,12 @@ def test_stray_quotes_are_asked_about_and_then_ordinary(sort_bytes, rows, line):
     assert sort_bytes(lines("k\tv", *rows), key="k", quote="none") == lines("k\tv", *sorted(rows))
 
 
+def test_pipes_may_be_unquoted_too_but_quoted_fields_show_quoting(sort_bytes):
+    with pytest.raises(DataError, match=r'line 2: .*quote="none"'):
+        sort_bytes(lines("k|v", '2|"Go', '1|home"'), key="k")
+    assert sort_bytes(lines("k|v", '"2"|"Go', '1|home"'), key="k") == lines("k|v", '"2"|"Go', '1|home"')
+
+
 def test_a_given_quote_settles_it(sort_bytes):
     rows = ['1\t"a\n0\tb"', '2\t"x" y']
     assert sort_bytes(lines("k\tv", *rows[::-1]), key="k", quote='"') == lines("k\tv", *rows)
