@@ -13,6 +13,8 @@ from .blanks import without_padding_rows
 
 #: A scan lists about this many fields, which stay in the processor's cache.
 _FIELDS_AT_ONCE = 2**18
+#: Each batch costs time for each column, so a scan of a wide table lists this many rows, within a limit.
+_FEWEST_ROWS, _MOST_FIELDS = 512, 2**19
 #: Short columns are parsed together, up to this many fields, so that each costs no call of its own.
 _FIELDS_PARSED = 2**15
 NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in encoding="cp1252".'
@@ -30,9 +32,8 @@ class Splitter:
     """Finds the fields of some columns, in records whose boundaries are already known."""
 
     def __init__(self, table: Table, columns: range) -> None:
-        self.scanner = Scanner(
-            table.dialect, columns, table.null_values, max(1, _FIELDS_AT_ONCE // len(columns))
-        )
+        fields = min(max(_FIELDS_AT_ONCE, _FEWEST_ROWS * len(columns)), _MOST_FIELDS)
+        self.scanner = Scanner(table.dialect, columns, table.null_values, max(1, fields // len(columns)))
         self._buffer = scan_buffer(0)
 
     def scans(self, records: Spans) -> Iterator[Scanned]:

@@ -21,6 +21,8 @@ from .pyarrow_internals import with_dictionary
 
 #: Without `row_group_size`, a row group ends at this many rows or bytes of values.
 GROUP_ROWS, GROUP_BYTES = 2**20, 32 * MB
+#: Each column of a row group has a cost to write and to read, so a wide table's may have this much of each.
+_COLUMN_BYTES = 64 * 1024
 
 #: PyArrow 23 and later end a page at 20,000 rows unless told otherwise. Earlier ones have no such setting.
 _PAGE_ROWS = {"max_rows_per_page": 2**17} if pa.cpp_version_info.major >= 23 else {}
@@ -42,7 +44,8 @@ class GroupWriter:
         self._write = write
         self._edge_key = edge_key
         self._most_rows = layout.row_group_size or GROUP_ROWS
-        self._most_bytes = memory if layout.row_group_size else min(memory, GROUP_BYTES)
+        usual_bytes = max(GROUP_BYTES, _COLUMN_BYTES * len(layout.schema.leaves))
+        self._most_bytes = memory if layout.row_group_size else min(memory, usual_bytes)
         self._pending: list[Any] = []
         self._pending_rows = self._pending_bytes = 0
         self._dictionaries: list[str] | None = None
@@ -55,9 +58,12 @@ class GroupWriter:
     def add(self, columns: Sequence[Any]) -> None:
         batch = pa.RecordBatch.from_arrays(list(columns), schema=self._layout.schema.bare)
         row_bytes = batch.get_total_buffer_size() / max(len(batch), 1)
-        while len(batch):
+        done = 0
+        while done < len(batch):
             room = self._most_rows - self._pending_rows
-            head, batch = batch[:room], batch[room:]
+            # A slice takes time for each column.
+            head = batch.slice(done, room) if done or room < len(batch) else batch
+            done += len(head)
             self._hold(head)
             self._pending_rows += len(head)
             self._pending_bytes += round(row_bytes * len(head))

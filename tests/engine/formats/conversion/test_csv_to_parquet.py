@@ -367,3 +367,17 @@ def test_unique_by_asks_about_two_spellings_of_one_double(tmp_path):
     options["dtypes"] = {"v": "number"}
     assert converted(tmp_path, [*values, "0.1"], **options).to_pylist() == [0.1, 2, 2.5]
     assert engine.validate(tmp_path / "out", against=tmp_path / "in.csv", environment=HERE, **options).sorted
+
+
+@pytest.mark.parametrize("null_values", [(), "?"])
+def test_each_column_of_a_wide_table_gets_its_own_type(null_values, tmp_path):
+    cases = random.Random(0).choices(INFERRED, k=600)
+    rows = range(42)
+    columns = {f"c{n}": [values[row % len(values)] for row in rows] for n, (values, _, _) in enumerate(cases)}
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("k", *columns), *zip(rows, *columns.values(), strict=True)])
+    options = {"key": "k", "null_values": null_values, "escape": "none", "num_mappers": 2}
+    table = read_parts(sort_here(tmp_path / "in.csv", tmp_path / "out.parquet", **options))
+    for name, (values, kind, expected) in zip(columns, cases, strict=True):
+        check(table[name][: len(values)], values, kind, expected)
+    assert engine.validate(tmp_path / "out.parquet", against=tmp_path / "in.csv", environment=HERE, **options)
