@@ -179,7 +179,10 @@ def choose_key_reading(
     if question := _question(key, values, best):
         return question
     misfits = without(values, _fitting(values, key.reading, key.unit))
-    return KeyChoice(key, Doubt.MISFIT, misfits) if misfits and not invalid_last else KeyChoice(key)
+    if invalid_last or not misfits:
+        return KeyChoice(key)
+    # Another unit or spelling of a date is the graver matter, since no option makes it missing.
+    return KeyChoice(key, Doubt.MISFIT, having(misfits, NUMBERS | DATES) or misfits)
 
 
 def _fitting(values: Tally, reading: int, unit: int) -> Tally:

@@ -27,6 +27,7 @@ def suggested(error):
         (["$9", "$10", " $-  "], "is not a number", {"null_values": " $-  "}),
         (["9 Jan 2024", "1 Feb 2024", "?", "?", "?"], "is not a date", {"null_values": "?"}),
         (["10 kg", "2 lb", "300 g", "5 kg"], "another currency or unit", {"dtypes": {"k": "text"}}),
+        (["$1.5M", "$2M", "$537K", "-"], r'"\$537K" .* unit', {"dtypes": {"k": "text"}}),
         (["1.2G", "300K", "45M"], "another currency or unit", {"dtypes": {"k": "text"}}),
         (["1 GiB", "2 MB", "3 kB", "4 TB", "5 bytes"], "unit", {"dtypes": {"k": "text"}}),
         (["$3", "£2", "¥4", "€1"], "unit", {"dtypes": {"k": "text"}}),

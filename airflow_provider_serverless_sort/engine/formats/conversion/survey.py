@@ -153,9 +153,15 @@ def _reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int
             return reading, types[reading]
     if not column.must_fit:
         return TEXT, pa.string()
-    if types:
+    if COMMA in types:
         raise DataError(
-            f"No value in column {shown(column.name)} shows how it is spelled. Give decimal for numbers, "
-            'or a strptime pattern such as "%d/%m/%Y" for dates.'
+            f"No value in column {shown(column.name)} shows what its commas mean. "
+            'Use decimal="," if they are decimal marks, or decimal="." if they separate thousands.'
+        )
+    if types:
+        patterns = [dtypes_option(column.name, pattern) for pattern in ("%d/%m/%Y", "%m/%d/%Y")]
+        raise DataError(
+            f"No value in column {shown(column.name)} tells day from month. "
+            f"Give a strptime pattern, as in {either(patterns)}."
         )
     raise DataError(f"The values of {_misfit(column, 'are not all spelled alike, or do not all fit')}")
