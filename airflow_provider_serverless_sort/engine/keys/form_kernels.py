@@ -74,7 +74,7 @@ CURRENCY_CODES = "usd eur gbp chf jpy cad aud nzd cny inr sek nok dkk pln czk br
 _ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"wet": 0, "west": 1, "msk": 3, "sast": 2, "hkt": 8, "sgt": 8, "kst": 9, "awst": 8, "aest": 10}
-_ZONES |= {"aedt": 11, "nzst": 12, "nzdt": 13, "akst": -9, "akdt": -8, "hst": -10}
+_ZONES |= {"aedt": 11, "nzst": 12, "nzdt": 13, "akst": -9, "akdt": -8, "hst": -10, "wib": 7, "wita": 8}
 _WORDS = {
     **dict.fromkeys(_FOREIGN_MONTHS.split(), FOREIGN_MONTH),
     **{name[:size]: month for month, name in enumerate(_MONTHS.split(), 1) for size in (3, 9)},

@@ -10,6 +10,7 @@ from .form_kernels import (
     FOREIGN_MONTH,
     ISO,
     MONTH_FIRST,
+    TIMED,
     has_text_punctuation,
     is_digit,
     is_letter,
@@ -45,16 +46,19 @@ def _has_year_sign(data: Bytes, start: int, end: int) -> bool:
     return short_word(data, start + 4, 3) in _YEAR_SIGNS and digit_mask(data, start + 7) & 3 != 0
 
 
-@inlined
-def _names_zone(data: Bytes, start: int, end: int) -> bool:
-    """Whether the last word of a value is like BST or Europe/Paris, and follows the time."""
+@helper
+def _has_unknown_zone(data: Bytes, start: int, end: int) -> bool:
+    """Whether a value is a date or time that we can read, and then a word like BST or Europe/Paris."""
     word = end
     while word > start and data[word - 1] != _SPACE:
         word -= 1
-    if word < start + 2 or not is_digit(data[word - 2]) or not is_letter(data[word]):
+    if word < start + 2 or not is_letter(data[word]) or data[word - 2] <= _SPACE:
         return False
     has_area = equal_mask(data, word, _SLASH) & low_bits(end - word) != 0
-    return has_area or (3 <= end - word <= 5 and data[end - 1] == _T)
+    if not has_area and not (3 <= end - word <= 5 and data[end - 1] == _T):
+        return False
+    instant = read_date(data, start, word - 1, 0)
+    return instant.form != 0 and (instant.traits & TIMED != 0 or not instant.form & ISO)
 
 
 @helper
@@ -65,9 +69,7 @@ def _has_unclear_time(data: Bytes, start: int, end: int) -> bool:
         return False
     time = date_end + 1 + (data[date_end + 1] == _SPACE)
     form = read_date(data, start, date_end, 0).form if is_digit(data[time]) else 0
-    if form & ISO:
-        # With the year first, only a zone can make the order of the text wrong.
-        return _names_zone(data, time, end)
+    # With the year first, only a zone can make the order of the text wrong.
     return form & (DAY_FIRST | MONTH_FIRST) != 0 and data[date_end] <= _DASH
 
 
@@ -104,8 +106,11 @@ def _has_month_word(data: Bytes, at: int, end: int) -> bool:
                 has_clock |= data[at] == _COLON or data[at] == _H
         elif _is_in_word(data[start]):
             word = meaning(data, start, at)
+            in_other_script = data[start] > 127 and at - start >= 6
             if 1 <= word <= 12 or word == FOREIGN_MONTH:
                 month = word
+            elif in_other_script and leads_with_day and numbers == 1 and not has_year and not month:
+                month = FOREIGN_MONTH
             elif not word:
                 strange += 1
         # JavaScript puts a zone's long name in brackets.
@@ -137,4 +142,6 @@ def is_unclear_date(data: Bytes, start: int, end: int) -> bool:
         return False
     if (end - start == 7 and _is_quarter(data, start, end)) or _has_year_sign(data, start, end):
         return True
-    return (digits & 1 != 0 and _has_unclear_time(data, start, end)) or _has_month_word(data, start, end)
+    if digits & 1 and _has_unclear_time(data, start, end):
+        return True
+    return _has_unknown_zone(data, start, end) or _has_month_word(data, start, end)

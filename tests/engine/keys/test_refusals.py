@@ -53,6 +53,8 @@ def suggested(error):
         (["2024年2月5日", "2024年10月1日"], "spelling", {"dtypes": {"k": "%Y年%m月%d日"}}),
         *((values, "seems to be a date", {"dtypes": {"k": "text"}}) for values in (
             ["1 de junio de 2024", "2 de mayo de 2024"], ["10-DEZ-24", "11-OKT-24"], ["Q1 2024", "Q2 2023"],
+            ["10:00:00 BST", "9:00:00 BST"], ["02 Jul 2024 BST", "10 Jun 2024 BST"],
+            ["2024-06-10 1:00 PM AST", "2024-06-10 9:00 AM AST"], ["3 июля 2023", "5 июня 2024"],
             ["juin 2024", "mars 2024"], ["lundi 10 juin 2024", "mardi 2 avril 2024"],
         )),
     ],

@@ -97,7 +97,7 @@ def _exponent_traits(data: Bytes, first: int, at: int, end: int) -> int:
     exponent = 0
     for digit in range(at + 1, min(end, at + 4)):
         exponent = 10 * exponent + (data[digit] & 15)
-    return SCIENTIFIC | (FRACTIONAL if exponent > _LONGEST_IN_FULL else CODE_LIKE)
+    return SCIENTIFIC if exponent > _LONGEST_IN_FULL else SCIENTIFIC | CODE_LIKE
 
 
 @helper
