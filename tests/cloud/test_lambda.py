@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import AccessDenied, JobFailed, UsageError
 from tests.cloud import jobs
 from tests.support.https_proxy import Proxy
@@ -49,6 +50,7 @@ def test_the_function_follows_the_image_and_the_settings(aws, minio):
     aws.roles[ROLE + "-2"] = minio.access
     assert newest_after_a_job(execution_role=ROLE + "-2")["Role"] == ROLE + "-2"
     assert newest_after_a_job(runtime_timeout=300)["Timeout"] == 300
+    assert newest_after_a_job(runtime_memory=1024)["MemorySize"] == 1024
     aws.functions.clear()
     assert newest_after_a_job()["Timeout"] == 900
 
@@ -142,6 +144,25 @@ def test_a_role_without_access_to_the_data_is_named(aws, minio):
 def test_a_right_that_the_coordinator_lacks_is_named(aws, minio, action):
     aws.denied.add(action)
     jobs.failure(AccessDenied, f"perform: {action}. Allow", minio.new_folder(), aws.environment())
+
+
+def test_a_coordinator_without_access_to_lithops_bucket_is_told(aws, minio):
+    keys = role(minio, WORKERS, "other-data", "other-calls")
+    environment = aws.environment()
+    environment.lithops_config["aws"] = {
+        name: getattr(keys, name) for name in ("access_key_id", "secret_access_key", "session_token")
+    }
+    jobs.failure(
+        AccessDenied, "coordinator cannot use Lithops' bucket test-", minio.new_folder(), environment
+    )
+
+
+@slow
+def test_check_passes_and_then_reports_a_missing_image(aws, minio):
+    assert engine.check(minio.new_folder(), environment=aws.environment()).ok
+    aws.images.clear()
+    [finding] = engine.check(minio.new_folder(), environment=aws.environment()).failures
+    assert (finding.action, "build-worker" in finding.advice) == ("start a worker", True)
 
 
 @slow

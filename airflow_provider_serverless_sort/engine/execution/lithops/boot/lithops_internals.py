@@ -347,8 +347,10 @@ def ecr_repository(executor: Any) -> str:
     return str(executor.compute_handler.backend._format_repo_name(executor.invoker.runtime_name))
 
 
-def function_name(executor: Any) -> str:
-    return str(executor.compute_handler.backend._format_function_name(*_runtime(executor)))
+def function_prefix(executor: Any) -> str:
+    """The name that Lithops would give the function, without the hash at its end."""
+    name = str(executor.compute_handler.backend._format_function_name(*_runtime(executor)))
+    return name[: name.rindex("-") + 1]
 
 
 def adapt_lambda(

@@ -22,6 +22,8 @@ _FIXED_SETTINGS = (
     "env_vars",
     "ephemeral_storage",
     "execution_role",
+    "runtime",
+    "runtime_memory",
     "runtime_timeout",
     "vpc",
 )
@@ -64,7 +66,7 @@ class Lambda(Cloud):
             # Lambda pins a function to a digest, and Lithops never changes one. So each image and each set of
             # settings has a function of its own, and no job can change the role of another's workers.
             contents = [self._image_digest(executor), *(self.settings[name] for name in _FIXED_SETTINGS)]
-            self._function = f"{lithops_internals.function_name(executor)}-{short_digest(contents)}"
+            self._function = lithops_internals.function_prefix(executor) + short_digest(contents)
         lithops_internals.adapt_lambda(
             executor, self._function, self._wait_until_created, self._describe_runtime, self._invoke
         )

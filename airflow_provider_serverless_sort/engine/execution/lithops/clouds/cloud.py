@@ -79,7 +79,8 @@ class Cloud:
         if isinstance(error, SortError):
             return error
         operation = getattr(error, "operation_name", "")
-        if operation.endswith(("Bucket", "Object")) and status_of(error) in (301, 400, 401, 403):
+        # Lithops tries to create a bucket that it does not find, so one in another region gives a conflict.
+        if operation.endswith(("Bucket", "Object")) and status_of(error) in (301, 400, 401, 403, 404, 409):
             return AccessDenied(
                 f"The coordinator cannot use {self._bucket}: {error}. Check the bucket's name and region, "
                 "and allow s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject there."
