@@ -72,7 +72,7 @@ def make_python_images(repository: str, root: Path) -> None:
     """Makes the two tags that the Dockerfile starts from. They have a shell and pip, but no compiler."""
     shutil.copytree(conda_environment(f"python={PYTHON}"), root / "usr/local", symlinks=True)
     output_of(root / "usr/local/bin/python", "-I", "-m", "ensurepip")
-    programs = ["/bin/sh", "/bin/cp"]
+    programs = ["/bin/sh"]
     files = programs + re.findall(r"(/\S+) \(0x", output_of("ldd", *programs))
     files += [
         path
@@ -98,15 +98,17 @@ class PulledImage:
     """An image from the registry, which a stand-in can start in place of a `WorkerImage`."""
 
     def __init__(self, reference: str, password: str) -> None:
-        output_of("buildah", "rmi", reference)
-        self._container = output_of("buildah", "from", "--quiet", f"--creds={USER}:{password}", reference)
-        self.root = Path(output_of("buildah", "mount", self._container))
+        # So that the image can only come from the registry.
+        output_of("buildah", "rmi", "--all", "--force")
+        container = output_of("buildah", "from", "--quiet", f"--creds={USER}:{password}", reference)
+        self.root = Path(output_of("buildah", "mount", container))
         described = json.loads(output_of("buildah", "inspect", "--type=image", reference))
         self.manifest = json.loads(described["Manifest"])
         self.config = described["Docker"]["config"]
-        self._reference = reference
         self._bubblewrap = conda_environment("bubblewrap") / "bin" / "bwrap"
         shutil.copytree(LOOPBACK_FOLDER, self.root / "loopback")
+        for mount_point in ("dev", "proc"):
+            (self.root / mount_point).mkdir(exist_ok=True)
 
     def start(
         self,
@@ -120,16 +122,15 @@ class PulledImage:
         sandbox += ["--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         for inside, outside in mounts.items():
             sandbox += ["--ro-bind", outside, inside]
+        if "AWS_LAMBDA_RUNTIME_API" in variables:
+            # Lambda gives no command, and so gets the image's own.
+            command = self.config["Entrypoint"] + self.config["Cmd"]
         defaults = dict(setting.split("=", 1) for setting in self.config["Env"])
         defaults |= {"PYTHONPATH": "/loopback", "AWS_EC2_METADATA_DISABLED": "true"}
         with open(log, "ab") as output:
             return subprocess.Popen(
-                [*sandbox, *options, "--chdir", self.config["WorkingDir"], *command],
+                [*sandbox, *options, "--chdir", "/", *command],
                 env=defaults | variables,
                 stdout=output,
                 stderr=output,
             )
-
-    def close(self) -> None:
-        output_of("buildah", "rm", self._container)
-        output_of("buildah", "rmi", self._reference)

@@ -47,7 +47,7 @@ def find_builder(chosen: str | None) -> str:
 
 
 def build(
-    builder: str, reference: str, *, backend: str, platform: str, python_image: str, libraries: Sequence[str]
+    builder: str, reference: str, *, platform: str, python_image: str, libraries: Sequence[str]
 ) -> None:
     with tempfile.TemporaryDirectory(prefix="serverless-sort-") as context:
         shutil.copy(DOCKERFILE, context)
@@ -55,8 +55,6 @@ def build(
         flags = [
             *_BUILD_FLAGS[builder],
             f"--platform={platform}",
-            f"--target={backend}",
-            f"--build-arg=BACKEND={backend}",
             f"--build-arg=PYTHON_IMAGE={python_image}",
             f"--tag={reference}",
         ]

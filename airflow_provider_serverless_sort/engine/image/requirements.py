@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from ..errors import UsageError
 
+BACKENDS = ("aws_lambda", "code_engine", "k8s")
 #: What every worker imports. Lithops pickles calls with cloudpickle, and errors with tblib.
 LIBRARIES = (
     "backports.zstd; python_version < '3.14'",
@@ -33,13 +34,13 @@ EXTRAS = {
     "ibm": ("ibm-cloud-sdk-core", "ibm-cos-sdk"),
     "metabolomics": ("IsoSpecPy", "pandas", "pyimzML", "scipy"),
 }
-#: What starts a call on each back end.
-ENTRY_LIBRARIES = {"aws_lambda": ("awslambdaric",), "code_engine": (), "k8s": ("flask", "kubernetes")}
 
 
 def worker_requirements(backend: str, versions: dict[str, str], added: Iterable[str] = ()) -> list[str]:
     """Returns lines for pip. A library has its version from `versions`, unless `added` says otherwise."""
-    wanted = [*LIBRARIES, *ENTRY_LIBRARIES.get(backend, ())]
+    wanted = list(LIBRARIES)
+    if backend == "aws_lambda":
+        wanted.append("awslambdaric")
     for libraries in EXTRAS.values():
         if all(canonicalize_name(name) in versions for name in libraries):
             wanted += libraries

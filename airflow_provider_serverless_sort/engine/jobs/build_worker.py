@@ -7,7 +7,7 @@ from ..errors import UsageError
 from ..execution.lithops.backends import find_backend, users_config
 from ..image import builders
 from ..image.registries import Destination, ImageName, ecr_destination, ecr_repository, registry_destination
-from ..image.requirements import ENTRY_LIBRARIES, installed_versions, listed_versions, worker_requirements
+from ..image.requirements import BACKENDS, installed_versions, listed_versions, worker_requirements
 from ..options import accepts
 from ..options.image import BuildWorkerOptions
 
@@ -52,7 +52,6 @@ def build_worker(options: BuildWorkerOptions) -> BuildResult:
         builders.build(
             builder,
             destination.reference,
-            backend=backend,
             platform=platform,
             python_image=f"{options.base_image}:{options.python}",
             libraries=libraries,
@@ -79,10 +78,10 @@ def _sorts_config(options: BuildWorkerOptions) -> dict[str, Any]:
         raise UsageError(f"There is no Lithops configuration that says what to build the image for. {wanted}")
     if options.backend:
         config["lithops"] = _with_setting(config.get("lithops"), backend=options.backend)
-    for name in ENTRY_LIBRARIES:
+    for name in BACKENDS:
         config[name] = _with_setting(config.get(name), runtime=options.image)
     backend = find_backend(replace(options.environment, lithops_config=config, in_process=False), None)
-    if backend.limits.name not in ENTRY_LIBRARIES:
+    if backend.limits.name not in BACKENDS:
         raise UsageError(f"There is no worker image for the back end {backend.limits.name}. {wanted}")
     return backend.config
 

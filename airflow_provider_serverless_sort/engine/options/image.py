@@ -7,7 +7,7 @@ from typing import Any
 from ..environment import Environment
 from ..image.builders import BUILDERS
 from ..image.registries import ImageName
-from ..image.requirements import ENTRY_LIBRARIES
+from ..image.requirements import BACKENDS
 from .base import Option, Options, required
 from .kinds import OnePath, Strings, Switch, Text, Word
 
@@ -43,7 +43,7 @@ class BuildWorkerOptions(Options):
     )
     backend: Word[str | None] = Word(
         "`aws_lambda`, `code_engine` or `k8s`. Default: the one in the Lithops settings.",
-        choices=tuple(ENTRY_LIBRARIES),
+        choices=BACKENDS,
     )
     builder: Word[str | None] = Word(
         "`podman`, `docker` or `buildah`. Default: the first of these that works.", choices=BUILDERS

@@ -86,7 +86,6 @@ def test_one_plain_image_is_built_for_this_python_and_these_libraries(builder, c
     assert {
         "--provenance=false" if builder == "docker" else "--format=docker",
         "--platform=linux/amd64",
-        "--target=k8s",
         f"--build-arg=PYTHON_IMAGE=docker.io/library/python:{python}",
         f"--tag={IMAGE}",
     } <= set(build["arguments"])
