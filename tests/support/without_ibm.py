@@ -6,7 +6,7 @@ import pytest
 
 #: An exception's line in a failure's report. A failed assertion that only quotes these words is no match.
 _LACKS_IBM = re.compile(
-    r"^E +(ModuleNotFoundError: No module named 'ibm_|[\w.]+UsageError: .* needs IBM's libraries)",
+    r"^E +(ModuleNotFoundError: No module named 'ibm_|[\w.]+(Error|Exception): .* needs IBM's libraries)",
     re.MULTILINE,
 )
 
