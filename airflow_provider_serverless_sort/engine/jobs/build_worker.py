@@ -83,6 +83,8 @@ def _sorts_config(options: BuildWorkerOptions) -> dict[str, Any]:
     backend = find_backend(replace(options.environment, lithops_config=config, in_process=False), None)
     if backend.limits.name not in BACKENDS:
         raise UsageError(f"There is no worker image for the back end {backend.limits.name}. {wanted}")
+    if backend.config[backend.limits.name].get("rabbitmq_executor"):
+        raise UsageError("The worker image runs as Kubernetes Jobs. Remove k8s.rabbitmq_executor to use it.")
     return backend.config
 
 

@@ -213,6 +213,7 @@ def test_the_first_builder_that_works_is_used(monkeypatch):
         ({"environment": on("aws_lambda")}, "plain name, such as sort-worker:1"),
         ({"environment": on("localhost")}, "no worker image for the back end localhost"),
         ({"environment": on("knative")}, "knative"),
+        ({"environment": on("k8s", rabbitmq_executor=True)}, "Remove k8s.rabbitmq_executor"),
         ({"environment": Environment()}, "no Lithops configuration"),
         ({"environment": Environment(lithops_config={"lithops": "k8s"}), "backend": "k8s"}, "be a mapping"),
     ],
