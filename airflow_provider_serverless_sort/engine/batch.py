@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,10 @@ class Spans:
         """The values from index `start` up to `end`, in the same buffer."""
         return Spans(self.data, self.starts[start:end], self.ends[start:end])
 
+    def chosen(self, rows: NDArray[Any]) -> "Spans":
+        """The values with these indexes, in the same buffer."""
+        return Spans(self.data, self.starts[rows], self.ends[rows])
+
     @property
     def extent(self) -> int:
         """Bytes from the first value's start to the last one's end. Values are in buffer order."""
@@ -65,6 +69,14 @@ class Spans:
     def joined(self) -> memoryview:
         """All the values as one view, for spans that lie end to end."""
         return self.data[self.starts[0] : self.ends[-1]].data if len(self) else memoryview(b"")
+
+
+@dataclass(frozen=True, slots=True)
+class PartitionBlock(Spans):
+    """Sorted records that all belong to one partition."""
+
+    #: The value of each of the partition's columns, before any escaping. None stands for null.
+    partition: tuple[str | None, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,13 @@ class EmptyInput(DataError):
     """There are no input files, or no rows when `on_empty` is set."""
 
 
+class AlreadyAppended(Exception):
+    """The job has appended all of its input before. It ends a sort early, and never reaches the caller."""
+
+    def __init__(self, entries: list[Any]) -> None:
+        self.entries = entries
+
+
 class CheckFailed(SortError):
     """An output is out of order, or does not hold its input's records."""
 

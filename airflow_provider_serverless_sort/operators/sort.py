@@ -36,16 +36,24 @@ class ServerlessSortOperator(InputOutputOperator):
     :param escape: The character that escapes a quote, a delimiter or a line end, or `none`.
     :param decimal: The decimal mark.
     :param encoding: The input's encoding. UTF-16 needs it.
+    :param schema: An Arrow schema, or a Parquet file or folder whose schema the output takes.
+    :param rejects_path: A JSON Lines file for the records that would stop the sort.
+    :param max_rejects: More rejected records than this fail the sort. Default: 1000.
     :param null_values: Further spellings of a missing value.
     :param dtypes: Types by column: `number`, `text`, `datetime`, a `strptime` pattern, or a NumPy or pandas
         dtype.
     :param invalid: For a value that is not of its column's type: `error`, or `last` to sort it last. Default:
         error.
     :param unique_by: Keep the first row for each value of these leading keys.
+    :param limit: Only the first N rows, after `unique_by`.
     :param output_format: The output's format. Default: by its extension, or the input's.
+    :param output_delimiter: For CSV that is composed. Default: a tab for `.tsv`, else a comma.
+    :param columns: The output's columns, in order. Keys need not be among them.
     :param compression: The output's codec. Default: by its extension.
     :param part_size: MB in each file of an output folder. Default: a file for each reducer.
     :param row_group_size: Rows in a Parquet row group.
+    :param partition_by: Columns, or `year(c)`, `month(c)`, `day(c)` or `hour(c)`, for `c=value/` folders.
+    :param mode: What becomes of a folder's data: `overwrite`, `overwrite_partitions` or `append`.
     :param on_empty: When there are no files or no rows: `skip` writes nothing and skips the task, and `error`
         fails it.
     :param num_mappers: Map tasks. Default: the model's p.
@@ -85,14 +93,22 @@ class ServerlessSortOperator(InputOutputOperator):
         escape: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
+        schema: Any = None,
+        rejects_path: Path | None = None,
+        max_rejects: int | str | None = None,
         null_values: str | Sequence[str] | None = None,
         dtypes: Mapping[str | int, Any] | None = None,
         invalid: str | None = None,
         unique_by: Key | None = None,
+        limit: int | str | None = None,
         output_format: str | None = None,
+        output_delimiter: str | None = None,
+        columns: Key | None = None,
         compression: str | None = None,
         part_size: float | str | None = None,
         row_group_size: int | str | None = None,
+        partition_by: Key | None = None,
+        mode: str | None = None,
         on_empty: str | None = None,
         num_mappers: int | str | None = None,
         num_reducers: int | str | None = None,
@@ -115,7 +131,7 @@ class ServerlessSortOperator(InputOutputOperator):
 
     engine_fields = keyword_names(__init__)
     input_paths = ("input_path", "segment_ranges")
-    output_paths = ("output_path", "scratch_path", "profile_path")
+    output_paths = ("output_path", "schema", "rejects_path", "scratch_path", "profile_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         try:

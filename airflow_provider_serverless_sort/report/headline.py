@@ -12,11 +12,13 @@ def headline(result: "SortResult") -> str:
     work = [counted(result.mappers, "mapper"), counted(result.reducers, "reducer")]
     notable = {
         "part": 0 if result.parts == [result.output_path] else len(result.parts),
+        "partition": result.partitions,
         "backup": result.speculated,
         "retried attempt": result.retried,
         "invalid row": result.invalid_rows,
         "dropped duplicate": result.duplicate_rows,
         "dropped empty row": result.empty_rows,
+        "rejected row": result.rejected_rows,
     }
     work += [counted(count, noun) for noun, count in notable.items() if count]
     return (

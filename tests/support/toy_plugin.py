@@ -105,6 +105,10 @@ class SqliteSink:
     has_parts = False
     modules = (__name__,)
 
+    @property
+    def for_tasks(self):
+        return self
+
     def check(self, job, inputs=()):
         sqlite3.connect(self.path).close()
 

@@ -13,6 +13,7 @@ from ..environment import Environment
 from ..errors import UsageError
 from ..execution import Context, Job
 from ..keys.encoding import Key
+from ..keys.partition_fields import PartitionField
 from ..memory import MemoryBudget
 from ..model.demand import Workload
 from ..options import JobOptions
@@ -159,6 +160,12 @@ class Input(Protocol):
     def locate(self, job: Job, position: int) -> str:
         """Returns a position in the user's terms, such as a file and a line."""
         return f"position {position}"
+
+    @property
+    def partition_fields(self) -> tuple[PartitionField, ...]:
+        """`partition_by`, with the columns' own names. If there are any, keys start with their partitions,
+        as `keys.partitioning` describes."""
+        return ()
 
     def describe_keys(self) -> list[str]:
         """A sentence for each key, on its type and direction."""

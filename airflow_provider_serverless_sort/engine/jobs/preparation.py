@@ -1,11 +1,12 @@
 """What sort, plan and validate all begin with: find the files, open a job, inspect, and choose p."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
 
-from ..errors import EmptyInput, UnnamedCompression, UsageError
+from ..errors import AlreadyAppended, EmptyInput, UnnamedCompression, UsageError
 from ..execution import Job
 from ..formats.protocols import Files, Format, Input, Role
 from ..formats.registry import format_for_output, input_format
@@ -22,6 +23,7 @@ from .forecasting import Forecast, forecast
 _Options = TypeVar("_Options", bound=JobOptions)
 _Result = TypeVar("_Result")
 
+log = logging.getLogger(__name__)
 _HEAD_BYTES = 4096
 #: Expanding or encoding an input of this size repays starting workers, one for each `_BYTES_A_WORKER`.
 _LARGE_INPUT = 192 * MB
@@ -59,17 +61,25 @@ def find_files(
     role: Role = Role.INPUT,
     output_path: str | None = None,
     expand_all: bool = False,
+    appended: Mapping[str, str] | None = None,
 ) -> InputFiles:
     """Lists the files and chooses their format. Raises `EmptyInput` if there are none.
 
     With `output_path`, raises `UsageError` for a sort that would lose or double data, or that needs an
-    unknown conversion. `plan`, whose output has no name, passes an empty one.
+    unknown conversion. `plan`, whose output has no name, passes an empty one. Raises `AlreadyAppended` if
+    every file is among those `appended`.
     """
     environment = options.environment
     output = None
     if output_path:
-        output = PlannedOutput(output_path, environment.output_access, bool(options.unique_by))
+        output = PlannedOutput(
+            output_path, environment.output_access, bool(options.unique_by), options.mode, appended or {}
+        )
     inputs = search_inputs(path, role.access(environment), output, may_be_absent=options.on_empty == "skip")
+    if inputs.appended:
+        log.info("This job has appended %d of the input files already, and skips them.", len(inputs.appended))
+        if not inputs.entries:
+            raise AlreadyAppended(inputs.appended)
     if not inputs.entries:
         raise EmptyInput(f"There are no files in {path}.")
     store_of = role.stores(environment)
@@ -130,7 +140,10 @@ def inspect(job: Job, found: InputFiles, options: JobOptions, output_path: str |
         estimate = Workload(found.format.estimated_size(found.files))
         make_plan(found.files, estimate, output_path, options, may_profile=True)
     job.use_workers(workers)
-    return found.format.inspect(job, found.files, options, max(workers, 1))
+    source = found.format.inspect(job, found.files, options, max(workers, 1))
+    if options.partition_by and not source.partition_fields:
+        raise UsageError(f'The format "{found.format.name}" has no columns for partition_by.')
+    return source
 
 
 def _workers_before_planning(job: Job, found: InputFiles, options: JobOptions) -> int:

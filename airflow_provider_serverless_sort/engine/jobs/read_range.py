@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ..environment import Environment
@@ -17,7 +18,8 @@ def read_range(
 ) -> Any:
     """Returns an Arrow table of the rows whose first key is from `low` to `high`, ends included, in order.
 
-    None leaves an end open. Rows whose key is missing are in no range.
+    None leaves an end open. Rows whose key is missing are in no range. In a table, the rows come partition
+    by partition, and those of each append after the earlier ones.
     """
     folder = as_folder(normalise(folder))
     access = (environment or Environment()).output_access
@@ -30,7 +32,28 @@ def read_range(
     # A role that may read objects but not list them cannot see added files by any means.
     with suppress(AccessDenied):
         _refuse_added_files(folder, manifest, access)
-    return format_named(manifest.layout["format"]).read_range(store, folder, manifest, low, high)
+    groups = manifest.sorted_groups()
+    if len({_first_key(layout) for layout, _ in groups}) > 1:
+        raise DataError(f"The parts of {folder} were sorted by different keys. Sort it into a new folder.")
+    tables = [
+        format_named(layout["format"]).read_range(
+            store, folder, replace(manifest, layout=layout, parts=parts), low, high
+        )
+        for layout, parts in groups
+        if parts
+    ]
+    if len(tables) == 1:
+        return tables[0]
+    import pyarrow as pa
+
+    try:
+        return pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
+    except pa.ArrowException as error:
+        raise DataError(f"The runs that wrote {folder} gave a column different types: {error}") from None
+
+
+def _first_key(layout: dict[str, Any]) -> object:
+    return layout["keys"][0]["name"].casefold() if layout.get("keys") else layout.get("key_level")
 
 
 def _refuse_added_files(folder: str, manifest: Manifest, access: Access) -> None:

@@ -1,14 +1,17 @@
 """The steps from sample to reduce, which `sort` shares with `validate`."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..execution import Context, Job, Phase, SubmittedPhase
 from ..formats.protocols import Input, Split, SplitReport
-from ..keys.ordering import Ordering, Segments, choose_ordering
+from ..keys.ordering import FirstOfEachGroup, Ordering, Segments, choose_ordering
+from ..keys.partitioning import ByPartition
 from ..options import JobOptions
+from ..shuffle.boundaries import Cut
 from ..shuffle.driver import ReduceTask, ShuffleDriver
 from ..shuffle.exchange import DirectExchange, Exchange
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
@@ -23,14 +26,27 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
+class Request:
+    """The shuffle that a job asks for."""
+
+    mappers: int
+    segments: Segments
+    #: Only about this many rows, the first in order, need be shuffled. None asks for all.
+    first_rows: int | None = None
+    #: See `ByPartition.largest_share`.
+    largest_share: int = 2**62
+
+
+@dataclass(frozen=True)
 class Sampled:
     """An input with the key types that its sample suggests, and the boundaries that the sample gives."""
 
     source: Input
     ordering: Ordering
     exchange: Exchange
-    mappers: int
-    segments: Segments
+    request: Request
+    #: For `limit`: where mappers stop shuffling.
+    cut: Cut | None
     #: Whether the key types are known from every record, and not just from the sample.
     is_settled: bool
 
@@ -44,27 +60,44 @@ class Mapped(Generic[R]):
     driver: ShuffleDriver
     mappers: SubmittedPhase[Split, MapResult]
     reducers: SubmittedPhase[ReduceTask, R]
+    cut: Cut | None
+
+
+def choose_order(source: Input, options: JobOptions, largest_share: int = 2**62) -> Ordering:
+    ordering = choose_ordering(len(options.unique_by), source.inferred_keys)
+    if not source.partition_fields:
+        return ordering
+    unique = ordering if isinstance(ordering, FirstOfEachGroup) else None
+    return ByPartition(len(source.partition_fields), largest_share, unique)
 
 
 def sample(
-    job: Job, source: Input, options: JobOptions, mappers: int, segments: Segments, is_settled: bool = False
+    job: Job, source: Input, options: JobOptions, request: Request, is_settled: bool = False
 ) -> Sampled:
     """Draws keys from all over the input, and cuts the key space into segments and windows by them."""
+    segments = request.segments
     count = segments if isinstance(segments, int) else len(segments) + 1
     mapper_memory, memory = source.shuffle_memory(job.limits.memory)
     remote = job.store.slow_requests
     rows = source.estimated_rows
-    expected = geometry(source.size + ENTRY_OVERHEAD * rows, mappers, count, memory, remote, rows)
+    expected = geometry(source.size + ENTRY_OVERHEAD * rows, request.mappers, count, memory, remote, rows)
     reads = sample_reads(count, expected.windows, remote)
     source, keys = source.sample(job, reads, None if is_settled else options)
     if not isinstance(segments, int):
         check_order(source, segments)
-    shape = geometry(keys.shuffle_bytes, mappers, count, memory, remote, keys.rows)
-    ordering = choose_ordering(len(options.unique_by), source.inferred_keys)
+    cut = None
+    if request.first_rows is not None:
+        all_rows = keys.rows
+        # If the input is in order, the keys of one read say nothing of the rows up to the next.
+        keys, cut = keys.first_rows(request.first_rows, margin=2 * len(keys) // reads + 1)
+        if cut and isinstance(segments, int) and not options.num_reducers:
+            segments = count = math.ceil(count * keys.rows / max(all_rows, 1)) or 1
+    shape = geometry(keys.shuffle_bytes, request.mappers, count, memory, remote, keys.rows)
+    ordering = choose_order(source, options, request.largest_share)
     boundaries = ordering.boundaries(keys, segments, source.bound, shape)
     run_bytes = min(shape.run_bytes, mapper_memory * 2 // 3)
     exchange = DirectExchange(boundaries, run_bytes, mapper_memory, memory)
-    return Sampled(source, ordering, exchange, mappers, segments, is_settled)
+    return Sampled(source, ordering, exchange, request, cut, is_settled)
 
 
 def map_input(
@@ -73,14 +106,15 @@ def map_input(
     """Runs the mappers, and starts the reducers meanwhile. Raises `DataError` for the first bad record."""
     source = sampled.source
     exchange = Tagged.of(sampled.exchange)
-    splits = source.splits(sampled.mappers)
-    map_plan = MapPlan(Tagged.of(source), exchange)
+    splits = source.splits(sampled.request.mappers)
+    map_plan = MapPlan(Tagged.of(source), exchange, sampled.cut)
     mappers = job.submit(Phase("map", map_split, map_plan, splits, options.speculative_map, resumable=True))
+    quotas = None if options.limit is None else (options.limit,) * sampled.exchange.segments
     reducers = job.submit(
         Phase(
             "reduce",
             reducer,
-            ReducePlan(exchange, Tagged.of(sampled.ordering)),
+            ReducePlan(exchange, Tagged.of(sampled.ordering), quotas),
             [ReduceTask(segment) for segment in range(sampled.exchange.segments)],
             options.speculative_reduce,
             fed_by=mappers,
@@ -98,12 +132,12 @@ def map_input(
         reviewed = source.review(job, reports, options)
     # Key types change only once. A conversion may then still find that it rounded a key wrongly.
     if reviewed == source or (sampled.is_settled and reviewed.inferred_keys != source.inferred_keys):
-        return Mapped(source, reports, driver, mappers, reducers)
+        return Mapped(source, reports, driver, mappers, reducers, sampled.cut)
 
     log.info("The sample misjudged a key's type, so the input is read again.")
     job.drop(reducers)
     job.drop(mappers)
-    again = sample(job, reviewed, options, sampled.mappers, sampled.segments, is_settled=True)
+    again = sample(job, reviewed, options, sampled.request, is_settled=True)
     return map_input(job, again, options, reducer)
 
 

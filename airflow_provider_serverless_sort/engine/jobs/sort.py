@@ -1,23 +1,21 @@
 """The sort, as the calling process runs it."""
 
-import logging
-import math
 import time
+from typing import Any
 
-from ..errors import EmptyInput, UsageError
+from ..errors import AlreadyAppended, EmptyInput
+from ..formats.protocols import Files, Role
 from ..memory import MB
 from ..model.demand import Workload
-from ..options import MAX_TASKS, SortOptions, accepts
-from ..sinks import choose_sink
-from ..storage import normalise
+from ..options import SortOptions, accepts
+from ..storage import Entry, parent
+from .destination import Destination, count_reducers, largest_share
+from .limiting import count_output, write_counted
 from .preparation import again_if_compressed, find_files, inspect, make_plan, open_job, start_workers
-from .result import SortResult, describe_input
+from .result import InputRead, SortResult, what_was_read
 from .segment_ranges import given_boundaries
-from .shuffling import map_input, reduce, sample
+from .shuffling import Mapped, Request, map_input, reduce, sample
 from .tasks import reduce_segment
-
-log = logging.getLogger(__name__)
-_MAX_PARTS = 100_000
 
 
 @accepts(SortOptions)
@@ -29,9 +27,13 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
     Raises a `SortError` that says what to do, and then leaves any earlier output whole.
     """
     started = time.perf_counter()
-    part_bytes = math.ceil(options.part_size * MB) if options.part_size else None
-    sink = choose_sink(normalise(options.output_path), part_bytes)
-    found = find_files(options.input_path, options, output_path=sink.path, expand_all=expand_all)
+    destination = Destination.of(options)
+    sink = destination.sink()
+    appended = destination.table.appended if destination.table else {}
+    try:
+        found = find_files(options.input_path, options, Role.INPUT, sink.path, expand_all, appended)
+    except AlreadyAppended as done:
+        return _nothing_to_append(sink.path, done.entries, options, started)
     files = found.files
     target = found.format.target(sink.path, sink.has_parts, files, options)
     is_encoded = bool(target.compression) or not found.format.keeps_bytes
@@ -40,51 +42,50 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
     with open_job([found], sink.path, options, sink.modules) as job:
         sink.check(job, files.entries)
         source = inspect(job, found, options, sink.path)
+        if destination.table:
+            sink = destination.partitioned(source.partition_fields).sink()
+            sink.check(job, files.entries)
 
         workload = Workload(source.size, source.estimated_rows, parts=sink.has_parts, encoded=is_encoded)
         plan = make_plan(files, workload, sink.path, options, may_profile=True)
         start_workers(job, plan, options)
-        reducers = _count_reducers(options.num_reducers or plan.workers, workload, options)
+        reducers = count_reducers(options.num_reducers or plan.workers, workload, options)
+        segments = reducers if boundaries is None else boundaries
+        request = Request(plan.workers, segments, largest_share=largest_share(workload, options))
 
-        sampled = sample(job, source, options, plan.workers, reducers if boundaries is None else boundaries)
-
-        mapped = map_input(job, sampled, options, reduce_segment)
-        mapped_rows = sum(report.rows for report in mapped.reports)
-        empty_rows = sum(report.empty_rows for report in mapped.reports)
-        dialect = {name: value for name, value in mapped.source.describe().items() if name != "columns"}
-        log.info("%s", describe_input(files.entries, mapped_rows + empty_rows, dialect))
-        for sentence in mapped.source.describe_keys():
-            log.info("%s", sentence)
-        if options.on_empty and not mapped_rows:
+        counted = None if options.limit is None else count_output(job, source, options, request)
+        mapped: Mapped[Any]
+        if counted:
+            mapped = counted.mapped
+            segment_bytes = [segment.bytes for segment in counted.segments]
+        else:
+            mapped = writing = map_input(job, sample(job, source, options, request), options, reduce_segment)
+            segment_bytes = mapped.driver.segment_bytes
+        read = what_was_read(files.entries, mapped.source, mapped.reports)
+        if options.on_empty and not read.usable_rows:
             raise EmptyInput(f"There are no rows in {options.input_path}.")
 
-        segment_bytes = mapped.driver.segment_bytes
         sink = sink.prepare(job, mapped.source.output(target, mapped.reports, options), segment_bytes)
-        written = [one for segment in reduce(job, mapped, sink) for one in segment]
+        if counted:
+            by_segment = write_counted(job, counted, sink.for_tasks, options)
+        else:
+            by_segment = reduce(job, writing, sink.for_tasks)
+        written = [one for segment in by_segment for one in segment]
 
         committed = sink.commit(job, written, files.entries, options.input_paths)
 
     rows = sum(one.rows for one in written)
+    is_cut_short = counted is not None and not counted.is_everything
     return SortResult(
+        **vars(read),
         output_path=sink.path,
         parts=committed.paths,
         rows=rows,
-        invalid_rows=sum(report.invalid_rows for report in mapped.reports),
+        duplicate_rows=0 if is_cut_short else read.usable_rows - rows,
+        partitions=len({parent(path) for path in committed.paths}) if options.partition_by else 0,
         bytes=committed.size,
         seconds=time.perf_counter() - started,
-        optimal_p=plan.optimal_p,
         mappers=plan.workers,
-        reducers=len(segment_bytes),
-        speculated=job.record.speculated,
-        retried=job.record.retried,
-        input_files=len(files.entries),
-        input_bytes=sum(entry.size for entry in files.entries),
-        input_rows=mapped_rows + empty_rows,
-        duplicate_rows=mapped_rows - rows,
-        empty_rows=empty_rows,
-        dialect=dialect,
-        key_readings=mapped.source.describe_keys(),
-        inputs=files.entries,
         segment_bytes=segment_bytes,
         worker_memory=job.limits.memory // MB,
         forecast=plan,
@@ -92,17 +93,15 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
     )
 
 
-def _count_reducers(workers: int, workload: Workload, options: SortOptions) -> int:
-    """One reducer for each worker, unless that would leave many parts well under `part_size`.
-
-    A reducer's last part is short. So either each reducer writes exactly one part, or each writes many.
-    """
-    if not options.part_size:
-        return workers
-    parts = workload.bytes / (options.part_size * MB)
-    if parts > _MAX_PARTS:
-        raise UsageError(f"part_size={options.part_size} would make over {_MAX_PARTS:,} parts. Raise it.")
-    if workload.encoded or options.unique_by:
-        # The output may be a third of the input's size or less, and a reducer should still hold three parts.
-        return max(1, min(workers, int(parts / 10)))
-    return workers if parts > 8 * workers else max(1, min(math.ceil(parts), MAX_TASKS))
+def _nothing_to_append(path: str, appended: list[Entry], options: SortOptions, started: float) -> SortResult:
+    """The result of a rerun that finds all its input in the table."""
+    with open_job([], path, options) as job:
+        plan = make_plan(Files(appended, Role.INPUT, b"", []), Workload(0, 0), path, options)
+    return SortResult(
+        **vars(InputRead()),
+        output_path=path,
+        seconds=time.perf_counter() - started,
+        worker_memory=job.limits.memory // MB,
+        forecast=plan,
+        record=job.record,
+    )

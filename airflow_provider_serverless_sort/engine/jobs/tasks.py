@@ -8,17 +8,21 @@ from ..batch import Spans
 from ..execution import Context
 from ..formats.protocols import Input, Split, SplitReport
 from ..keys.ordering import Ordering
+from ..shuffle.boundaries import Cut, before_cut
 from ..shuffle.driver import ReduceTask, open_segment
 from ..shuffle.exchange import Exchange
 from ..shuffle.runs import MapOutput
 from ..sinks import Written
 from ..tagged import Tagged
+from .checksum_kernels import crc_sum
 
 
 @dataclass(frozen=True)
 class MapPlan:
     source: Tagged[Input]
     exchange: Tagged[Exchange]
+    #: For `limit`: the records from here on are not shuffled.
+    cut: Cut | None = None
 
 
 @dataclass(frozen=True)
@@ -31,20 +35,53 @@ class MapResult:
 class ReducePlan:
     exchange: Tagged[Exchange]
     ordering: Tagged[Ordering]
+    #: For `limit`: the most rows to take from each segment.
+    quotas: tuple[int, ...] | None = None
+    #: For reducers that start after the mappers. Others get their sink with the last run index.
+    sink: Tagged[Any] | None = None
 
 
 def map_split(context: Context, plan: MapPlan, split: Split) -> MapResult:
     reader = plan.source.value.read(context, split)
-    output = plan.exchange.value.write(context, reader)
+    output = plan.exchange.value.write(context, before_cut(reader, plan.cut) if plan.cut else reader)
     return MapResult(reader.report(), output)
 
 
 def sorted_records(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[Iterator[Spans], Any]:
     """Waits for the mappers. Returns the segment's records in blocks, and the sink that they go to."""
     segment, sink = open_segment(context, plan.exchange.value, task)
-    return plan.ordering.value.records(segment, context.progress), sink
+    blocks = plan.ordering.value.records(segment, context.progress)
+    if plan.quotas is not None:
+        blocks = _first_rows(blocks, plan.quotas[task.segment])
+    return blocks, plan.sink.value if plan.sink else sink
+
+
+def _first_rows(blocks: Iterator[Spans], count: int) -> Iterator[Spans]:
+    while count and (block := next(blocks, None)) is not None:
+        block = block.cut(0, count)
+        count -= len(block)
+        yield block
 
 
 def reduce_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> list[Written]:
     blocks, sink = sorted_records(context, plan, task)
     return list(sink.write(context, task.segment, blocks))
+
+
+@dataclass(frozen=True)
+class Measured:
+    rows: int
+    bytes: int
+    #: The sum of the records' CRC-32, in hex.
+    checksum: str
+
+
+def measure_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> Measured:
+    """Sorts a segment without writing it."""
+    blocks, _ = sorted_records(context, plan, task)
+    rows = size = checksum = 0
+    for block in blocks:
+        rows += len(block)
+        size += block.extent
+        checksum += crc_sum(block, len(block))
+    return Measured(rows, size, f"{checksum:x}")

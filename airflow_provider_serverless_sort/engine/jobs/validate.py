@@ -1,28 +1,40 @@
 """Checks a result in parallel: its order, and that it holds its input's records."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..batch import Spans
-from ..errors import CheckFailed
+from ..errors import AccessDenied, CheckFailed
 from ..execution import Context, Job, Phase, backend_limits
-from ..formats.protocols import Input, Role, Split, SplitReport
+from ..formats.protocols import Files, Input, Role, Split, SplitReport
 from ..formats.registry import conversion
 from ..keys.encoding import guessed_columns
-from ..keys.ordering import Ordering, choose_ordering
+from ..keys.ordering import Ordering
+from ..keys.partitioning import partition_prefix
 from ..model.demand import Workload
 from ..options import JobOptions, ValidateOptions, accepts
-from ..shuffle.driver import ReduceTask
 from ..shuffle.geometry import sample_reads
+from ..storage import join, parent
+from ..storage.folder_walk import table_root
+from ..storage.manifest import read_manifest
 from ..tagged import Tagged
 from .checksum_kernels import crc_sum
-from .preparation import again_if_compressed, find_files, inspect, make_plan, open_job, start_workers
-from .shuffling import map_input, reduce, sample
+from .limiting import count_output
+from .preparation import (
+    InputFiles,
+    again_if_compressed,
+    find_files,
+    inspect,
+    make_plan,
+    open_job,
+    start_workers,
+)
+from .shuffling import Request, choose_order
 from .splits import confirmed, located_errors
-from .tasks import ReducePlan, sorted_records
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,7 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
     Raises `CheckFailed`, which has the `result`, if it does not.
     """
     checked = find_files(options.path, options, Role.RESULT, expand_all=expand_all)
+    groups = _sorted_groups(checked, options)
     original = (
         None if options.against is None else find_files(options.against, options, expand_all=expand_all)
     )
@@ -81,11 +94,12 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
     if original and (converter := conversion(original.format, checked.format.name)):
         is_converted = converter is not original.format
         original = replace(original, format=converter)
-    inputs = [checked, original] if original else [checked]
+    inputs = [*groups, original] if original else groups
 
     # With local workers and no records in scratch, checking a result needs no right to write beside it.
     first_path = checked.files.entries[0].path
-    needs_scratch = options.unique_by or any(one.format.expands(one.files, options) for one in inputs)
+    drops_rows = bool(options.unique_by) or options.limit is not None
+    needs_scratch = drops_rows or any(one.format.expands(one.files, options) for one in inputs)
     is_remote = backend_limits(options.environment, options.worker_memory).remote
     with open_job(inputs, first_path if needs_scratch or is_remote else None, options, [__name__]) as job:
         sources = [inspect(job, found, options) for found in inputs]
@@ -93,15 +107,19 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
         largest = max(sources, key=lambda source: source.size)
         plan = make_plan(checked.files, Workload(largest.size, largest.estimated_rows), first_path, options)
         start_workers(job, plan, options)
-        source = sources[0]
-        expected = _expect(job, sources[1], options, plan.workers, is_converted) if original else None
-        # With `unique_by`, the rows that are left may no longer show how the input's keys were typed.
-        known_keys = expected.source.inferred_keys if expected and options.unique_by else ()
+        expected = _expect(job, sources.pop(), options, plan.workers, is_converted) if original else None
+        # The rows that `unique_by` or `limit` leave may no longer show how the input's keys were typed.
+        known_keys = expected.source.inferred_keys if expected and drops_rows else ()
         if known_keys:
-            source = source.with_key_types(known_keys)
-        actual = _read_all(job, source, options, plan.workers, is_settled=bool(known_keys))
+            sources = [source.with_key_types(known_keys) for source in sources]
+        totals = [_read_all(job, source, options, plan.workers, bool(known_keys)) for source in sources]
+        actual = next((one for one in totals if one.disorder is not None), totals[0])
         disorder = None if actual.disorder is None else actual.source.locate(job, actual.disorder)
 
+    source = actual.source
+    actual = replace(
+        actual, rows=sum(one.rows for one in totals), checksum=sum(one.checksum for one in totals)
+    )
     result = ValidateResult(actual.rows, f"{actual.checksum:x}", disorder is None)
     if disorder:
         problem = "is out of order or repeats a key" if options.unique_by else "is out of order"
@@ -126,18 +144,46 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
     return result
 
 
+def _sorted_groups(checked: InputFiles, options: ValidateOptions) -> list[InputFiles]:
+    """Returns the result's files in groups that must each be in order: one for each job that wrote them.
+
+    Within a group, partitions come in the order of their keys. A table's manifest gives `partition_by`, if
+    the caller does not.
+    """
+    files = checked.files
+    write_of: dict[str, str] = {}
+    if any(files.folder_values) or len(files.entries) > 1:
+        root = table_root(parent(files.entries[0].path))
+        with suppress(AccessDenied):
+            if manifest := read_manifest(Role.RESULT.stores(options.environment)(root), root):
+                write_of = {join(root, part.name): part.write for part in manifest.parts}
+                if len(files.folder_values[0]) == len(manifest.partition_by):
+                    options.partition_by = options.partition_by or manifest.partition_by
+    pairs = list(zip(files.entries, files.folder_values, strict=True))
+    if options.partition_by:
+        pairs.sort(key=lambda pair: partition_prefix(list(pair[1].values())))
+    has_several_writes = len(set(write_of.values())) > 1
+    groups: dict[str, Files] = {}
+    for entry, values in pairs:
+        write = write_of.get(entry.path, "") if has_several_writes else ""
+        group = groups.setdefault(write, replace(files, entries=[], folder_values=[]))
+        group.entries.append(entry)
+        group.folder_values.append(values)
+    return [replace(checked, files=group) for group in groups.values()]
+
+
 def _expect(job: Job, original: Input, options: JobOptions, workers: int, is_converted: bool) -> _Totals:
     """Returns the rows and checksum that a correct sort of `original` has."""
     if is_converted:
         # Finding the columns' types takes a pass of its own.
         surveyed = _read_all(job, original, options, workers)
         original = surveyed.source.as_written(surveyed.reports)
-    if not options.unique_by:
+    if not options.unique_by and options.limit is None:
         return _read_all(job, original, options, workers)
-    # Only sorting the input finds the rows that `unique_by` keeps.
-    mapped = map_input(job, sample(job, original, options, workers, workers), options, check_segment)
-    sums = reduce(job, mapped)
-    return _Totals(mapped.source, sum(rows for rows, _ in sums), sum(int(total, 16) for _, total in sums))
+    # Only sorting the input finds the rows that those options keep.
+    counted = count_output(job, original, options, Request(workers, workers))
+    rows = sum(segment.rows for segment in counted.segments)
+    return _Totals(counted.mapped.source, rows, sum(int(one.checksum, 16) for one in counted.segments))
 
 
 def _read_all(
@@ -150,7 +196,7 @@ def _read_all(
     if not is_settled:
         source, _ = source.sample(job, sample_reads(1, 1, job.store.slow_requests), options)
     splits = source.splits(workers)
-    ordering = choose_ordering(len(options.unique_by), source.inferred_keys)
+    ordering = choose_order(source, options)
     check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering))
     phase = job.submit(Phase("check", check_split, check_plan, splits, speculative=True))
     with located_errors(job, source, [phase]):
@@ -197,13 +243,3 @@ def check_split(context: Context, plan: CheckPlan, split: Split) -> Checked:
                 disorder = int(batch.positions(np.array(row)))
         edges = (edges[0] if edges else first, batch.keys[len(batch) - 1])
     return Checked(reader.report(), f"{checksum:x}", edges, disorder)
-
-
-def check_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[int, str]:
-    """Returns the rows of a sorted segment, and their checksum in hex."""
-    blocks, _ = sorted_records(context, plan, task)
-    rows = checksum = 0
-    for block in blocks:
-        rows += len(block)
-        checksum += crc_sum(block, len(block))
-    return rows, f"{checksum:x}"

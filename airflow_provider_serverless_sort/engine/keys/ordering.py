@@ -31,7 +31,7 @@ from .ordering_kernels import drop_repeats, first_disorder
 Segments = int | Sequence[Sequence[Any]]
 #: Returns the first key that has these values in its leading columns.
 Bound = Callable[[Sequence[Any]], bytes]
-_SIZE_BYTES = 4
+SIZE_BYTES = 4
 
 
 class Ordering(Protocol):
@@ -47,7 +47,7 @@ class Ordering(Protocol):
         """The index of the first key that may not follow the one before it, or -1."""
 
 
-def choose_ordering(unique_columns: int, inferred_keys: Sequence[Key]) -> Ordering:
+def choose_ordering(unique_columns: int, inferred_keys: Sequence[Key]) -> "AllRows | FirstOfEachGroup":
     if not unique_columns:
         return AllRows()
     keys = inferred_keys[:unique_columns]
@@ -82,7 +82,7 @@ class FirstOfEachGroup:
         the windows from the start of that group, to learn whether an earlier reducer has its first row."""
 
         def cut_at(edges: int | Sequence[bytes]) -> Boundaries:
-            return sample.boundaries(edges, geometry.window_bytes, _group_of).shortened(
+            return sample.boundaries(edges, geometry.window_bytes, group_of).shortened(
                 geometry.boundary_bytes
             )
 
@@ -104,7 +104,7 @@ class FirstOfEachGroup:
         """Raises `DataError` if a group has a value in two spellings."""
         # The borrowed windows hold one group at most, and an earlier reducer writes its row.
         skip = int(segment.has_borrowed_records())
-        for block in segment.records(progress, select=_RepeatFilter(self.guessed)):
+        for block in segment.records(progress, select=RepeatFilter(self.guessed)):
             if len(block) > skip:
                 yield block.cut(skip, len(block))
             skip = 0
@@ -113,7 +113,7 @@ class FirstOfEachGroup:
         return first_disorder(keys, len(keys), True)
 
 
-class _RepeatFilter:
+class RepeatFilter:
     """Drops repeats from one sorted window after another. A group may go on in the next window."""
 
     def __init__(self, guessed: Sequence[Key]) -> None:
@@ -136,20 +136,20 @@ class _RepeatFilter:
         return kept
 
 
-def _group_of(key: bytes) -> bytes:
+def group_of(key: bytes) -> bytes:
     """The part of a key that `unique_by` compares."""
-    return key[: int.from_bytes(key[-_SIZE_BYTES:], "little")]
+    return key[: int.from_bytes(key[-SIZE_BYTES:], "little")]
 
 
 def _spellings(key: bytes) -> list[bytes]:
-    return key[: -_SIZE_BYTES - 1].rpartition(b"\0")[2].split(SPELLING_SEPARATOR)
+    return key[: -SIZE_BYTES - 1].rpartition(b"\0")[2].split(SPELLING_SEPARATOR)
 
 
 def shortened_key(key: bytes, size: int, has_suffix: bool) -> bytes:
     """A key cut to about `size` bytes, for a sample. It still has a valid suffix if it had one."""
     if len(key) <= size or not has_suffix:
         return key[:size]
-    return key[:size] + min(len(_group_of(key)), size).to_bytes(_SIZE_BYTES, "little")
+    return key[:size] + min(len(group_of(key)), size).to_bytes(SIZE_BYTES, "little")
 
 
 def _question(keys: Sequence[Key], first_key: bytes, second_key: bytes) -> str:

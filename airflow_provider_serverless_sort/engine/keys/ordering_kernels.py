@@ -59,3 +59,20 @@ def first_disorder(keys: Spans, count: int, unique: bool) -> int:
         if compare(data, before, before_size, data, here, size) + unique > 0:
             return row
     return -1
+
+
+@kernel
+def prefix_end(data: Bytes, order: Ints, first: int, count: int, size: int) -> int:
+    """Of `count` sorted entries, returns the first after `first` whose key starts with other `size` bytes."""
+    key, key_end, _ = entry_at(data, order[first] & OFFSET)
+    size = min(size, key_end - key)
+    low = first + 1
+    high = count
+    while low < high:
+        middle = (low + high) >> 1
+        other, other_end, _ = entry_at(data, order[middle] & OFFSET)
+        if other_end - other >= size and shared_length(data, key, data, other, size) == size:
+            low = middle + 1
+        else:
+            high = middle
+    return low

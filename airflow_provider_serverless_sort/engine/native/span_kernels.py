@@ -70,3 +70,13 @@ def take(values: Spans, indices: Ints, count: int, target: Bytes) -> int:
         start = values.starts[indices[index]]
         at = copy(target, at, values.data, start, values.ends[indices[index]] - start)
     return at
+
+
+@kernel
+def spread(values: Spans, count: int, rows: Bytes, cursors: Ints) -> int:
+    """Appends value i to row i, which has been filled up to `cursors[i]`."""
+    for index in range(count):
+        size = values.ends[index] - values.starts[index]
+        copy_exact(rows, cursors[index], values.data, values.starts[index], size)
+        cursors[index] += size
+    return 0

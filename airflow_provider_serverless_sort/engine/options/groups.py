@@ -12,6 +12,7 @@ from ..environment import Environment
 from ..errors import UsageError
 from ..keys.dtypes import parse_dtype
 from ..keys.modifiers import KeySpec, parse_key
+from ..keys.partition_fields import PartitionField
 from ..memory import DEFAULT_WORKER_MEMORY, MB
 from .base import Option, Options
 from .kinds import (
@@ -23,6 +24,7 @@ from .kinds import (
     OnePath,
     Pairs,
     Path,
+    SchemaOrPath,
     Strings,
     Switch,
     Text,
@@ -32,6 +34,7 @@ from .kinds import (
 
 MAX_TASKS = 10_000
 MAX_KEYS = 60
+MAX_PARTITION_LEVELS = 16
 
 
 class OrderOptions(Options):
@@ -44,6 +47,7 @@ class OrderOptions(Options):
     unique_by: Strings = Strings(
         "Keep the first row for each value of these leading keys.", default=(), metavar="KEY"
     )
+    limit: Whole[int | None] = Whole("Only the first N rows, after `unique_by`.", least=0)
     dtypes: Dtypes = Dtypes(
         "Types by column: `number`, `text`, `datetime`, a `strptime` pattern, or a NumPy or pandas dtype.",
         default=dict,
@@ -141,18 +145,59 @@ class ReadingOptions(Options):
         return None if name in ("utf-8", "utf-8-sig", "ascii") else name
 
 
+class LoadingOptions(Options):
+    heading = "input, checked"
+    schema: SchemaOrPath = SchemaOrPath(
+        "An Arrow schema, or a Parquet file or folder whose schema the output takes.", metavar="PATH"
+    )
+    rejects_path: OnePath[str | None] = OnePath("A JSON Lines file for the records that would stop the sort.")
+    max_rejects: Whole[int] = Whole("More rejected records than this fail the sort.", default=1000, least=0)
+
+
 class WritingOptions(Options):
     heading = "output"
     output_format: Word[str | None] = Word("The output's format. Default: by its extension, or the input's.")
+    output_delimiter: Text[str | None] = Text(
+        "For CSV that is composed. Default: a tab for `.tsv`, else a comma."
+    )
+    columns: Strings = Strings(
+        "The output's columns, in order. Keys need not be among them.",
+        default=(),
+        flag="--column",
+        metavar="COLUMN",
+    )
     compression: Word[str | None] = Word("The output's codec. Default: by its extension.")
     part_size: Megabytes[float | None] = Megabytes(
         "MB in each file of an output folder. Default: a file for each reducer.", most=MB, metavar="MB"
     )
     row_group_size: Whole[int | None] = Whole("Rows in a Parquet row group.")
+    partition_by: Strings = Strings(
+        "Columns, or `year(c)`, `month(c)`, `day(c)` or `hour(c)`, for `c=value/` folders.",
+        default=(),
+        metavar="COLUMN",
+    )
+    mode: Word[Literal["overwrite", "overwrite_partitions", "append"] | None] = Word(
+        "What becomes of a folder's data: `overwrite`, `overwrite_partitions` or `append`.",
+        choices=("overwrite", "overwrite_partitions", "append"),
+    )
     on_empty: Word[Literal["skip", "error"] | None] = Word(
         "When there are no files or no rows: `skip` writes nothing and skips the task, and `error` fails it.",
         choices=("skip", "error"),
     )
+
+    def check(self) -> None:
+        super().check()
+        if self.mode == "overwrite_partitions" and not self.partition_by:
+            raise UsageError('mode="overwrite_partitions" needs partition_by. Or use mode="overwrite".')
+        if len(self.partition_by) > MAX_PARTITION_LEVELS:
+            raise UsageError(f"partition_by takes at most {MAX_PARTITION_LEVELS} columns.")
+        for option, names in (("partition_by", self.partition_by), ("columns", self.columns)):
+            if len(set(names)) < len(names):
+                raise UsageError(f"{option} cannot be {list(names)}: name each column once.")
+
+    @property
+    def partition_fields(self) -> list[PartitionField]:
+        return [PartitionField.parse(text) for text in self.partition_by]
 
 
 class ShuffleOptions(Options):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..errors import UsageError
 from ..storage import normalise
 from .base import required
 from .groups import (
     MAX_TASKS,
+    LoadingOptions,
     ModelOptions,
     OrderOptions,
     ReadingOptions,
@@ -28,6 +30,7 @@ class JobOptions(
     ModelOptions,
     ShuffleOptions,
     WritingOptions,
+    LoadingOptions,
     ReadingOptions,
     OrderOptions,
 ):
@@ -37,6 +40,22 @@ class JobOptions(
         super().check()
         whole_number("worker_memory", self.worker_memory or 128, least=128)
         whole_number("max_workers", self.max_workers or 1, most=MAX_TASKS)
+        if self.partition_by:
+            self._check_partitioning()
+
+    def _check_partitioning(self) -> None:
+        if self.limit is not None:
+            raise UsageError("limit cannot go with partition_by, whose partitions have no order among them.")
+        if self.segment_ranges is not None:
+            raise UsageError("segment_ranges cannot go with partition_by, which decides where files end.")
+        unique = {name.strip().casefold() for name, _ in self.order[: len(self.unique_by)]}
+        for field in self.partition_fields if unique else ():
+            if field.column.strip().casefold() not in unique:
+                raise UsageError(
+                    f"Rows that unique_by counts as one could lie in several partitions of {field}. To keep "
+                    f"one row in each, add {field.column!r} to unique_by and to the leading keys. Otherwise "
+                    "drop the repeats in a sort of their own first."
+                )
 
 
 class PlanOptions(JobOptions):

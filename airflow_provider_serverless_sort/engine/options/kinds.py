@@ -131,6 +131,20 @@ class OnePath(Option[Path, Value]):
         return os.fspath(value)
 
 
+class SchemaOrPath(Option[Any, Any]):
+    """A `pyarrow.Schema`, or a path as a string. Telling them apart does not import PyArrow."""
+
+    def is_unset(self, value: object) -> bool:
+        return value is None or (isinstance(value, str) and not value)
+
+    def convert(self, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            return os.fspath(value)
+        if not hasattr(value, "__arrow_c_schema__"):
+            raise ValueError("give a pyarrow.Schema, or the path of a Parquet file or folder")
+        return value
+
+
 class OneOrMore(Option[Given, Value]):
     """A path, or a list that the job checks. Its flag takes one or more words."""
 

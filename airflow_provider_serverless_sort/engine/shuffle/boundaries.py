@@ -2,8 +2,9 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from .window import stable_order
 
 #: A boundary of up to this many bytes is never shortened.
 _ALWAYS_KEPT = 256
+
+
+class Cut(NamedTuple):
+    """A boundary. Of the records with this key, those from this input position on are after it."""
+
+    key: bytes
+    position: int
+
+
+class SampledKey(NamedTuple):
+    key: bytes
+    position: int
+    #: The bytes of the records that it stands for.
+    bytes: float
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,15 @@ class WindowFinder:
         return self._windows[: len(batch)]
 
 
+def before_cut(batches: Iterable[Batch], cut: Cut) -> Iterator[Batch]:
+    """Yields only the records that are before the cut."""
+    finder = WindowFinder(Boundaries((cut.key,), (cut.position,), (0, 2)))
+    for batch in batches:
+        if len(rows := np.flatnonzero(finder.windows_of(batch) == 0)):
+            # Numbered positions close up, which keeps their order.
+            yield Batch(batch.keys.chosen(rows), batch.records.chosen(rows), batch.base, batch.numbered)
+
+
 class Sample:
     """Keys drawn from the input, in input order, each with the number of records that it stands for."""
 
@@ -95,12 +119,14 @@ class Sample:
         self._keys: list[bytes] = []
         #: Key sizes, record sizes, input positions and weights, each as an array for every `add`.
         self._columns: list[list[np.ndarray]] = [[np.empty(0, np.int64)] for _ in range(4)]
+        self._order: tuple[Spans, Ints] | None = None
 
     def add(self, batch: Batch, scale: float = 1.0, stride: int = 1, positions: Ints | None = None) -> None:
         """Samples every `stride`-th record. The batch represents `scale` times as many records as it has.
 
         Give each record's input position in `positions` if they were not consecutive in the input.
         """
+        self._order = None
         rows = np.arange(0, len(batch), stride)
         key_sizes = batch.keys.ends[rows] - batch.keys.starts[rows]
         keys = padded(int(key_sizes.sum()))
@@ -119,7 +145,8 @@ class Sample:
         return sum(map(len, self._keys))
 
     def _merged(self) -> list[np.ndarray]:
-        self._columns = [[np.concatenate(column)] for column in self._columns]
+        if len(self._columns[0]) > 1:
+            self._columns = [[np.concatenate(column)] for column in self._columns]
         return [column[0] for column in self._columns]
 
     @property
@@ -144,42 +171,80 @@ class Sample:
         `segments` is either a number of equal segments, or the keys between them. Keys for which `group_of`
         returns the same prefix stay in one segment.
         """
+        if not isinstance(segments, int):
+            return self.boundaries_at([Cut(key, 0) for key in segments], window_bytes)
+        if not len(self):
+            return Boundaries.at([b""] * (segments - 1))
+        _, record_sizes, _, weights = self._merged()
+        edges = self._quantiles(self._sorted()[1], record_sizes * weights, segments)
+        if group_of:
+            edges = [Cut(group_of(key), 0) for key, _ in edges]
+        return self.boundaries_at(edges, window_bytes)
+
+    def boundaries_at(self, edges: Sequence[Cut], window_bytes: int) -> Boundaries:
+        """Cuts the segments between these edges into windows of about `window_bytes`."""
+        if not len(self):
+            return Boundaries.at([key for key, _ in edges])
         key_sizes, record_sizes, positions, weights = self._merged()
-        offsets = np.concatenate([[0], np.cumsum(key_sizes)])
-        keys = Spans.packed(np.frombuffer(b"".join([*self._keys, bytes(PAD)]), np.uint8), offsets)
-        if not len(keys):
-            return Boundaries.at([b""] * (segments - 1) if isinstance(segments, int) else segments)
-        order = stable_order(keys)
-
-        def quantiles(rows: Ints, sizes: np.ndarray, count: int) -> list[tuple[bytes, int]]:
-            """The boundaries that cut these sorted rows into `count` ranges of equal total size."""
-            middles = np.cumsum(sizes[rows]) - sizes[rows] / 2
-            ranks = np.searchsorted(middles, np.arange(1, count) * sizes[rows].sum() / count)
-            return [
-                (keys[row], int(positions[row])) for row in rows[np.minimum(ranks, len(rows) - 1)].tolist()
-            ]
-
-        if isinstance(segments, int):
-            edges = quantiles(order, record_sizes * weights, segments)
-            if group_of:
-                edges = [(group_of(key), 0) for key, _ in edges]
-        else:
-            edges = [(key, 0) for key in segments]
+        keys, order = self._sorted()
         footprints = (key_sizes + record_sizes + 2 + ORDER_BYTES) * weights
         ranks = [_rank(edge, order, keys, positions) for edge in edges]
-        cuts: list[tuple[bytes, int]] = []
+        cuts: list[Cut] = []
         first_windows = [0]
         for segment, rows in enumerate(np.split(order, ranks)):
             windows = min(math.ceil(footprints[rows].sum() / window_bytes), len(rows))
             if windows > 1:
-                cuts += quantiles(rows, footprints, windows)
+                cuts += self._quantiles(rows, footprints, windows)
             first_windows.append(len(cuts) + 1)
             cuts += edges[segment : segment + 1]
         return Boundaries(tuple(key for key, _ in cuts), tuple(at for _, at in cuts), tuple(first_windows))
 
+    def in_order(self) -> list[SampledKey]:
+        if not len(self):
+            return []
+        _, record_sizes, positions, weights = self._merged()
+        keys, order = self._sorted()
+        columns = (order.tolist(), positions[order].tolist(), (record_sizes * weights)[order].tolist())
+        return [SampledKey(keys[row], position, size) for row, position, size in zip(*columns, strict=True)]
 
-def _rank(edge: tuple[bytes, int], order: Ints, keys: Spans, positions: Ints) -> int:
+    def first_rows(self, rows: float, margin: int) -> tuple["Sample", Cut | None]:
+        """Returns a cut that lies `margin` sampled keys past the first `rows` records, and the sample of
+        what is before it. There is no cut if that would be past the end."""
+        if not len(self):
+            return self, None
+        _, _, positions, weights = self._merged()
+        keys, order = self._sorted()
+        count = int(np.searchsorted(np.cumsum(weights[order]), rows)) + 1
+        count += margin + 4 * math.isqrt(count)
+        if count >= len(order):
+            return self, None
+        kept = np.sort(order[:count])
+        part = Sample()
+        part._keys = [keys[row] for row in kept.tolist()]
+        part._columns = [[column[kept]] for column in self._merged()]
+        return part, Cut(keys[int(order[count])], int(positions[order[count]]))
+
+    def _sorted(self) -> tuple[Spans, Ints]:
+        """Returns the keys, and their indexes in order."""
+        if self._order is None:
+            offsets = np.concatenate([[0], np.cumsum(self._merged()[0])])
+            keys = Spans.packed(np.frombuffer(b"".join([*self._keys, bytes(PAD)]), np.uint8), offsets)
+            self._order = keys, stable_order(keys)
+        return self._order
+
+    def _quantiles(self, rows: Ints, sizes: np.ndarray, count: int) -> list[Cut]:
+        """The boundaries that cut these sorted rows into `count` ranges of equal total size."""
+        keys = self._sorted()[0]
+        positions = self._merged()[2]
+        middles = np.cumsum(sizes[rows]) - sizes[rows] / 2
+        ranks = np.searchsorted(middles, np.arange(1, count) * sizes[rows].sum() / count)
+        return [
+            Cut(keys[row], int(positions[row])) for row in rows[np.minimum(ranks, len(rows) - 1)].tolist()
+        ]
+
+
+def _rank(edge: Cut, order: Ints, keys: Spans, positions: Ints) -> int:
     """How many of the sampled records are before a boundary."""
     return bisect.bisect_left(
-        range(len(order)), edge, key=lambda at: (keys[int(order[at])], positions[order[at]])
+        range(len(order)), edge, key=lambda at: Cut(keys[int(order[at])], int(positions[order[at]]))
     )

@@ -34,6 +34,10 @@ class FileSink:
     has_parts: ClassVar[bool] = False
     modules: ClassVar[Sequence[str]] = (__name__, joining.__name__)
 
+    @property
+    def for_tasks(self) -> "FileSink":
+        return self
+
     def check(self, job: Job, inputs: Sequence[Entry] = ()) -> None:
         output_store(job, self.path).check_output(self.path)
 

@@ -70,7 +70,7 @@ class RawOutput:
 
 
 class Sink(Protocol):
-    """A destination. It is a dataclass, which travels to workers as `Tagged[Sink]`.
+    """A destination, as a dataclass.
 
     The coordinator calls `check` and `prepare`, each task calls `write` or `open`, and the coordinator calls
     `commit`. Readers see nothing before the commit. Several attempts may write one segment at the same time.
@@ -86,6 +86,10 @@ class Sink(Protocol):
     @property
     def modules(self) -> Sequence[str]:
         """The names of the modules that workers must import."""
+
+    @property
+    def for_tasks(self) -> "Sink":
+        """This sink, or one without what only the commit needs. It travels to workers as `Tagged[Sink]`."""
 
     def check(self, job: Job, inputs: Sequence[Entry] = ()) -> None:
         """Raises, before any work is done, if the destination cannot be written."""

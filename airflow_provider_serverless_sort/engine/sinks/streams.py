@@ -8,7 +8,7 @@ from functools import partial
 
 from ..errors import StorageError
 from ..execution import Context
-from ..storage import Store, Upload, join, parent
+from ..storage import Store, Upload, join
 from ..storage.checksums import crc32
 from ..storage.manifest import MANIFEST
 from ..storage.uploads import start_recorded
@@ -54,13 +54,16 @@ class _StreamWriter(Writer):
 
 
 class StagedWriter(_StreamWriter):
-    """Writes an output file that stays hidden until the commit. A part has a name that no other job uses."""
+    """Writes an output file that stays hidden until the commit.
 
-    def __init__(self, context: Context, path: str, *, is_part: bool = False) -> None:
+    `part_of` is the folder whose part it is, if any. A part has a name that no other job uses.
+    """
+
+    def __init__(self, context: Context, path: str, *, part_of: str = "") -> None:
         store = context.output_store(path)
-        super().__init__(context, store, path, exclusive=is_part, private=False)
+        super().__init__(context, store, path, exclusive=bool(part_of), private=False)
         self._replaces_parts = (
-            is_part and store.is_file_system and os.path.exists(join(parent(path), MANIFEST))
+            bool(part_of) and store.is_file_system and os.path.exists(join(part_of, MANIFEST))
         )
 
     def _started(self) -> Upload:

@@ -1,7 +1,8 @@
 """What tasks report about their output, and what a commit returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from ..storage import Upload
 
@@ -47,3 +48,7 @@ class Committed:
     paths: list[str]
     #: Their total size in bytes.
     size: int
+
+    @classmethod
+    def of(cls, files: Sequence[Staged]) -> Self:
+        return cls([file.upload.path for file in files], sum(file.size for file in files))

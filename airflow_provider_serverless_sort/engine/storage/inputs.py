@@ -7,24 +7,20 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from ..errors import AccessDenied, InputChanged, NotFound, UsageError
+from ..errors import AccessDenied, NotFound, UsageError
 from .access import Access
-from .manifest import INTENT, MANIFEST, read_intent, read_manifest
+from .folder_walk import FolderWalk, is_document
 from .overlaps import Match, Overlaps, PlannedOutput
-from .partitions import PARTITION, FolderValues, folder_values
-from .paths import HIDDEN, as_folder, basename, encodable, is_folder, join, normalise, parent
+from .partitions import FolderValues, folder_values, is_hidden
+from .paths import HIDDEN, as_folder, basename, encodable, is_folder, normalise, parent
 from .registry import open_store
-from .store import Entry, Store
+from .store import Entry, Store, same_version
 from .tables import refuse_table_input, refuse_table_output
 
 MAX_FILES = 200_000
 
 _WILDCARD = re.compile(r"[*?[]")
 _SCRATCH = "_serverless-sort"
-#: Files that people keep beside a result, such as the job's report, and that hold no rows.
-_DOCUMENT = re.compile(
-    r"(readme|license|notes)(\.txt)?|.*\.(html?|md|rst|pdf|png|jpe?g|svg|crc|md5|sha256)", re.I
-)
 
 _Path = str | os.PathLike[str]
 _Paths = _Path | Sequence[_Path]
@@ -37,6 +33,8 @@ class Inputs:
     entries: list[Entry]
     #: For each entry, the `name=value` folders between it and the path that was given.
     folder_values: list[FolderValues]
+    #: Files that were found too, and left out because the job has appended them already.
+    appended: list[Entry]
 
 
 def find_inputs(input_path: _Paths, access: Access, output: PlannedOutput | None = None) -> list[Entry]:
@@ -70,7 +68,21 @@ def search_inputs(
     matches = overlaps.resolve(matches)
     if output:
         refuse_table_output(open_store(output.path, output.access), output.path)
-    return Inputs([match.entry for match in matches], [_folder_values(match) for match in matches])
+    appended = [match.entry for match in matches if output and match.entry.path in output.appended]
+    if output and appended:
+        _refuse_changed(appended, output)
+        matches = [match for match in matches if match.entry.path not in output.appended]
+    return Inputs([match.entry for match in matches], [_folder_values(match) for match in matches], appended)
+
+
+def _refuse_changed(appended: Sequence[Entry], output: PlannedOutput) -> None:
+    for entry in appended:
+        if not same_version(output.appended[entry.path], entry.version):
+            raise UsageError(
+                f"{entry.path} has changed since this job appended it to {output.path}, so appending it "
+                'again could double rows. Use mode="overwrite_partitions" or mode="overwrite" to load it '
+                "anew, or another job_id to add its rows once more."
+            )
 
 
 def _folder_values(match: Match) -> FolderValues:
@@ -85,25 +97,14 @@ def _check_count(files: int) -> None:
         )
 
 
-def _is_document(entry: Entry) -> bool:
-    return not is_folder(entry.path) and bool(_DOCUMENT.fullmatch(basename(entry.path)))
-
-
 def _belongs_to_result(entry: Entry) -> bool:
     name = basename(entry.path)
     is_part = name.startswith("part-") and not is_folder(entry.path)
-    return is_part or _is_hidden(entry.path) or _is_document(entry)
-
-
-def _is_hidden(path: str) -> bool:
-    """A partition is not hidden, even if its column's name starts with an underscore."""
-    name = basename(path)
-    is_partition = is_folder(path) and name.startswith("_") and PARTITION.match(name)
-    return name.startswith(HIDDEN) and not is_partition
+    return is_part or is_hidden(entry.path) or is_document(entry.path)
 
 
 def _fits(path: str, pattern: str) -> bool:
-    return fnmatchcase(basename(path), pattern) and (pattern.startswith(HIDDEN) or not _is_hidden(path))
+    return fnmatchcase(basename(path), pattern) and (pattern.startswith(HIDDEN) or not is_hidden(path))
 
 
 class _Search:
@@ -118,8 +119,7 @@ class _Search:
         self._root = ""
         #: The names of the sub-folders of each folder that was listed in full.
         self._listed: dict[str, set[str]] = {}
-        #: The paths that manifests list.
-        self._parts: set[str] = set()
+        self._walk = FolderWalk(store, self._children, self._is_earlier_result, _check_count)
 
     def files(self) -> list[Match]:
         try:
@@ -141,18 +141,18 @@ class _Search:
     def _reading_order(self, entry: Entry) -> str:
         """By name, except that a manifest's parts come before all else in their folder."""
         path = encodable(entry.path)
-        return f"{parent(path)}\0{basename(path)}" if path in self._parts else path
+        return f"{parent(path)}\0{basename(path)}" if path in self._walk.parts else path
 
     def _expand(self, path: str) -> list[Entry] | None:
         """Returns the files of a folder or a glob, or None if `path` is neither."""
         if self._folder_exists(as_folder(path)):
             self._root = as_folder(path)
-            return self._walk([self._root])
+            return self._walk.files([self._root])
         if wildcard := _WILDCARD.search(path):
             self._root = parent(path[: wildcard.end()])
             matches = list(self._match(self._root, path[len(self._root) :].split("/")))
             files = [entry for entry in matches if entry.size]
-            return files + self._walk([entry.path for entry in matches if is_folder(entry.path)])
+            return files + self._walk.files([entry.path for entry in matches if is_folder(entry.path)])
         if self._may_be_absent and (is_folder(path) or "." not in basename(path)):
             return []
         return [] if is_folder(path) and not self.store.is_file_system else None
@@ -160,12 +160,16 @@ class _Search:
     def _folder_exists(self, folder: str) -> bool:
         return os.path.isdir(folder) if self.store.is_file_system else any(self.store.scan(folder))
 
+    def _is_earlier_result(self, folder: str) -> bool:
+        """Whether this is the output folder, and the search came upon it from above."""
+        return len(folder) > len(self._root) and self._overlaps.is_output_folder(folder)
+
     def _children(self, folder: str, prefix: str = "") -> list[Entry]:
         children = list(islice(self.store.scan(folder, prefix), MAX_FILES + 1))
         _check_count(len(children))
         if not prefix:
             self._listed[folder] = {basename(child.path) for child in children if is_folder(child.path)}
-        if self._overlaps.is_output_folder(folder) and not self._overlaps.is_output_folder(self._root):
+        if self._is_earlier_result(folder):
             # An earlier job's result is skipped. Any other data here is kept, for `resolve` to refuse.
             return [child for child in children if not _belongs_to_result(child)]
         return [child for child in children if not basename(child.path).startswith(_SCRATCH)]
@@ -190,36 +194,3 @@ class _Search:
                 yield match
             elif is_folder(match.path):
                 yield from self._match(match.path, rest)
-
-    def _walk(self, folders: list[str]) -> list[Entry]:
-        files: list[Entry] = []
-        while folders:
-            level = [entry for entries in self.store.each(self._contents, folders) for entry in entries]
-            files += [entry for entry in level if not is_folder(entry.path)]
-            folders = [entry.path for entry in level if is_folder(entry.path)]
-            _check_count(len(files) + len(folders))
-        return files
-
-    def _contents(self, folder: str) -> list[Entry]:
-        """Returns a folder's entries that are not hidden or empty. Raises if a manifest's part is gone."""
-        children = {child.path: child for child in self._children(folder)}
-        visible = {path for path in children if not _is_hidden(path)}
-        for path in children:
-            if INTENT.fullmatch(basename(path)):
-                visible -= {join(folder, name) for name in read_intent(self.store, path).parts}
-        manifest = read_manifest(self.store, folder) if join(folder, MANIFEST) in children else None
-        filled = [children[path] for path in visible if children[path].size or is_folder(path)]
-        if manifest is None:
-            return filled
-        sizes = {join(folder, part.name): part.bytes for part in manifest.parts}
-        for path, size in sizes.items():
-            if path not in children or children[path].size != size:
-                raise InputChanged(
-                    f"{path} is missing, or is not the part that {MANIFEST} lists. If that is on purpose, "
-                    f"name the files with a glob: {folder}part-*"
-                )
-        self._parts.update(sizes)
-        added = [entry for entry in filled if entry.path not in sizes and not _is_document(entry)]
-        # A result with no rows is still an input.
-        parts = [children[path] for path in sizes]
-        return ([part for part in parts if part.size] or parts[:1]) + added

@@ -6,10 +6,12 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import takewhile
 
 from ..errors import AccessDenied, NotFound, OutOfSpace, StorageError
 from .durability import closing, if_supported, locked, start_write_back, sync_file, sync_folder
-from .paths import as_folder, is_folder, join, parent
+from .partitions import is_partition
+from .paths import ancestors, as_folder, is_folder, join, parent
 from .store import MB, Buffer, Entry, Store, TrafficCounter, Upload, byte_view, byte_views, changed
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -120,9 +122,18 @@ class LocalStore(Store):
             self._publish(hidden, path, version, check)
 
     def sync(self, folder: str, names: Iterable[str] = ()) -> None:
+        names = list(names)
         with _storage_errors("write", folder):
             self.each(sync_file, [join(folder, name) for name in names])
+            partitions = {above for name in names for above in _partitions_above(join(folder, name))}
+            self.each(sync_folder, partitions)
             sync_folder(folder)
+
+    def sync_deletions(self, folder: str, names: Iterable[str]) -> None:
+        with _storage_errors("write", folder):
+            self.each(
+                sync_folder, {folder, *(nearest_existing(parent(join(folder, name))) for name in names)}
+            )
 
     @contextmanager
     def _hidden_copy(
@@ -151,6 +162,7 @@ class LocalStore(Store):
             self.counter.write()
             with _storage_errors("delete", path), suppress(*_ABSENT):
                 os.unlink(path)
+                _remove_empty_partitions(path)
 
     def delete_tree(self, folder: str) -> None:
         # A worker that is being stopped may add a file after the walk has passed.
@@ -247,6 +259,17 @@ class LocalStore(Store):
         return end - offset
 
 
+def _partitions_above(path: str) -> Iterator[str]:
+    return takewhile(is_partition, ancestors(path))
+
+
+def _remove_empty_partitions(deleted: str) -> None:
+    """As on an object store, a partition exists only while it holds a file."""
+    with suppress(OSError):
+        for partition in _partitions_above(deleted):
+            os.rmdir(partition)
+
+
 def _write_groups(views: Iterable[memoryview]) -> Iterator[list[memoryview]]:
     """Yields the views for each system call, taking no more of them than the next call needs."""
     group: list[memoryview] = []
@@ -293,7 +316,7 @@ def _create(path: str, private: bool) -> int:
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     mode = 0o600 if private else 0o666
     # Another job's clean-up may remove an empty folder that we share, just after it is made.
-    for _ in range(3):
+    for _ in range(8):
         with suppress(FileNotFoundError):
             return os.open(path, flags, mode)
         with suppress(FileNotFoundError, FileExistsError):

@@ -14,7 +14,8 @@ MANIFEST = "_manifest.json"
 INTENT = re.compile(r"_commit-[0-9a-f]{16}\.json")
 
 _FORMAT = "serverless-sort"
-_VERSION = 1
+#: Version 2 is for a folder with partitions or appends, which a reader of version 1 would misread.
+PLAIN_VERSION, TABLE_VERSION = 1, 2
 
 _Document = TypeVar("_Document")
 
@@ -23,22 +24,52 @@ _Document = TypeVar("_Document")
 class Part:
     """One file of a folder. The keys and `blocks` are JSON values that the writer defines."""
 
+    #: Its path below the folder.
     name: str
     rows: int
     bytes: int
     first_key: Any = None
     last_key: Any = None
     blocks: Any = None
+    #: The `id` of its `Write`.
+    write: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Write:
+    """One job's commit to a table. Its parts are in order among themselves."""
+
+    id: str
+    mode: str
+    layout: dict[str, Any]
+    job_id: str | None = None
+    #: For an append with a `job_id`, the version of each input file by its path.
+    appended: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manifest:
     format: str = _FORMAT
-    version: int = _VERSION
+    version: int = PLAIN_VERSION
+    #: The id of the last commit, and the files that its job read.
+    commit: str = ""
     inputs: list[Entry]
     parts: list[Part]
     rows: int
     layout: dict[str, Any] = field(default_factory=dict)
+    #: As the option of that name.
+    partition_by: list[str] = field(default_factory=list)
+    #: Empty in version 1, whose parts are all of one job.
+    writes: list[Write] = field(default_factory=list)
+
+    def sorted_groups(self) -> list[tuple[dict[str, Any], list[Part]]]:
+        """Returns the layout and the parts of each job that still has parts here, oldest first."""
+        if not self.writes:
+            return [(self.layout, self.parts)]
+        parts: dict[str, list[Part]] = {}
+        for part in self.parts:
+            parts.setdefault(part.write, []).append(part)
+        return [(write.layout, parts[write.id]) for write in self.writes if write.id in parts]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,10 +77,15 @@ class Intent:
     """Every part that a commit may add or delete. Those that the manifest does not name can be deleted."""
 
     format: str = _FORMAT
-    version: int = _VERSION
+    version: int = PLAIN_VERSION
     parts: list[str]
     #: The version of the manifest that the commit replaces; empty if none. Older intents do not say.
     replaces: str | None = None
+    #: Those of `parts` that this commit publishes. Older intents do not say.
+    adds: list[str] | None = None
+    #: By the id of a commit, the versions of other programs' files that it replaces, by their names. They
+    #: count as deleted once the manifest has that id.
+    foreign: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +113,7 @@ def _read(store: Store, path: str, kind: type[_Document]) -> _Document | None:
         header = msgspec.json.decode(data, type=_Header)
         if header.format != _FORMAT:
             return None
-        if header.version != _VERSION:
+        if header.version not in (PLAIN_VERSION, TABLE_VERSION):
             raise StorageError(
                 f"{path} has format version {header.version}. Upgrade this package to read it."
             )

@@ -4,13 +4,14 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from ..errors import UsageError
 from .access import Access
-from .paths import HIDDEN, ancestors, as_folder, basename, is_folder, is_remote, locate, parent
+from .partitions import has_hidden_step
+from .paths import ancestors, as_folder, basename, is_folder, is_remote, locate, parent
 from .registry import open_store
 from .store import Entry
 
@@ -29,6 +30,10 @@ class PlannedOutput:
     access: Access
     #: Whether the job drops repeated rows, so that reading its earlier output doubles none.
     deduplicates: bool = False
+    #: As the option of that name.
+    mode: str | None = None
+    #: The version of each file that this job has appended to the output already, by its path.
+    appended: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +57,7 @@ class Overlaps:
         self._access = access
         self._output = output
         self._identify = cache(partial(_identity, access=access))
+        self.below_output = cache(self._below_output)
         self._output_identity = _identity(output.path, output.access) if output else None
 
     def is_output_folder(self, folder: str) -> bool:
@@ -61,8 +67,13 @@ class Overlaps:
 
     def in_output_folder(self, inputs: Iterable[Entry]) -> list[tuple[str, Entry]]:
         """Returns the inputs whose data lies directly in the output folder, each with its name there."""
+        return [(name, entry) for name, entry in self.below_output_folder(inputs) if "/" not in name]
+
+    def below_output_folder(self, inputs: Iterable[Entry]) -> list[tuple[str, Entry]]:
+        """Returns the inputs whose data lies in the output folder at any depth, each with its path there."""
         targets = ((follow_link(entry.path), entry) for entry in inputs)
-        return [(basename(path), entry) for path, entry in targets if self.is_output_folder(parent(path))]
+        found = ((self.below_output(parent(path)), basename(path), entry) for path, entry in targets)
+        return [(below + name, entry) for below, name, entry in found if below is not None]
 
     def resolve(self, matches: Sequence[Match]) -> list[Match]:
         """Returns the matches without accidental repeats. Raises if the output would double some rows."""
@@ -145,23 +156,20 @@ class Overlaps:
         ]
 
     def _check_output_folder(self, matches: list[Match], output: PlannedOutput) -> None:
-        """A commit replaces only the folder's parts. Any other input in it would stay beside its copy."""
+        """An input in the folder that the commit does not replace would stay beside its copy."""
         if not is_remote(output.path) and not os.path.isdir(output.path):
             return
-        inside: dict[str, str | None] = {}
         for match in matches:
             path = match.entry.path
             for alias in dict.fromkeys([path, follow_link(path)]):
-                folder = parent(alias)
-                if folder not in inside:
-                    inside[folder] = self._below_output(folder)
-                if (below := inside[folder]) is None:
+                if (below := self.below_output(parent(alias))) is None:
                     continue
                 name = below + basename(alias)
-                is_hidden = any(step.startswith(HIDDEN) for step in name.split("/"))
-                is_part = not below and name.startswith("part-")
-                on_purpose = match.root is None or self.is_output_folder(match.root) or output.deduplicates
-                if not is_hidden and not (is_part and on_purpose):
+                is_replaced = not below and name.startswith("part-")
+                if output.mode:
+                    is_replaced = output.mode != "append"
+                is_named = match.root is None or self.below_output(match.root) is not None
+                if not has_hidden_step(name) and not (is_replaced and (is_named or output.deduplicates)):
                     raise UsageError(
                         f"{output.path} holds the input {name}, whose rows would then be in it twice. "
                         "Write to another folder."

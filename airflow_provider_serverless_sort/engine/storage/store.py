@@ -201,6 +201,10 @@ class Store(Protocol):
     def sync(self, folder: str, names: Iterable[str] = ()) -> None:
         """Returns once these files of a folder, and its list of names, would survive a power cut."""
 
+    def sync_deletions(self, folder: str, names: Iterable[str]) -> None:
+        """Returns once a power cut would not bring back these deleted files of a folder."""
+        self.sync(folder)
+
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:
         """Deletes those of these files that exist."""

@@ -12,7 +12,7 @@ from ...options import JobOptions
 from ...sinks import Output
 from ..parquet.budget import ParquetBudget
 from ..parquet.file_layout import CODECS, FileLayout
-from ..parquet.output import ParquetOutput, with_options
+from ..parquet.output import ParquetOutput
 from ..parquet.schema import schema_of
 from ..protocols import Reader, Split, SplitReport, Target
 from ..text.input import TextInput
@@ -96,8 +96,8 @@ class CsvForParquet(TextInput):
         conversion = conversion_for(self.table, self.columns(), surveys_of(reports))
         fields = schema_of(conversion.footer).logical
         log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in fields))
-        layout = with_options(FileLayout(conversion.footer, conversion.order, CODECS[0]), options)
-        return ConvertedOutput(layout, conversion.first_key, bool(options.part_size), conversion)
+        layout = FileLayout(conversion.footer, conversion.order, CODECS[0])
+        return ConvertedOutput.of(layout, conversion.first_key, target, options, conversion=conversion)
 
     def as_written(self, reports: Sequence[SplitReport]) -> Self:
         return replace(self, conversion=conversion_for(self.table, self.columns(), surveys_of(reports)))

@@ -17,9 +17,9 @@ from ...batch import Batch, Spans
 from ...keys.encoding import Key, KeyWriter
 from ...keys.form_kernels import POINT
 from ...keys.key_kernels import TEXT
+from ...native.spans import interleave
 from ..parquet.arrays import Flags, binary_of, spans_of
 from ..parquet.parsed_fields import ParsedFields
-from ..parquet.rows import interleave
 from ..text.scanner import Scanned, Scanner
 from ..text.table import KeyBuilder, Table
 from .blanks import empty_string_flags, without_padding_rows

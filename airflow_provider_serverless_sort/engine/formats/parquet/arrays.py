@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...batch import Bytes, Ints, Spans, padded
 from ...native.span_kernels import take
+from ...native.spans import offsets_for
 
 Flags = NDArray[np.bool_]
 #: Once buffers pass this size, what PyArrow's allocator keeps of them counts against the memory budget.
@@ -81,12 +82,6 @@ def binary_of(values: Spans, nulls: Flags | None = None) -> Any:
     offsets = offsets_for(values.ends - values.starts)
     data = gathered(values, int(offsets[-1]))
     return assemble(pa.binary(), len(values), nulls, offsets.astype(np.int32), data)
-
-
-def offsets_for(sizes: NDArray[Any]) -> Ints:
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
 
 
 def assemble(kind: Any, count: int, nulls: Flags | None, *buffers: NDArray[Any], children: Any = None) -> Any:

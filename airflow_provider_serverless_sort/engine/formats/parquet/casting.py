@@ -72,9 +72,16 @@ def to_bare(array: Any, stored: Any, bare: Any) -> Any:
 
 def _cast(array: Any, kind: Any) -> Any:
     """Arrow's checked cast, which by itself would round floats and drop the time of day."""
+    types = (array.type, kind)
+    if any(map(pa.types.is_floating, types)) and any(map(pa.types.is_decimal, types)):
+        # Digits decide: the double 19.9 is the decimal 19.90.
+        cast = array.cast(pa.string()).cast(kind)
+        if pa.types.is_floating(kind) and cast.cast(pa.string()).cast(array.type) != array:
+            raise pa.ArrowInvalid(f"a value would change as {kind}")
+        return cast
     cast = array.cast(kind)
-    narrows = pa.types.is_floating(array.type) or pa.types.is_decimal(array.type) or pa.types.is_date(kind)
-    if narrows and array.type not in (kind, pa.float16()):
+    is_checked = array.type in (kind, pa.float16(), pa.string(), pa.binary())
+    if not is_checked and not (pa.types.is_integer(array.type) and pa.types.is_integer(kind)):
         import pyarrow.compute as pc
 
         back = cast.cast(array.type)
@@ -82,6 +89,16 @@ def _cast(array: Any, kind: Any) -> Any:
         if pc.any(pc.and_(pc.not_equal(back, array), pc.equal(array, array))).as_py():
             raise pa.ArrowInvalid(f"a value would change as {kind}")
     return cast
+
+
+def has_forbidden_nulls(array: Any, field: Any, parent_nulls: int = 0) -> bool:
+    """Whether a bare array has a null, at any depth, where its field allows none."""
+    if not field.nullable and array.null_count > parent_nulls:
+        return True
+    if pa.types.is_struct(field.type):
+        members = zip(array.flatten(), field.type, strict=True)
+        return any(has_forbidden_nulls(member, own, array.null_count) for member, own in members)
+    return pa.types.is_list(field.type) and has_forbidden_nulls(array.flatten(), field.type.value_field)
 
 
 def _items(lists: Any) -> tuple[Any, Any]:

@@ -21,7 +21,7 @@ class ParquetEncoder:
     def __init__(
         self,
         layout: FileLayout,
-        first_key: KeyColumn,
+        first_key: KeyColumn | None,
         has_part_size: bool,
         to_columns: Callable[[Spans], Iterator[list[Any]]],
         sink: Writer,
@@ -59,7 +59,7 @@ class ParquetEncoder:
         if not self._complete:
             return Encoded(trailer=footer)
         self._sink.write(framed(footer))
-        if self._place == "whole":
+        if self._place == "whole" or not self._first_key:
             return Encoded()
         values = KeyValues(self._layout.schema, self._first_key)
         blocks = [[values.spell(first), values.spell(last)] for first, last in self._writer.edges]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...keys.encoding import Key
 from ...keys.modifiers import Modifiers
+from ...keys.partition_fields import PartitionField
 
 if TYPE_CHECKING:
     from .schema import Schema
@@ -31,9 +32,28 @@ class KeyColumn:
 
     def values(self, column: Any) -> Any:
         """Returns the key's values, given its column's. A member of a null struct is null."""
-        for member in self.members:
-            column = column.flatten()[member]
-        return column
+        return _member(column, self.members)
+
+
+@dataclass(frozen=True)
+class PartitionColumn:
+    field: PartitionField
+    column: int
+    members: tuple[int, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the folders' names hold the whole column, so that the files need not."""
+        return not self.field.unit and not self.members
+
+    def values(self, column: Any) -> Any:
+        return _member(column, self.members)
+
+
+def _member(column: Any, members: tuple[int, ...]) -> Any:
+    for member in members:
+        column = column.flatten()[member]
+    return column
 
 
 @dataclass(frozen=True)

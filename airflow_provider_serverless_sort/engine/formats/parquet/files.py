@@ -6,7 +6,8 @@ from itertools import accumulate
 
 from ...storage import Entry
 from ..protocols import Role
-from .file_layout import FileLayout
+from .file_layout import FileLayout, PartitionColumn
+from .row_keys import RowKeys
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Supplied:
     """The values of columns that a file does not store, by the columns' positions in the table."""
 
     #: What the names of its folders say.
-    constants: dict[int, str | None]
+    constants: dict[int, bytes | None]
     #: For a pandas range index, the first row's value and the step.
     ranges: dict[int, tuple[int, int]]
 
@@ -43,6 +44,9 @@ class ParquetFiles:
     files: tuple[File, ...]
     #: The schema that fits all the files, the keys as its `order`, and the first file's codec.
     layout: FileLayout
+    #: The columns that records hold: all of them, or those of the option `columns`.
+    columns: tuple[int, ...]
+    partitions: tuple[PartitionColumn, ...]
     #: How many leading keys `unique_by` names.
     unique: int
     #: The mean size of a record, as far as the footers and the first rows tell.
@@ -54,6 +58,10 @@ class ParquetFiles:
     role: Role
     #: Bytes of a mapper's memory for reading. What exceeds `ParquetBudget.reader` is taken from its runs.
     reader_memory: int
+
+    @property
+    def row_keys(self) -> RowKeys:
+        return RowKeys(self.layout.footer, self.layout.order, self.partitions, self.unique)
 
     @property
     def estimated_rows(self) -> int:

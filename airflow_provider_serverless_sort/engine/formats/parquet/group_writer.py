@@ -38,7 +38,11 @@ class GroupWriter:
     """Writes one file's pages and gathers their footer, whose offsets allow for the file's first 4 bytes."""
 
     def __init__(
-        self, layout: FileLayout, write: Callable[[memoryview], object], memory: int, edge_key: KeyColumn
+        self,
+        layout: FileLayout,
+        write: Callable[[memoryview], object],
+        memory: int,
+        edge_key: KeyColumn | None,
     ) -> None:
         self._layout = layout
         self._write = write
@@ -82,10 +86,10 @@ class GroupWriter:
         if not self._pending:
             return
         table = pa.Table.from_batches(self._pending)
-        key = self._edge_key
-        first = key.values(self._pending[0].column(key.column)[:1])
-        last = key.values(self._pending[-1].column(key.column)[-1:])
-        self.edges.append((_edge(first), _edge(last)))
+        if key := self._edge_key:
+            first = key.values(self._pending[0].column(key.column)[:1])
+            last = key.values(self._pending[-1].column(key.column)[-1:])
+            self.edges.append((_edge(first), _edge(last)))
         self._pending = []
         self._pending_rows = self._pending_bytes = 0
         if self._dictionaries is None:

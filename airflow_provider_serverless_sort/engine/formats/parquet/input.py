@@ -8,15 +8,17 @@ from typing import Any
 
 from ...execution import Context, Job
 from ...keys.modifiers import order_in_words
+from ...keys.partition_fields import PartitionField
 from ...options import JobOptions
 from ...shuffle.boundaries import Sample
 from ...sinks import Output
 from ..protocols import Input, Reader, Split, SplitReport, Target
 from .budget import ParquetBudget
+from .file_layout import FileLayout
 from .files import ParquetFiles
 from .key_values import KeyValues
-from .metadata import for_some_rows
-from .output import ParquetOutput, with_options
+from .output import ParquetOutput
+from .projection import project, projected_key
 from .sampling import draw
 from .schema import schema_of
 from .split_reader import ParquetReader
@@ -46,10 +48,19 @@ class ParquetInput(ParquetFiles, Input):
         return ParquetReader(context, self, split)
 
     def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
-        layout = with_options(self.layout, options)
-        if target.has_parts or options.unique_by:
-            layout = replace(layout, footer=for_some_rows(layout.schema).footer)
-        return ParquetOutput(layout, layout.order[0], bool(options.part_size))
+        # A partition's column may be missing from the records, and then has no position there.
+        places = {column: place for place, column in enumerate(self.columns)}
+        partitions = [replace(one, column=places.get(one.column, -1)) for one in self.partitions]
+        first_key = projected_key(self.layout.order[0], self.columns)
+        return ParquetOutput.of(self._records, first_key, target, options, partitions)
+
+    @property
+    def _records(self) -> FileLayout:
+        return project(self.layout, self.columns, [one.column for one in self.partitions if one.is_plain])
+
+    @property
+    def partition_fields(self) -> tuple[PartitionField, ...]:
+        return tuple(one.field for one in self.partitions)
 
     def shuffle_memory(self, total: int) -> tuple[int, int]:
         budget = ParquetBudget(total)
@@ -58,10 +69,10 @@ class ParquetInput(ParquetFiles, Input):
 
     @property
     def schema(self) -> bytes:
-        return self.layout.footer
+        return self._records.footer
 
     def schema_change(self, original: bytes) -> str | None:
-        return schema_of(original).difference(self.layout.schema)
+        return schema_of(original).difference(self._records.schema)
 
     def bound(self, values: Sequence[Any]) -> bytes:
         bound = b""

@@ -1,8 +1,9 @@
 """Inspecting Parquet files: one schema for all of them, their row groups, and the keys."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,27 +11,26 @@ import pyarrow as pa
 
 from ...errors import DataError, UsageError
 from ...execution import Job
-from ...keys.columns import find_column, loose, shown, unknown_column
-from ...keys.dtypes import parse_dtype
-from ...keys.modifiers import KeySpec
 from ...memory import MB
 from ...options import JobOptions
-from ...storage import Entry
+from ...storage import Entry, search_inputs
 from ...storage.partitions import FolderValues
 from ..protocols import Files, Role
 from .budget import ParquetBudget
 from .categories import read_categories
-from .file_layout import CODECS, FileLayout, KeyColumn
+from .file_layout import CODECS, FileLayout
 from .files import File
 from .footer import BYTES, CODEC_NAMES, FIXED_BYTES
+from .given_schema import schema_from_arrow
 from .input import ParquetInput
 from .joined_file import JoinedFile
 from .joining import FileSchema
+from .naming import find_field, key_columns, output_columns, partition_columns
 from .rows import RowCodec
-from .schema import TYPE, Leaf, Schema
+from .schema import ARROW_SCHEMA, TYPE, Leaf, Schema
 from .stored_file import ReadLimits, StoredFile, TooLarge, naming_memory
 from .table import Member, join_files
-from .text_keys import text_keys, without_text_keys
+from .text_keys import without_text_keys
 
 
 @dataclass(frozen=True)
@@ -49,55 +49,90 @@ def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput
     budget = ParquetBudget(job.limits.memory)
     budget.require_arrow()
     entries = given.entries
+    path = entries[0].path
     store_of = given.role.stores(job.environment)
-    store = store_of(entries[0].path)
-    first = StoredFile(store, entries[0])
+    first = StoredFile(store_of(path), entries[0])
 
     def opened(entry: Entry) -> StoredFile:
         return first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
 
     def summarise(number: int) -> _Summary:
-        return _summary(opened(entries[number]), given.folder_values[number], options.order[0][0])
+        return _summary(opened(entries[number]), given.folder_values[number], options)
 
-    summaries = list(store.overlap(summarise, range(len(entries))))
-    table = join_files([summary.member for summary in summaries], options.dtypes)
-    keys = _keys(table.schema, entries[0].path, options, given.role)
-    files = []
-    rows = 0
-    for entry, supplied, summary in zip(entries, table.supplied, summaries, strict=True):
-        files.append(File(entry, supplied, rows, summary.group_rows))
-        rows += summary.member.rows
+    summaries = list(store_of(path).overlap(summarise, range(len(entries))))
+    schema = given_schema(job, options) if given.role is Role.INPUT else None
+    table = join_files([summary.member for summary in summaries], options, schema)
     # Every row group that is written holds all the categories, as it holds a row.
-    if (
-        size := sum(len(value) for values in table.categories.values() for value in values)
-    ) > budget.longest_row:
-        raise budget.long_row(f"{entries[0].path}: the categories of its columns take", size)
+    category_bytes = sum(len(value) for values in table.categories.values() for value in values)
+    if category_bytes > budget.longest_row:
+        raise budget.long_row(f"{path}: the categories of its columns take", category_bytes)
+    starts = accumulate((summary.member.rows for summary in summaries), initial=0)
+    files = map(File, entries, table.supplied, starts, (summary.group_rows for summary in summaries))
+    keys = key_columns(table.schema, path, options, given.role)
+    source = ParquetInput(
+        files=tuple(files),
+        layout=FileLayout(
+            without_text_keys(table.schema).footer, keys, CODECS[0], categories=table.categories
+        ),
+        columns=output_columns(table.schema, path, options),
+        partitions=partition_columns(table.schema, path, options),
+        unique=len(options.unique_by),
+        record_size=1.0,
+        mixed=_is_mixed(summaries),
+        chunk=int(options.granularity * MB),
+        role=given.role,
+        reader_memory=budget.reader,
+    )
+    return _measured(source, summaries, opened, budget) if source.estimated_rows else source
 
-    limits = ReadLimits(budget.reader, int(options.granularity * MB))
-    layout = FileLayout(without_text_keys(table.schema).footer, keys, CODECS[0], categories=table.categories)
-    record_size = 1.0
-    if rows:
-        entry, summary = max(zip(entries, summaries, strict=True), key=lambda pair: pair[1].heaviest[0])
-        limits = _read_limits(opened(entry), summary.heaviest[1], budget, limits.fetch)
-        lead = next(file for file in files if any(file.group_rows))
-        filled = JoinedFile(opened(lead.entry), lead.supplied, table.schema)
-        group = next(number for number, count in enumerate(lead.group_rows) if count)
-        with naming_memory(budget):
-            first_rows = next(
-                filled.batches(group, ReadLimits(limits.memory, MB), range(len(table.schema.bare)))
-            )
-        record_size = _record_size(table.schema, first_rows, sum(one.unpacked for one in summaries) / rows)
-        layout = replace(layout, codec=_codec(filled.stored, group))
-    unique = len(options.unique_by)
-    return ParquetInput(
-        tuple(files),
-        layout,
-        unique,
-        record_size,
-        _is_mixed(summaries),
-        limits.fetch,
-        given.role,
-        limits.memory,
+
+def given_schema(job: Job, options: JobOptions) -> Schema | None:
+    """Returns the option `schema`. A path is read with the output's credentials."""
+    if options.schema is None:
+        return None
+    if not isinstance(options.schema, str):
+        return schema_from_arrow(options.schema)
+    found = search_inputs(options.schema, job.environment.output_access)
+    if not found.entries:
+        raise UsageError(f"There are no Parquet files in {options.schema} to take the schema from.")
+    store = Role.RESULT.stores(job.environment)(found.entries[0].path)
+
+    def member(number: int) -> Member:
+        file = StoredFile(store, found.entries[number])
+        columns = FileSchema(file.entry.path, file.schema)
+        return Member(columns, 0, found.folder_values[number], {})
+
+    table = join_files(list(store.overlap(member, range(len(found.entries)))), options).schema
+    # Its other metadata describes other rows.
+    return table.rebuilt(table.columns, {name: b"" for name in table.metadata if name == ARROW_SCHEMA})
+
+
+def _measured(
+    source: ParquetInput,
+    summaries: Sequence[_Summary],
+    opened: Callable[[Entry], StoredFile],
+    budget: ParquetBudget,
+) -> ParquetInput:
+    """Returns the input with what its heaviest row group and its first rows tell."""
+    file, heaviest = max(zip(source.files, summaries, strict=True), key=lambda pair: pair[1].heaviest[0])
+    limits = _read_limits(opened(file.entry), heaviest.heaviest[1], budget, source.chunk)
+    group = next(source.groups())
+    table = source.layout.schema
+    lead = JoinedFile(opened(group.entry), group.supplied, table)
+    with naming_memory(budget):
+        first_rows = next(lead.batches(group.number, ReadLimits(limits.memory, MB), source.columns))
+    codec = RowCodec([table.bare.field(column) for column in source.columns])
+    record_size = float(codec.head)
+    if not codec.fixed:
+        unpacked = sum(summary.unpacked for summary in summaries) / source.estimated_rows
+        records = codec.encode(first_rows)
+        record_size = max(records.extent / len(records), unpacked * len(source.columns) / len(table.bare))
+    return replace(
+        source,
+        layout=replace(source.layout, codec=_codec(lead.stored, group.number)),
+        record_size=record_size,
+        chunk=limits.fetch,
+        reader_memory=limits.memory,
     )
 
 
@@ -125,87 +160,11 @@ def _read_limits(file: StoredFile, group: int, budget: ParquetBudget, chunk: int
     return limits
 
 
-def _keys(schema: Schema, path: str, options: JobOptions, role: Role) -> tuple[KeyColumn, ...]:
-    """A result may have been converted from CSV. Its `dtypes` then describe that file, and its metadata says
-    which string columns were sorted as numbers or dates."""
-    keys, sorted_as = [], text_keys(schema, path) if role is Role.RESULT else {}
-    for name, descending, modifiers in _key_specs(schema, options):
-        column, members = _find_key(name, schema, path)
-        field = schema.value_field(column, members)
-        if field.bare.num_fields:
-            example = (
-                f', such as "{field.name}.{field.stored.names[0]}"'
-                if pa.types.is_struct(field.stored)
-                else ""
-            )
-            raise DataError(
-                f"Column {shown(name)} of {path} is {field.logical}. A key must be a column of single "
-                f"values{example}."
-            )
-        int96 = schema.leaves[field.leaf].int96
-        if modifiers.collates and not pa.types.is_binary(field.bare):
-            raise UsageError(
-                f"Column {shown(name)} of {path} is {field.logical}, and nocase and natural compare text. "
-                "Leave them out of this key."
-            )
-        text = None if modifiers.collates else sorted_as.get(column)
-        keys.append(KeyColumn(column, descending, int96, text, members, modifiers))
-    for name, dtype in options.dtypes.items() if role is Role.INPUT else ():
-        kind = schema.value_field(*_find_key(name, schema, path)).stored
-        if (pinned := parse_dtype(dtype)).pattern or pinned.kind != _kind_of(kind):
-            raise UsageError(
-                f"Column {shown(name)} of {path} is {kind}, and dtypes cannot change a Parquet type."
-            )
-    return tuple(keys)
-
-
-def _key_specs(schema: Schema, options: JobOptions) -> list[KeySpec]:
-    def is_column(name: str) -> bool:
-        with contextlib.suppress(DataError):
-            _find_key(name, schema, "")
-            return True
-        return False
-
-    return options.key_specs(is_column)
-
-
-def _find_key(name: str, schema: Schema, path: str) -> tuple[int, tuple[int, ...]]:
-    """Returns a column and the members of structs below it. A dot may also be part of a name."""
-    names = schema.logical.names
-    if "." in name and loose(name) not in map(loose, names):
-        for form in (str, loose):
-            for column, kind in enumerate(schema.stored_types):
-                for dotted, members in _members(names[column], kind):
-                    if form(dotted) == form(name):
-                        return column, members
-        paths = [
-            dotted
-            for top, kind in zip(names, schema.stored_types, strict=True)
-            for dotted, _ in _members(top, kind)
-        ]
-        raise unknown_column(name, paths, path)
-    return find_column(name, names, path), ()
-
-
-def _members(name: str, kind: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """Yields the dotted name and the positions of a column and of every member of the structs in it."""
-    yield name, ()
-    for position, member in enumerate(kind if pa.types.is_struct(kind) else ()):
-        for dotted, below in _members(f"{name}.{member.name}", member.type):
-            yield dotted, (position, *below)
-
-
-def _kind_of(kind: Any) -> str:
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return "number"
-    return "datetime" if pa.types.is_temporal(kind) else "text"
-
-
-def _summary(file: StoredFile, folder_values: FolderValues, key: str) -> _Summary:
+def _summary(file: StoredFile, folder_values: FolderValues, options: JobOptions) -> _Summary:
     schema = file.schema
     ranges = []
     with contextlib.suppress(DataError):  # The key may be a column that only other files have.
-        field = schema.value_field(*_find_key(key, schema, file.entry.path))
+        field = schema.value_field(*find_field(options.order[0][0], schema, file.entry.path))
         leaf = schema.leaves[field.leaf]
         for low, high in [] if leaf.int96 or field.bare.num_fields else file.contents.extremes(field.leaf):
             ranges.append((_comparable(low, leaf, field.bare), _comparable(high, leaf, field.bare)))
@@ -233,11 +192,3 @@ def _codec(file: StoredFile, group: int) -> str:
     """That of the largest column. PyArrow reads Hadoop's LZ4, but writes only the plain one."""
     chunks = file.contents.chunks[group]
     return CODEC_NAMES.get(int(chunks["codec"][chunks["stored"].argmax()]), "lz4")
-
-
-def _record_size(schema: Schema, first_rows: list[Any], unpacked: float) -> float:
-    codec = RowCodec(schema.bare)
-    if codec.fixed:
-        return codec.head
-    records = codec.encode(first_rows)
-    return max(records.extent / len(records), unpacked)

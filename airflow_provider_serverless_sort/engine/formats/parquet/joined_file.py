@@ -9,7 +9,7 @@ import pyarrow as pa
 from ...errors import DataError
 from ...keys.columns import shown
 from .arrays import assemble
-from .casting import from_bare, to_bare
+from .casting import from_bare, has_forbidden_nulls, to_bare
 from .files import Supplied
 from .folder_columns import parsed
 from .joining import matched
@@ -25,6 +25,13 @@ class JoinedFile:
         places = matched(self.stored.schema.logical.names, table.logical.names)
         #: By the position of a column in the table, its position in the file.
         self._sources = {place: column for column, place in enumerate(places) if place is not None}
+        #: The columns that may allow fewer nulls in the table than in the file.
+        self._stricter: set[int] = set()
+        if stored.schema != table:
+            own = {place: stored.schema.columns[column].elements for place, column in self._sources.items()}
+            self._stricter = {
+                place for place, one in enumerate(table.columns) if one.elements != own.get(place)
+            }
         self._constants = {
             column: self._as_bare(column, parsed([value], table.stored_types[column]))
             for column, value in supplied.constants.items()
@@ -50,7 +57,7 @@ class JoinedFile:
                 rows = range(row + first, row + min(first + step, count))
                 cut = arrays if count <= step else [array[first : first + step] for array in arrays]
                 by_source = dict(zip(wanted, cut, strict=True))
-                yield [self._column(column, by_source, rows) for column in columns]
+                yield [self._checked(column, self._column(column, by_source, rows)) for column in columns]
             row += count
 
     def _most_rows(self, absent: Sequence[int]) -> int:
@@ -74,6 +81,14 @@ class JoinedFile:
             numbers = start + step * np.arange(rows.start, rows.stop)
             return self._as_bare(column, assemble(pa.int64(), len(rows), None, numbers))
         return pa.nulls(len(rows), self._table.bare.types[column])
+
+    def _checked(self, column: int, array: Any) -> Any:
+        if column in self._stricter and has_forbidden_nulls(array, self._table.bare.field(column)):
+            raise DataError(
+                f"Column {shown(self._table.logical.names[column])} is absent or has a null in "
+                f"{self.stored.entry.path}, and the schema allows no null there."
+            )
+        return array
 
     def _converted(self, column: int, source: int, array: Any) -> Any:
         if array.null_count == len(array):

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from ...batch import MISSING, MISSING_FIRST, Spans, padded
 from ...keys.collation import case_folds, growth, order_bits
 from ...keys.encoding import KeyWriter
+from ...native.spans import interleave
 from .arrays import Flags, nulls_of, spans_of, values_of
 from .file_layout import KeyColumn
 from .row_kernels import number_keys, string_keys
-from .rows import interleave, table_of
+from .rows import table_of
 
 NANOSECONDS_A_DAY = 86_400 * 10**9
 JULIAN_EPOCH = 2_440_588

@@ -2,32 +2,73 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from ...batch import Spans
+from ...errors import UsageError
 from ...keys.modifiers import Modifiers
 from ...options import JobOptions
 from ...sinks import Encoded, Encoder, Place, ScratchFile, Writer
+from ..protocols import Target
 from .encoder import ParquetEncoder
-from .file_layout import FileLayout, KeyColumn
+from .file_layout import FileLayout, KeyColumn, PartitionColumn
 from .footer import MAGIC, framed, merged
+from .metadata import for_some_rows
+from .projection import project, projected_key, with_table_schema
 from .rows import RowCodec
-
-
-def with_options(layout: FileLayout, options: JobOptions) -> FileLayout:
-    return replace(layout, codec=options.compression or layout.codec, row_group_size=options.row_group_size)
+from .schema import schema_of
 
 
 @dataclass(frozen=True)
 class ParquetOutput:
+    """Make one with `of`."""
+
     file: FileLayout
-    first_key: KeyColumn
+    #: The key whose ranges the manifest lists. None if the files do not hold it.
+    first_key: KeyColumn | None
     #: Whether parts must have a given size, so that the encoder has to foresee how well rows compress.
     has_part_size: bool
+    #: The footer of the records' schema, and which of its columns the files hold.
+    records: bytes
+    columns: tuple[int, ...]
+    #: The level of the folders that hold the first key, if they do.
+    key_level: int | None
+
+    @classmethod
+    def of(
+        cls,
+        records: FileLayout,
+        first_key: KeyColumn | None,
+        target: Target,
+        options: JobOptions,
+        partitions: Sequence[PartitionColumn] = (),
+        columns: Sequence[int] | None = None,
+        **more: Any,
+    ) -> Self:
+        """All the positions are in the schema of the `records`. Files get the `columns`, or else all of them,
+        apart from those that the `partitions` put in folders. `more` are the fields of a subclass."""
+        chosen = list(range(len(records.schema.columns)) if columns is None else columns)
+        in_folders = [one.column if one.is_plain else None for one in partitions]
+        kept = [column for column in chosen if column not in in_folders]
+        if not kept:
+            raise UsageError(
+                "partition_by names every column of the output, which leaves none for the files."
+            )
+        layout = project(records, kept, [column for column in in_folders if column is not None])
+        schema = layout.schema
+        if len(kept) < len(chosen):
+            schema = with_table_schema(schema, project(records, chosen).schema)
+        if target.has_parts or options.unique_by or options.limit is not None:
+            schema = for_some_rows(schema)
+        codec = options.compression or layout.codec
+        layout = replace(layout, footer=schema.footer, codec=codec, row_group_size=options.row_group_size)
+        level = in_folders.index(first_key.column) if first_key and first_key.column in in_folders else None
+        first_key = first_key and projected_key(first_key, kept)
+        return cls(layout, first_key, bool(options.part_size), records.footer, tuple(kept), level, **more)
 
     def column_decoder(self) -> Callable[[Spans], Iterator[list[Any]]]:
         """Returns a function that turns sorted records into batches of columns."""
-        codec = RowCodec(self.file.schema.bare)
+        codec = RowCodec(schema_of(self.records).bare)
         return lambda records: iter([codec.decode(records.data[records.starts[0] :], len(records))])
 
     @property
@@ -39,9 +80,12 @@ class ParquetOutput:
         return None
 
     def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
-        return ParquetEncoder(
-            self.file, self.first_key, self.has_part_size, self.column_decoder(), sink, place, memory
-        )
+        decode = self.column_decoder()
+
+        def to_columns(records: Spans) -> Iterator[list[Any]]:
+            return ([batch[column] for column in self.columns] for batch in decode(records))
+
+        return ParquetEncoder(self.file, self.first_key, self.has_part_size, to_columns, sink, place, memory)
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
         """Each segment is pages only, and comes with its footer."""
@@ -49,11 +93,15 @@ class ParquetOutput:
         return [MAGIC, *(segment for segment, _ in segments), framed(footer)]
 
     def layout(self) -> dict[str, Any]:
-        key = self.first_key
+        layout: dict[str, Any] = {"format": "parquet", "compression": self.file.codec, "keys": []}
+        if self.key_level is not None:
+            layout["key_level"] = self.key_level
+        if not (key := self.first_key):
+            return layout
         name = self.file.schema.value_field(key.column, key.members).name
         stored = {"name": name, "column": key.column, "descending": key.descending}
         if key.modifiers != Modifiers():
             stored["modifiers"] = asdict(key.modifiers)
         if key.members:
             stored["members"] = key.members
-        return {"format": "parquet", "compression": self.file.codec, "keys": [stored]}
+        return layout | {"keys": [stored]}

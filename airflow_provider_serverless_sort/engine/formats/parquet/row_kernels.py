@@ -3,17 +3,7 @@
 from ...batch import MISSING, Bytes, Ints, Spans
 from ...keys.text_kernels import DESCENDING, NATURAL, NOCASE, write_collated, write_text
 from ...native import kernel
-from ...native.primitives import choose, copy_exact, load, store, swap_bytes
-
-
-@kernel
-def spread(values: Spans, count: int, rows: Bytes, cursors: Ints) -> int:
-    """Appends value i to row i, which has been filled up to `cursors[i]`."""
-    for index in range(count):
-        size = values.ends[index] - values.starts[index]
-        copy_exact(rows, cursors[index], values.data, values.starts[index], size)
-        cursors[index] += size
-    return 0
+from ...native.primitives import choose, load, store, swap_bytes
 
 
 @kernel

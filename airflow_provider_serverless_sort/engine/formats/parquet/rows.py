@@ -7,7 +7,6 @@ items as records. Equal rows give equal bytes, whatever file they came from, so 
 Everything is done a column at a time. With no strings, the records are just a NumPy structured array.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 from ...batch import PAD, Bytes, Spans, padded
 from ...errors import JobFailed
+from ...native.spans import interleave, offsets_for
 from .arrays import (
     Flags,
     assemble,
@@ -24,13 +24,12 @@ from .arrays import (
     gathered,
     multiples,
     nulls_of,
-    offsets_for,
     offsets_of,
     spans_of,
     value_dtype,
     values_of,
 )
-from .row_kernels import find_rows, spread
+from .row_kernels import find_rows
 
 _SIZE = np.dtype("<u4")
 
@@ -48,17 +47,6 @@ def _fields(data: Bytes, dtypes: Sequence[np.dtype[Any]], count: int) -> list[ND
     return [
         np.ndarray(count, dtype, data[at:], 0, (width,)) for dtype, at in zip(dtypes, places, strict=True)
     ]
-
-
-def interleave(columns: Sequence[Spans]) -> Spans:
-    """Row i is the values i of all the columns, end to end."""
-    if len(columns) == 1:
-        return columns[0]
-    offsets = offsets_for(functools.reduce(np.add, (column.ends - column.starts for column in columns)))
-    rows, cursors = padded(int(offsets[-1])), offsets[:-1].copy()
-    for column in columns:
-        spread(column, len(column), rows, cursors)
-    return Spans(rows, offsets[:-1], offsets[1:])
 
 
 def _unnested(kinds: Sequence[Any]) -> Iterator[Any]:

@@ -21,10 +21,9 @@ from ...shuffle.boundaries import Sample
 from ...storage import Store
 from ..protocols import Role
 from .budget import ParquetBudget
-from .file_layout import KeyColumn
 from .files import Group, ParquetFiles
 from .joined_file import JoinedFile
-from .keys import encode_keys
+from .row_keys import RowKeys
 from .schema import schema_of
 from .stored_file import ReadLimits, StoredFile, TooLarge, naming_memory
 
@@ -41,10 +40,7 @@ _TASK_ROWS, _TASK_FILES = 2**23, 256
 
 @dataclass(frozen=True)
 class Drawing:
-    #: The footer of the table's schema.
-    table: bytes
-    keys: tuple[KeyColumn, ...]
-    unique: int
+    keys: RowKeys
     #: One row is drawn from each stretch of this many.
     stride: float
     role: Role
@@ -74,9 +70,7 @@ def draw(job: Job, source: ParquetFiles, reads: int) -> Sample:
     def draw_from(chosen: Sequence[Group]) -> list[Drawn]:
         stride = max(1.0, sum(group.rows for group in chosen) / wanted)
         drawing = Drawing(
-            table=source.layout.footer,
-            keys=source.layout.order,
-            unique=source.unique,
+            keys=source.row_keys,
             stride=stride,
             role=source.role,
             longest_key=max(_ALWAYS_KEPT, sample_bytes // min(wanted, rows)),
@@ -141,7 +135,7 @@ def _draw_files(store_of: Callable[[str], Store], drawing: Drawing, groups: Sequ
 
     def draw_file(own: list[Group], memory: int) -> list[Drawn]:
         stored = StoredFile(store_of(own[0].entry.path), own[0].entry)
-        file = JoinedFile(stored, own[0].supplied, schema_of(drawing.table))
+        file = JoinedFile(stored, own[0].supplied, schema_of(drawing.keys.table))
         return [_draw_group(file, drawing, group, ReadLimits(memory, 2 * MB)) for group in own]
 
     def draw_beside_others(own: list[Group]) -> list[Drawn]:
@@ -166,15 +160,12 @@ def _draw_group(file: JoinedFile, drawing: Drawing, group: Group, limits: ReadLi
     rows = [int((index + jitter.random()) * group.rows / count) for index in range(count)]
     keys: list[bytes] = []
     first = 0
-    for arrays in file.batches(
-        group.number, limits, [key.column for key in drawing.keys], 0, max(rows, default=-1) + 1
-    ):
+    for arrays in file.batches(group.number, limits, drawing.keys.columns, 0, max(rows, default=-1) + 1):
         end = first + len(arrays[0])
         if chosen := rows[len(keys) : bisect.bisect_left(rows, end)]:
-            values = [key.values(array) for key, array in zip(drawing.keys, arrays, strict=True)]
-            encoded = encode_keys(drawing.keys, values, drawing.unique)
+            encoded = drawing.keys.encode(dict(zip(drawing.keys.columns, arrays, strict=True)))
             keys += [
-                shortened_key(encoded[row - first], drawing.longest_key, bool(drawing.unique))
+                shortened_key(encoded[row - first], drawing.longest_key, bool(drawing.keys.unique))
                 for row in chosen
             ]
         first = end

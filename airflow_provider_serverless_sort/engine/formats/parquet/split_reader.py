@@ -12,7 +12,6 @@ from .arrays import release_freed_memory
 from .budget import ParquetBudget
 from .files import ParquetFiles
 from .joined_file import JoinedFile
-from .keys import encode_keys
 from .rows import RowCodec
 from .stored_file import ReadLimits, StoredFile, naming_memory
 
@@ -30,27 +29,28 @@ class ParquetReader:
 
     def _batches(self, budget: ParquetBudget) -> Iterator[Batch]:
         context, source, start, end = self._context, self._source, self._split.start, self._split.end
-        keys, codec = source.layout.order, RowCodec(source.layout.schema.bare)
+        keys = source.row_keys
+        codec = RowCodec([source.layout.schema.bare.field(column) for column in source.columns])
         store_of = source.role.stores_in_task(context)
         limits = ReadLimits(source.reader_memory, source.chunk)
         row = start
         wanted = (
             group for group in source.groups() if max(start, group.start) < min(end, group.start + group.rows)
         )
-        every_column = range(len(source.layout.schema.bare))
+        needed = sorted({*source.columns, *keys.columns})
         for (entry, supplied), groups in groupby(wanted, lambda group: (group.entry, group.supplied)):
             file = JoinedFile(StoredFile(store_of(entry.path), entry), supplied, source.layout.schema)
             for group in groups:
                 first, last = row - group.start, min(end - group.start, group.rows)
-                for columns in file.batches(group.number, limits, every_column, first, last):
-                    records = codec.encode(columns)
+                for arrays in file.batches(group.number, limits, needed, first, last):
+                    columns = dict(zip(needed, arrays, strict=True))
+                    records = codec.encode([columns[column] for column in source.columns])
                     if long := budget.overlong(records):
                         number = (
                             sum(file.stored.group_rows[: group.number]) + row - group.start + long.index + 1
                         )
                         raise budget.long_row(f"{entry.path}, row {number}: this row takes", long.size)
-                    key_columns = [key.values(columns[key.column]) for key in keys]
-                    yield Batch(encode_keys(keys, key_columns, source.unique), records, row, numbered=True)
+                    yield Batch(keys.encode(columns), records, row, numbered=True)
                     row += len(records)
                     context.progress((row - start) / (end - start))
 

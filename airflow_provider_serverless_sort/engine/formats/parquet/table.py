@@ -1,7 +1,9 @@
 """The table that an input's files make together: their columns, their folders' and a pandas index."""
 
+import contextlib
+import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -9,13 +11,17 @@ import pyarrow as pa
 from ...errors import DataError
 from ...keys.columns import loose, shown
 from ...keys.dtypes import parse_dtype
+from ...options import JobOptions
 from ...storage.partitions import FolderValues
 from .categories import Categories, with_categories
 from .files import Supplied
-from .folder_columns import folder_type, parsed
+from .folder_columns import as_bytes, folder_type, parsed, spelled
+from .given_schema import fitted_columns, refuse_unlisted
 from .joining import FileSchema, join_columns, matched
 from .metadata import joined_metadata, range_index
+from .projection import table_schema, without_table_schema
 from .schema import Column, Schema, spelling
+from .widening import NoCommonType, widened
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,10 @@ class Table:
     categories: dict[int, list[bytes]]
 
 
-def join_files(members: Sequence[Member], dtypes: Mapping[str, str]) -> Table:
-    """`dtypes` may type the columns of folders. Raises DataError if the files cannot be one table."""
+def join_files(members: Sequence[Member], options: JobOptions, given: Schema | None = None) -> Table:
+    """The table starts with the columns of any `given` schema. Raises DataError if the files do not fit it,
+    or each other."""
+    members = _without_derived_folders(members, options)
     distinct: dict[object, FileSchema] = {}
     for member in members:
         distinct.setdefault((member.file.schema, member.file.all_null), member.file)
@@ -50,17 +58,31 @@ def join_files(members: Sequence[Member], dtypes: Mapping[str, str]) -> Table:
         for member, index in zip(members, indexes, strict=True)
         if index and not index.is_default
     }
-    columns = join_columns(files, [*folders, *index_names])
+    if given:
+        columns = fitted_columns(given, files, options.columns)
+        index_names = {name: label for name, label in index_names.items() if name in given.logical.names}
+    else:
+        columns = join_columns(files, [*folders, *index_names])
     stored = [column.field.name for column in columns]
     for name in folders:
         if loose(name) not in (loose(column.field.name) for column in columns):
-            columns.append(Column.of_arrow(pa.field(name, _folder_type(name, members, dtypes))))
+            if given:
+                refuse_unlisted(
+                    name, next(one.file.path for one in members if name in one.folder_values), options.columns
+                )
+            columns.append(Column.of_arrow(pa.field(name, _folder_type(name, members, options.dtypes))))
     columns += [Column.of_arrow(pa.field(name, pa.int64())) for name in index_names if name not in stored]
+    if folders and not given:
+        # Our own parts say where their folders' columns stood.
+        order = {name: place for place, name in enumerate(table_schema(files[0].schema).names)}
+        columns.sort(key=lambda column: order.get(column.field.name, len(order)))
 
     names = [column.field.name for column in columns]
     categories = _join_categories(columns, members)
     first = files[0].schema
-    metadata = joined_metadata(files, columns, index_names, len(members) == 1)
+    metadata = without_table_schema(joined_metadata(files, columns, index_names, len(members) == 1))
+    if given:
+        metadata = given.metadata | metadata
     is_unchanged = metadata == first.metadata and _outline(columns) == _outline(first.columns)
     schema = first if is_unchanged else first.rebuilt(columns, metadata)
 
@@ -69,13 +91,39 @@ def join_files(members: Sequence[Member], dtypes: Mapping[str, str]) -> Table:
         own = member.file.schema.logical.names
         has = set(matched(own, names)) if member.folder_values or index else set()
         places = zip(matched(list(member.folder_values), names), member.folder_values.values(), strict=True)
-        constants = {place: value for place, value in places if place is not None and place not in has}
+        constants = {
+            place: as_bytes(value) for place, value in places if place is not None and place not in has
+        }
         ranges = {}
         if index and index.column_name(own) in names and names.index(index.column_name(own)) not in has:
             ranges[names.index(index.column_name(own))] = (index.start, index.step)
         supplied.append(Supplied(constants, ranges))
     _check_constants(schema, members, supplied)
     return Table(schema, supplied, categories)
+
+
+def _without_derived_folders(members: Sequence[Member], options: JobOptions) -> list[Member]:
+    """Leaves out the folders that only repeat part of a stored column: those of a struct's member, and the
+    `ts_day` of a table that is partitioned by `day(ts)` again."""
+    derived = {loose(field.name) for field in options.partition_fields if field.unit}
+
+    def is_derived(name: str, schema: Schema) -> bool:
+        if loose(name) in derived:
+            return True
+        column = name.partition(".")[0]
+        return column != name and column in schema.logical.names
+
+    return [
+        replace(
+            member,
+            folder_values={
+                name: value
+                for name, value in member.folder_values.items()
+                if not is_derived(name, member.file.schema)
+            },
+        )
+        for member in members
+    ]
 
 
 def _outline(columns: Sequence[Column]) -> list[tuple[Any, Any]]:
@@ -96,6 +144,14 @@ def _folder_type(name: str, members: Sequence[Member], dtypes: Mapping[str, str]
         for own, value in member.folder_values.items()
         if loose(own) == loose(name)
     }
+    declared = (table_schema(schema) for schema in {member.file.schema for member in members})
+    types = {table.field(name).type for table in declared if table.names.count(name) == 1}
+    with contextlib.suppress(NoCommonType, pa.ArrowInvalid):
+        common = functools.reduce(widened, types, pa.null())
+        # Another program may have added a partition that the declared type does not hold.
+        is_declared = not pa.types.is_null(common)
+        if is_declared and spelled(parsed(list(values), common)) == parsed(list(values), pa.binary()):
+            return common
     return folder_type(list(values))
 
 

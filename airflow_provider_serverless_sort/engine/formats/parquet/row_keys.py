@@ -1,0 +1,78 @@
+"""A Parquet row's whole key: its partition, and then its sort keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...batch import Spans
+from ...errors import DataError
+from ...keys.columns import shown
+from ...keys.partitioning import PartitionValues, time_values, with_partitions
+from .arrays import nulls_of, spans_of, values_of
+from .casting import from_bare
+from .file_layout import KeyColumn, PartitionColumn
+from .folder_columns import spelled
+from .keys import INT96, JULIAN_EPOCH, encode_keys
+from .parsed_fields import PER_SECOND
+from .schema import ValueField, schema_of
+
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class RowKeys:
+    #: The footer of the table's schema.
+    table: bytes
+    keys: tuple[KeyColumn, ...]
+    partitions: tuple[PartitionColumn, ...]
+    #: How many leading keys `unique_by` names.
+    unique: int
+
+    @property
+    def columns(self) -> list[int]:
+        """The table's columns that `encode` needs."""
+        return sorted({one.column for one in self.keys} | {one.column for one in self.partitions})
+
+    def encode(self, columns: Mapping[int, Any]) -> Spans:
+        """`columns` has bare arrays, by their positions in the table."""
+        keys = encode_keys(self.keys, [key.values(columns[key.column]) for key in self.keys], self.unique)
+        schema = schema_of(self.table)
+        levels = [
+            partition_values(
+                one.values(columns[one.column]), schema.value_field(one.column, one.members), one.field.unit
+            )
+            for one in self.partitions
+        ]
+        return with_partitions(keys, levels, bool(self.unique))
+
+
+def partition_values(array: Any, field: ValueField, unit: str | None) -> PartitionValues:
+    """Returns a bare array's values, or that `unit` of its times, as the names of folders spell them."""
+    nulls = nulls_of(array)
+    is_int96 = pa.types.is_timestamp(field.stored) and pa.types.is_fixed_size_binary(array.type)
+    if unit:
+        return time_values(_seconds(array, field.stored, is_int96), nulls, unit)
+    if pa.types.is_binary(array.type) or array.null_count == len(array):
+        texts = array if pa.types.is_binary(array.type) else pa.nulls(len(array), pa.binary())
+        return PartitionValues(spans_of(texts), nulls)
+    # Only the distinct values are spelled.
+    coded = array.dictionary_encode(null_encoding="encode")
+    try:
+        texts = spelled(from_bare(coded.dictionary, pa.timestamp("us") if is_int96 else field.stored))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DataError(f"A value of column {shown(field.name)} cannot name a partition: {error}.") from None
+    return PartitionValues(spans_of(texts).chosen(values_of(coded.indices)), nulls)
+
+
+def _seconds(array: Any, kind: Any, is_int96: bool) -> Any:
+    """Since 1970, rounded down."""
+    values = values_of(array)
+    if is_int96:
+        times = values.view(INT96)
+        return (times["day"].astype(np.int64) - JULIAN_EPOCH) * _SECONDS_A_DAY + times["nanoseconds"] // 10**9
+    if pa.types.is_date(kind):
+        return values.view(np.int32).astype(np.int64) * _SECONDS_A_DAY
+    return values.view(np.int64) // PER_SECOND[kind.unit]
