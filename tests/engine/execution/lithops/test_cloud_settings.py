@@ -92,5 +92,7 @@ def test_a_cross_region_bucket_keeps_its_name_and_workers_get_a_region_inside_it
     ],
 )
 def test_a_missing_setting_is_refused_before_any_work(base, sections, message):
+    if base is CODE_ENGINE:
+        pytest.importorskip("ibm_botocore")
     with pytest.raises(UsageError, match=message):
         completed(base, **sections)
