@@ -51,7 +51,8 @@ def sound_file(seed):
 
 def with_footer(data, edit):
     """The file after `edit` has changed its decoded footer."""
-    pages, fields = footer.split(memoryview(data))
+    pages, encoded = footer.split(memoryview(data))
+    fields = thrift.decode(encoded)
     edit(fields)
     return footer.MAGIC + bytes(pages) + footer.framed(thrift.encode(fields))
 

@@ -6,10 +6,11 @@ from typing import Any
 from ...batch import Spans
 from ...sinks import Encoded, Place, Writer
 from .budget import ParquetBudget
-from .file_layout import FileLayout, KeyColumn
+from .file_layout import KeyColumn
 from .footer import MAGIC, framed
 from .group_writer import GroupWriter
 from .key_values import KeyValues
+from .page_encoding import PageEncoder
 
 #: Until a part has a row group, its size is foreseen by trial encodings of up to this many bytes.
 _MOST_TRIED = 4 * 2**20
@@ -20,7 +21,7 @@ class ParquetEncoder:
 
     def __init__(
         self,
-        layout: FileLayout,
+        pages: PageEncoder,
         first_key: KeyColumn | None,
         has_part_size: bool,
         to_columns: Callable[[Spans], Iterator[list[Any]]],
@@ -28,10 +29,12 @@ class ParquetEncoder:
         place: Place,
         memory: int,
     ) -> None:
-        self._layout, self._first_key, self._has_part_size = layout, first_key, has_part_size
+        self._layout = pages.layout
+        self._first_key = first_key
+        self._has_part_size = has_part_size
         self._to_columns, self._sink, self._place = to_columns, sink, place
         self._complete = place in ("part", "whole")
-        self._writer = GroupWriter(layout, sink.write, ParquetBudget(memory).row_group, first_key)
+        self._writer = GroupWriter(pages, sink.write, ParquetBudget(memory).row_group, first_key)
         self._given = self._rows = 0
         #: The bytes of records at the last trial encoding, and the ratio that it found.
         self._tried, self._ratio = 0, 1.0

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from . import thrift
-from .thrift import I32, I64, LIST, STRUCT, TRUE, Items, Struct
+from .thrift import I64, LIST, STRUCT, Items, Struct
 
 MAGIC = b"PAR1"
 #: The footer's length and the magic.
@@ -16,11 +16,7 @@ TAIL = 8
 # FileMetaData
 VERSION, SCHEMA, ROWS, ROW_GROUPS, KEY_VALUES, CREATED_BY, COLUMN_ORDERS = range(1, 8)
 # RowGroup
-_COLUMNS, GROUP_ROWS, _SORTING, _GROUP_OFFSET, _ORDINAL = 1, 3, 4, 5, 7
-# ColumnChunk and its ColumnMetaData
-_CHUNK_OFFSET, _CHUNK = 2, 3
-_TYPE, _PATH, _STATISTICS = 1, 3, 12
-_PAGE_OFFSETS = (9, 10, 11)
+GROUP_ROWS = 3
 # Type
 INT32, INT64, INT96, BYTES, FIXED_BYTES = 1, 2, 3, 6, 7
 # CompressionCodec
@@ -36,43 +32,15 @@ def footer_size(end: bytes | memoryview) -> int:
     return int.from_bytes(end[-TAIL:-4], "little")
 
 
-def split(file: memoryview) -> tuple[memoryview, Struct]:
+def split(file: memoryview) -> tuple[memoryview, bytes]:
     """A whole file's pages and its footer."""
     start = len(file) - TAIL - footer_size(file)
-    return file[len(MAGIC) : start], thrift.decode(bytes(file[start:-TAIL]))
+    return file[len(MAGIC) : start], bytes(file[start:-TAIL])
 
 
 def as_metadata(footer: bytes) -> Any:
     """The footer as PyArrow's `FileMetaData`."""
     return pq.read_metadata(pa.BufferReader(MAGIC + framed(footer)))
-
-
-def shift(group: Struct, distance: int) -> None:
-    """Moves a row group within its file."""
-    chunks = group[_COLUMNS]
-    places = [(group, _GROUP_OFFSET), *((chunk, _CHUNK_OFFSET) for chunk in chunks)]
-    places += [(chunk[_CHUNK], number) for chunk in chunks for number in _PAGE_OFFSETS]
-    for struct, number in places:
-        if struct.get(number):
-            struct[number] += distance
-    group.pop(_ORDINAL, None)
-
-
-def label(group: Struct, leaf: int, path: Sequence[bytes], int96: bool, ordered: bool) -> None:
-    """Gives a column chunk its real name and type. A type with no order must have no statistics."""
-    chunk = group[_COLUMNS][leaf][_CHUNK]
-    chunk[_PATH][:] = path
-    if int96:
-        chunk[_TYPE] = INT96
-    if not ordered:
-        chunk.pop(_STATISTICS, None)
-
-
-def declare_order(group: Struct, leaves: Sequence[tuple[int, bool, bool]]) -> None:
-    """Says by which columns the row group is sorted: (leaf, descending, nulls first) for each."""
-    columns = [Struct((1, I32, leaf), (2, TRUE, down), (3, TRUE, first)) for leaf, down, first in leaves]
-    if columns:
-        group.put(_SORTING, LIST, Items(STRUCT, columns))
 
 
 def with_groups(footer: Struct, groups: Sequence[bytes] = (), rows: int = 0) -> bytes:
@@ -81,17 +49,3 @@ def with_groups(footer: Struct, groups: Sequence[bytes] = (), rows: int = 0) -> 
     whole.put(ROW_GROUPS, LIST, Items(STRUCT, groups))
     whole.put(ROWS, I64, rows)
     return thrift.encode(whole)
-
-
-def merged(footers: Sequence[tuple[int, bytes]]) -> bytes:
-    """One footer for (size of the pages, footer) pairs of one schema, whose pages lie end to end."""
-    groups: list[bytes] = []
-    distance = rows = 0
-    for size, encoded in footers:
-        footer = thrift.decode(encoded)
-        for group in footer[ROW_GROUPS]:
-            shift(group, distance)
-            groups.append(thrift.encode(group))
-            rows += group[GROUP_ROWS]
-        distance += size
-    return with_groups(footer, groups, rows)

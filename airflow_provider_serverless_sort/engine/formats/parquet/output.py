@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from ...batch import Spans
@@ -12,8 +13,10 @@ from ...sinks import Encoded, Encoder, Place, ScratchFile, Writer
 from ..protocols import Target
 from .encoder import ParquetEncoder
 from .file_layout import FileLayout, KeyColumn, PartitionColumn
-from .footer import MAGIC, framed, merged
+from .footer import MAGIC, framed
+from .group_editing import merged
 from .metadata import for_some_rows
+from .page_encoding import PageEncoder
 from .projection import project, projected_key, with_table_schema
 from .rows import RowCodec
 from .schema import schema_of
@@ -79,17 +82,25 @@ class ParquetOutput:
     def exact_preamble(self) -> None:
         return None
 
+    @cached_property
+    def _decode(self) -> Callable[[Spans], Iterator[list[Any]]]:
+        return self.column_decoder()
+
+    @cached_property
+    def _pages(self) -> PageEncoder:
+        return PageEncoder(self.file)
+
     def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
-        decode = self.column_decoder()
-
         def to_columns(records: Spans) -> Iterator[list[Any]]:
-            return ([batch[column] for column in self.columns] for batch in decode(records))
+            return ([batch[column] for column in self.columns] for batch in self._decode(records))
 
-        return ParquetEncoder(self.file, self.first_key, self.has_part_size, to_columns, sink, place, memory)
+        return ParquetEncoder(
+            self._pages, self.first_key, self.has_part_size, to_columns, sink, place, memory
+        )
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
         """Each segment is pages only, and comes with its footer."""
-        footer = merged([(segment.size, encoded.trailer) for segment, encoded in segments])
+        footer = merged(self._pages.empty_file, [(one.size, encoded.trailer) for one, encoded in segments])
         return [MAGIC, *(segment for segment, _ in segments), framed(footer)]
 
     def layout(self) -> dict[str, Any]:

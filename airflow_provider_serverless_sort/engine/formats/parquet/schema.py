@@ -140,7 +140,7 @@ class Schema:
     def of_arrow(cls, schema: Any) -> Self:
         sink = pa.BufferOutputStream()
         pq.ParquetWriter(sink, schema, store_decimal_as_integer=True).close()
-        return cls(with_groups(split(memoryview(sink.getvalue()))[1]))
+        return cls(with_groups(thrift.decode(split(memoryview(sink.getvalue()))[1])))
 
     @functools.cached_property
     def fields(self) -> Struct:
@@ -205,7 +205,7 @@ class Schema:
             bisect_left(self.leaves, column, key=by_column), bisect_right(self.leaves, column, key=by_column)
         )
 
-    @property
+    @functools.cached_property
     def decimals_are_integers(self) -> bool:
         return any(_is_decimal(leaf.element) and leaf.element[TYPE] in (INT32, INT64) for leaf in self.leaves)
 

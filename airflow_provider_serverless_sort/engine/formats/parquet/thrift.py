@@ -90,8 +90,12 @@ def decode(data: bytes, until: int | None = None) -> Struct:
 
 def encode(struct: Struct) -> bytes:
     """Structs within it may be given as bytes that are encoded already."""
+    return encode_value(STRUCT, struct)
+
+
+def encode_value(kind: int, value: Any) -> bytes:
     out = bytearray()
-    _write(out, STRUCT, struct)
+    _write(out, kind, value)
     return bytes(out)
 
 

@@ -24,7 +24,7 @@ def written(table, **options):
     """The file, and its decoded footer."""
     file = NotingReads()
     pq.write_table(table, file, store_schema=False, **options)
-    return file, footer.split(memoryview(file.getvalue()))[1]
+    return file, thrift.decode(footer.split(memoryview(file.getvalue()))[1])
 
 
 def test_the_batch_size_can_change_during_an_iteration():

@@ -1,0 +1,109 @@
+"""Moves and relabels the row groups in a footer that PyArrow wrote, by replacing bytes in place.
+
+Decoding a footer in Python would take longer than encoding a small partition's values. The numbers are the
+field ids of parquet.thrift.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from . import thrift
+from .footer import GROUP_ROWS, INT96, ROW_GROUPS, with_groups
+from .schema import Leaf
+from .selection import ITEM, Field, Selection
+from .thrift import BINARY, I16, I32, I64, LIST, STRUCT, Items
+from .thrift_kernels import ABSENT, END, START, VALUE
+
+#: No row group or column chunk is encoded in fewer bytes.
+_SMALLEST_ITEM = 7
+#: The fields of a column chunk that are offsets in the file: its own, and those of its pages.
+_CHUNK_OFFSETS = {"chunk": (2,), "data": (3, 9), "index": (3, 10), "dictionary": (3, 11)}
+
+#: The bytes from a start up to an end, and what replaces them.
+_Edit = tuple[int, int, bytes]
+
+
+def _located(name: str, path: tuple[int, ...], kind: int) -> dict[str, Field]:
+    """Selects a field's value as `name`, and where it lies as `name_start` and `name_end`."""
+    takes = {name: VALUE, f"{name}_start": START, f"{name}_end": END}
+    return {column: Field(path, kind, take) for column, take in takes.items()}
+
+
+_GROUPS = Selection(
+    (ROW_GROUPS, ITEM),
+    **_located("group", (), STRUCT),
+    **_located("offset", (5,), I64),
+    **_located("ordinal", (7,), I16),
+    rows=Field((GROUP_ROWS,), I64),
+)
+_CHUNKS = Selection(
+    (ROW_GROUPS, ITEM, 1, ITEM),
+    **_located("type", (3, 1), I32),
+    **_located("path", (3, 3), LIST),
+    **{
+        name: field
+        for one, path in _CHUNK_OFFSETS.items()
+        for name, field in _located(one, path, I64).items()
+    },
+)
+
+
+def leaf_labels(leaves: Sequence[Leaf]) -> list[tuple[bytes, bool]]:
+    """Returns each leaf's encoded path, and whether it is INT96."""
+    return [(thrift.encode_value(LIST, Items(BINARY, leaf.path)), leaf.int96) for leaf in leaves]
+
+
+def moved_groups(
+    footer: bytes, distance: int, labels: Sequence[tuple[bytes, bool]] = ()
+) -> tuple[list[bytes], int]:
+    """Returns the row groups, encoded for pages that lie `distance` bytes later, and their number of rows.
+
+    With the `leaf_labels` of a footer's only row group, its columns also get their real names and types.
+    """
+    capacity = len(footer) // _SMALLEST_ITEM
+    groups: Any = _GROUPS.read(footer, capacity)
+    chunks: Any = _CHUNKS.read(footer, len(labels) or capacity)
+    # An ordinal is a row group's last field, so it can go together with the byte that announces it.
+    edits = [(start - 1, end, b"") for _, start, end in _present(groups, "ordinal")]
+    if distance:
+        offsets = [_present(groups, "offset"), *(_present(chunks, name) for name in _CHUNK_OFFSETS)]
+        moved = (
+            (start, end, value + distance) for column in offsets for value, start, end in column if value
+        )
+        edits += [(start, end, thrift.encode_value(I64, value)) for start, end, value in moved]
+    if labels:
+        places = zip(labels, _present(chunks, "path"), _present(chunks, "type"), strict=True)
+        for (path, is_int96), (_, *path_place), (_, *type_place) in places:
+            edits.append((path_place[0], path_place[1], path))
+            if is_int96:
+                edits.append((type_place[0], type_place[1], thrift.encode_value(I32, INT96)))
+    edits.sort(reverse=True)
+    encoded = [_edited(footer, start, end, edits) for _, start, end in _present(groups, "group")]
+    return encoded, int(groups["rows"].sum())
+
+
+def _present(rows: Any, name: str) -> list[tuple[int, int, int]]:
+    """Returns the value, start and end of a field, for each row that has it."""
+    return [found for found in rows[[name, f"{name}_start", f"{name}_end"]].tolist() if found[1] != ABSENT]
+
+
+def _edited(footer: bytes, start: int, end: int, edits: list[_Edit]) -> bytes:
+    """Returns a range of the footer with its edits made. Those are taken from the end of `edits`."""
+    pieces = []
+    while edits and edits[-1][0] < end:
+        edit_start, edit_end, replacement = edits.pop()
+        pieces += [footer[start:edit_start], replacement]
+        start = edit_end
+    return b"".join([*pieces, footer[start:end]])
+
+
+def merged(empty: thrift.Struct, footers: Sequence[tuple[int, bytes]]) -> bytes:
+    """One footer for (size of the pages, footer) pairs, whose pages lie end to end. `empty` has the rest."""
+    groups: list[bytes] = []
+    distance = rows = 0
+    for size, footer in footers:
+        own_groups, own_rows = moved_groups(footer, distance)
+        groups += own_groups
+        rows += own_rows
+        distance += size
+    return with_groups(empty, groups, rows)
