@@ -88,7 +88,7 @@ build/tools/stamp:
 
 # An older Airflow cannot start on the latest versions of its own dependencies. It gets those of the days
 # after its release, as its constraints file does, except for those that we or IBM's libraries also name.
-RELEASED_oldest := 2025-10-01
+RELEASED_oldest := 2025-09-26
 RELEASED_airflow-3.2.1 := 2026-04-29
 RELEASED_airflow-3.3.1 := 2026-08-19
 PIN_AIRFLOW = echo apache-airflow'>=3.1' | $(BIN)/uv pip compile - --quiet --python $(@D) --resolution lowest-direct \
@@ -97,12 +97,13 @@ PIN_AIRFLOW = echo apache-airflow'>=3.1' | $(BIN)/uv pip compile - --quiet --pyt
 INSTALL_APART = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) --constraint $(@D)/airflow.txt --group dev
 
 # Only the package's own requirements are held at their oldest. The tools that test it are not.
+# Airflow 3.1.0 shows no provider's connection form without WTForms, which its FAB provider would bring.
 build/venvs/oldest/stamp: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(PIN_AIRFLOW)
 	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --all-extras \
 		--constraint $(@D)/airflow.txt pyproject.toml --output-file $(@D)/oldest.txt
-	$(INSTALL_APART) --constraint $(@D)/oldest.txt --editable ".[compiler,ibm,metabolomics]"
+	$(INSTALL_APART) --constraint $(@D)/oldest.txt --editable ".[compiler,ibm,metabolomics]" wtforms
 	$(@D)/bin/python -m $(PACKAGE).engine.native --all
 	@touch $@
 

@@ -138,4 +138,4 @@ def count_regions(levels: Levels) -> Floats:
     tail, head = np.concatenate(tails).astype(np.int32), np.concatenate(heads).astype(np.int32)
     graph = csr_array((-np.minimum(level[tail], level[head]), (tail, head)), shape=(len(cells),) * 2)
     forest = minimum_spanning_tree(graph, overwrite=True)
-    return np.bincount(image, level + forest.sum(axis=1), minlength=count).astype(np.float64)
+    return np.bincount(image, level + np.ravel(forest.sum(axis=1)), minlength=count).astype(np.float64)

@@ -119,3 +119,8 @@ def sort_here(source, output, **options):
 def read_parts(result):
     """All of a sort's output. The parts must have one schema."""
     return pa.concat_tables(pq.ParquetFile(part).read() for part in result.parts)
+
+
+def page_rows(most):
+    """The option of `pq.write_table` that limits a page's rows. Before PyArrow 23 there is no limit."""
+    return {"max_rows_per_page": most} if pa.cpp_version_info.major >= 23 else {}

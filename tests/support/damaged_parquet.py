@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import SortError
 from airflow_provider_serverless_sort.engine.formats.parquet import footer, thrift
-from tests.support.arrow_tables import FLAT_TYPES, HERE, NESTED_TYPES, random_table, sort_here
+from tests.support.arrow_tables import FLAT_TYPES, HERE, NESTED_TYPES, page_rows, random_table, sort_here
 
 ROWS = 60
 _NUMBERS = [-(2**63), -(2**31), -1, 0, 1, 2, 3, 5, 6, 7, 12, 255, 2**20, 2**31 - 1, 2**40, 2**63 - 1]
@@ -40,7 +40,7 @@ def sound_file(seed):
         table,
         sink,
         row_group_size=rng.choice([25, ROWS]),
-        max_rows_per_page=rng.choice([10, ROWS]),
+        **page_rows(rng.choice([10, ROWS])),
         compression=rng.choice(["none", "none", "snappy", "zstd"]),
         data_page_version=rng.choice(["1.0", "2.0"]),
         store_schema=rng.random() < 0.5,

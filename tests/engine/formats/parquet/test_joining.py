@@ -181,7 +181,8 @@ def test_a_key_can_lie_inside_a_struct(tmp_path):
     assert [row["at"]["ts"] for row in found[:50]] == list(range(49, -1, -1))
     assert found[50:] == [None, {"tags": [], "at": None}]
     assert result.key_readings == ['Key "m.at.ts": int64, descending.']
-    assert pq.read_metadata(result.parts[0]).row_group(0).sorting_columns[0].column_index == 2
+    group = pq.read_metadata(result.parts[0]).row_group(0)
+    assert group.column(group.sorting_columns[0].column_index).path_in_schema == "m.at.ts"
     assert engine.read_range(output, 10, 12).num_rows == 3
     engine.validate(output, key="m.at.ts:desc", against=source, environment=HERE)
     for key, words in (("m.at.t", '"m.at.ts"'), ("m.at", 'such as "m.at.id"'), ("m.tags", "single values")):

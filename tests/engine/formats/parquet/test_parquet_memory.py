@@ -11,7 +11,7 @@ from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.formats.parquet import pages
 from airflow_provider_serverless_sort.engine.formats.parquet.stored_file import StoredFile
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
-from tests.support.arrow_tables import sort_here
+from tests.support.arrow_tables import page_rows, sort_here
 from tests.support.peak_memory import measured_sort
 from tests.support.shaped_store import ShapedStore
 
@@ -48,7 +48,7 @@ def test_a_huge_page_is_refused_with_a_memory_that_does(tmp_path):
 def test_a_hundred_columns_of_full_dictionaries_and_pages_fit_in_512(tmp_path):
     values = np.random.default_rng(0).integers(2**63, size=270_000)
     table = pa.table({f"c{number}": values for number in range(100)})
-    pq.write_table(table, tmp_path / "in.parquet", max_rows_per_page=len(values))
+    pq.write_table(table, tmp_path / "in.parquet", **page_rows(len(values)))
     with ShapedStore() as store:
         store.put("s3://bucket/in.parquet", (tmp_path / "in.parquet").read_bytes())
         paths = "s3://bucket/in.parquet", "s3://bucket/out.parquet"
@@ -84,7 +84,7 @@ def test_a_survey_counts_the_rows_of_pages_and_bounds_their_sizes(seed, tmp_path
         path,
         use_dictionary=not encoding,
         column_encoding=encoding,
-        max_rows_per_page=300,
+        **page_rows(300),
         compression=rng.choice(["none", "snappy", "gzip", "zstd", "lz4", "brotli"]),
         data_page_version=rng.choice(["1.0", "2.0"]),
     )

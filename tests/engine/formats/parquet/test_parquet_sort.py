@@ -96,6 +96,7 @@ def test_public_files_sort_by_each_flat_column_unchanged(path, tmp_path):
     assert after.schema.equals(before.schema) or path.stem == "byte_array_decimal"
 
 
+@pytest.mark.skipif(pa.cpp_version_info.major < 23, reason="PyArrow 22 garbles INT96 times before 1970")
 def test_int96_times_keep_their_type_and_their_range(tmp_path):
     years = [9999, 1500, 2024, None, 1]
     times = pa.array(
