@@ -24,7 +24,8 @@ def split_conn_id(path: Any) -> tuple[Any, str | None]:
         url = f"{path.protocol}://{path.path}"
         if options := sorted(set(path.storage_options) - {"conn_id"}):
             raise UsageError(f"{url} has storage options ({', '.join(options)}). Put them in a connection.")
-        return url, path.conn_id or None
+        # Early releases of Airflow 3.1 keep it among the storage options, and have no such attribute.
+        return url, getattr(path, "conn_id", path.storage_options.get("conn_id")) or None
     if isinstance(path, str) and (match := _WITH_CONN_ID.fullmatch(path)):
         conn_id = None if match["scheme"] == "file://" else unquote(match["conn_id"])
         return match["scheme"] + match["rest"], conn_id
