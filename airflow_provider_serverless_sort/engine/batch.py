@@ -77,6 +77,9 @@ class PartitionBlock(Spans):
 
     #: The value of each of the partition's columns, before any escaping. None stands for null.
     partition: tuple[str | None, ...]
+    #: The block that these records are cut from, and the index there of the first.
+    whole: Spans
+    first: int
 
 
 @dataclass(frozen=True, slots=True)

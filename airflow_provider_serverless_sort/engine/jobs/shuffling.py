@@ -11,7 +11,7 @@ from ..formats.protocols import Input, Split, SplitReport
 from ..keys.ordering import FirstOfEachGroup, Ordering, Segments, choose_ordering
 from ..keys.partitioning import ByPartition
 from ..options import JobOptions
-from ..shuffle.boundaries import Cut
+from ..shuffle.boundaries import Cut, Sample
 from ..shuffle.driver import ReduceTask, ShuffleDriver
 from ..shuffle.exchange import DirectExchange, Exchange
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
@@ -23,6 +23,8 @@ from .tasks import MapPlan, MapResult, ReducePlan, map_split
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
+#: Cutting an input into this few windows gains less than sampling it costs.
+_UNCUT_WINDOWS = 2
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,10 @@ def sample(
     rows = source.estimated_rows
     expected = geometry(source.size + ENTRY_OVERHEAD * rows, request.mappers, count, memory, remote, rows)
     reads = sample_reads(count, expected.windows, remote)
-    source, keys = source.sample(job, reads, None if is_settled else options)
+    is_one_window = count == 1 and expected.windows <= _UNCUT_WINDOWS and request.first_rows is None
+    keys = Sample()
+    if source.inferred_keys or not is_one_window:
+        source, keys = source.sample(job, reads, None if is_settled else options)
     if not isinstance(segments, int):
         check_order(source, segments)
     cut = None

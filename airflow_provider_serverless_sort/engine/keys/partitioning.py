@@ -13,18 +13,15 @@ from itertools import accumulate, groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from ..batch import Ints, PartitionBlock, Spans
-from ..native.spans import interleave
+from ..batch import Ints, PartitionBlock, Spans, padded
 from ..shuffle.boundaries import Boundaries, Cut, Sample
 from ..shuffle.geometry import Geometry
 from ..shuffle.segment import Segment
 from ..shuffle.window import Window
-from .ordering import SIZE_BYTES, Bound, FirstOfEachGroup, RepeatFilter, Segments, group_of
+from .ordering import Bound, FirstOfEachGroup, RepeatFilter, Segments, group_of
 from .ordering_kernels import first_disorder, prefix_end
+from .partition_kernels import LONGEST_VALUE, NULL_LENGTH, prepend_values
 
-_NULL = 255
-#: A longer value is cut to this size, which is still too long for a folder's name. The sink refuses it.
-_LONGEST_VALUE = 254
 _NUMPY_UNITS = {"year": "Y", "month": "M", "day": "D", "hour": "h"}
 
 
@@ -55,32 +52,24 @@ def time_values(seconds: Ints, nulls: NDArray[np.bool_] | None, unit: str) -> Pa
 
 def with_partitions(keys: Spans, levels: Sequence[PartitionValues], has_suffix: bool) -> Spans:
     """Returns the keys behind their partitions. `has_suffix` says that they are keys for `unique_by`."""
-    if not levels:
-        return keys
     count = len(keys)
-    columns = []
-    for level in levels:
-        sizes = np.minimum(level.texts.ends - level.texts.starts, _LONGEST_VALUE)
-        lengths = sizes.astype(np.uint8)
-        if level.nulls is not None:
-            sizes[level.nulls] = 0
-            lengths[level.nulls] = _NULL
-        columns.append(Spans.packed(lengths, np.arange(count + 1)))
-        columns.append(Spans(level.texts.data, level.texts.starts, level.texts.starts + sizes))
-    joined = interleave([*columns, keys])
-    if has_suffix:
-        places = joined.ends[:, np.newaxis] + np.arange(-SIZE_BYTES, 0)
-        added = (joined.ends - joined.starts) - (keys.ends - keys.starts)
-        group_sizes = joined.data[places].view("<u4") + added[:, np.newaxis].astype("<u4")
-        joined.data[places] = group_sizes.view(np.uint8)
-    return joined
+    for level in reversed(levels):
+        texts = level.texts
+        nulls = np.zeros(count, np.uint8) if level.nulls is None else level.nulls.view(np.uint8)
+        target = padded(int(texts.ends.sum() - texts.starts.sum()) + count + keys.extent)
+        offsets = np.empty(count + 1, np.int64)
+        prepend_values(texts, nulls, keys, count, has_suffix, target, offsets)
+        keys = Spans(target, offsets[:-1], offsets[1:])
+    return keys
 
 
 def partition_prefix(values: Sequence[str | None]) -> bytes:
     """Returns what the keys of a partition start with."""
     texts = (None if value is None else value.encode(errors="surrogateescape") for value in values)
     return b"".join(
-        bytes([_NULL]) if text is None else bytes([min(len(text), _LONGEST_VALUE)]) + text[:_LONGEST_VALUE]
+        bytes([NULL_LENGTH])
+        if text is None
+        else bytes([min(len(text), LONGEST_VALUE)]) + text[:LONGEST_VALUE]
         for text in texts
     )
 
@@ -90,9 +79,9 @@ def _partition_of(key: bytes, levels: int) -> tuple[str | None, ...]:
     values: list[str | None] = []
     at = 0
     while len(values) < levels and at < len(key):
-        size = 0 if key[at] == _NULL else key[at]
+        size = 0 if key[at] == NULL_LENGTH else key[at]
         values.append(
-            None if key[at] == _NULL else key[at + 1 : at + 1 + size].decode(errors="surrogateescape")
+            None if key[at] == NULL_LENGTH else key[at + 1 : at + 1 + size].decode(errors="surrogateescape")
         )
         at += 1 + size
     return tuple(values)
@@ -158,7 +147,9 @@ class ByPartition:
                 end = min(first + left, len(block))
                 if end - first < left:
                     waiting.append((values, left - (end - first)))
-                yield PartitionBlock(block.data, block.starts[first:end], block.ends[first:end], values)
+                yield PartitionBlock(
+                    block.data, block.starts[first:end], block.ends[first:end], values, block, first
+                )
                 first = end
 
     def first_disorder(self, keys: Spans) -> int:

@@ -95,7 +95,7 @@ class FolderSink:
                     if step and output.exact_preamble is None:
                         room = min(room, step)
                     count = min(len(block), 1 + int(block.ends.searchsorted(block.starts[0] + room)))
-                    records = block.cut(0, count)
+                    records = block if count == len(block) else block.cut(0, count)
                     encoder.write(records)
                     rows += count
                     taken += records.extent

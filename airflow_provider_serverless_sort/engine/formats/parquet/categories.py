@@ -24,7 +24,7 @@ class Categories:
 
 def read_categories(file: StoredFile) -> dict[int, Categories]:
     """By column, for the dictionary-typed ones. Only dictionaries of strings are read."""
-    groups = [number for number, rows in enumerate(file.group_rows) if rows]
+    groups = [number for number, rows in enumerate(file.contents.group_rows) if rows]
     found = {}
     for column, kind in enumerate(file.schema.logical.types):
         if pa.types.is_dictionary(kind) and pa.types.is_binary(file.schema.bare.types[column]):

@@ -23,7 +23,8 @@ _DEEPEST_SCHEMA = 100
 _SMALLEST_ELEMENT, _SMALLEST_GROUP, _SMALLEST_CHUNK = 3, 7, 16
 #: A page header counts values in 32 bits, and takes more than 8 bytes.
 _MOST_VALUES_A_BYTE = 2**28
-_NO_GROUPS, _ONE_GROUP = bytes([STRUCT]), bytes([1 << 4 | STRUCT])
+_MOST_EXTREMES = 512
+_NO_GROUPS, _ONE_GROUP = thrift.list_header(STRUCT, 0), thrift.list_header(STRUCT, 1)
 
 _FILE = Selection(
     (),
@@ -82,15 +83,15 @@ class Contents:
 
     def __init__(self, footer: bytes, pages_end: int) -> None:
         self._footer = footer
-        (file,) = self._select(_FILE, 1)
+        (file,) = _select(_FILE, footer, 1)
         if file["groups_start"] == ABSENT:
             raise Damaged("its footer lists no row groups")
-        _check_schema(self._select(_ELEMENTS, len(footer) // _SMALLEST_ELEMENT))
         # A signature, or padding, may follow the struct.
         self._head, self._tail = footer[: file["groups_start"]], footer[file["groups_end"] : file["end"]]
         no_groups = self._head + _NO_GROUPS + self._tail
-        self._groups = self._select(_GROUPS, len(footer) // _SMALLEST_GROUP)
-        chunks = self._select(_CHUNKS, len(footer) // _SMALLEST_CHUNK)
+        _check_schema(_select(_ELEMENTS, no_groups, len(no_groups) // _SMALLEST_ELEMENT))
+        self._groups = _select(_GROUPS, footer, len(footer) // _SMALLEST_GROUP)
+        chunks = _select(_CHUNKS, footer, len(footer) // _SMALLEST_CHUNK)
         if (chunks["encryption"] != ABSENT).any():
             raise Encrypted
         self.schema = Schema.of_file(no_groups, as_metadata(no_groups).metadata or {})
@@ -102,12 +103,6 @@ class Contents:
         chunks["start"][has_dictionary] = chunks["dictionary"][has_dictionary]
         self._check_counts(int(file["rows"]))
         self._check_chunks(pages_end)
-
-    def _select(self, selection: Selection, capacity: int) -> Rows:
-        rows = selection.read(self._footer, capacity)
-        if rows is None:
-            raise Damaged("its footer cannot be decoded")
-        return rows
 
     def _by_group(self, chunks: Rows) -> Rows:
         leaves = len(self.schema.leaves)
@@ -163,17 +158,20 @@ class Contents:
         """PyArrow's metadata for a file of just this row group."""
         return as_metadata(self._head + _ONE_GROUP + self._group(group) + self._tail)
 
-    def bare_metadata(self, group: int) -> Any:
-        """Like `metadata`, for the bare schema. It counts one row too many, so that surplus rows are read
-        and noticed."""
-        rows = thrift.appended(Struct((GROUP_ROWS, I64, self.group_rows[group] + 1)))
-        longer = override_fields(self._group(group), rows)
-        return self.schema.bare_metadata(self._head + _ONE_GROUP + longer + self._tail)
+    def bare_metadata(self, groups: range) -> Any:
+        """Like `metadata`, for some row groups and the bare schema. It counts one row too many, so that
+        surplus rows are read and noticed."""
+        last = groups[-1]
+        rows = thrift.appended(Struct((GROUP_ROWS, I64, self.group_rows[last] + 1)))
+        before = self._footer[self._groups["start"][groups[0]] : self._groups["start"][last]]
+        listed = thrift.list_header(STRUCT, len(groups)) + before + override_fields(self._group(last), rows)
+        return self.schema.bare_metadata(self._head + listed + self._tail)
 
     def extremes(self, leaf: int) -> list[tuple[bytes, bytes]]:
-        """A leaf's least and greatest value, plainly encoded, for each row group that tells them."""
+        """A leaf's least and greatest value, plainly encoded, for a sample of the row groups."""
         found = []
-        for position in self.chunks["position"][:, leaf].tolist():
+        step = 1 + len(self.chunks) // _MOST_EXTREMES
+        for position in self.chunks["position"][::step, leaf].tolist():
             encoded = memoryview(self._footer)[position:]
             if (rows := _STATISTICS.read(encoded)) is None:
                 continue
@@ -184,6 +182,13 @@ class Contents:
                     found.append((bytes(encoded[low:low_end]), bytes(encoded[high:high_end])))
                     break
         return found
+
+
+def _select(selection: Selection, footer: bytes, capacity: int) -> Rows:
+    rows = selection.read(footer, capacity)
+    if rows is None:
+        raise Damaged("its footer cannot be decoded")
+    return rows
 
 
 def _refuse(wrong: Any, reason: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from ...batch import Spans
+from ...batch import PartitionBlock, Spans
 from ...errors import UsageError
 from ...keys.modifiers import Modifiers
 from ...options import JobOptions
@@ -20,6 +20,31 @@ from .page_encoding import PageEncoder
 from .projection import project, projected_key, with_table_schema
 from .rows import RowCodec
 from .schema import schema_of
+
+
+class _BlockDecoder:
+    """Decodes a block of many small partitions at once, since each call has a cost for every column."""
+
+    def __init__(self, decode: Callable[[Spans], Iterator[list[Any]]]) -> None:
+        self._decode = decode
+        self._block: Spans | None = None
+        self._batches: list[list[Any]] = []
+
+    def __call__(self, records: Spans) -> Iterator[list[Any]]:
+        if not isinstance(records, PartitionBlock) or len(records) == len(records.whole):
+            yield from self._decode(records)
+            return
+        if records.whole is not self._block:
+            self._block = records.whole
+            self._batches = list(self._decode(records.whole))
+        start = records.first
+        end = start + len(records)
+        for batch in self._batches:
+            rows = len(batch[0])
+            if start < rows and end > 0:
+                yield [column[max(start, 0) : end] for column in batch]
+            start -= rows
+            end -= rows
 
 
 @dataclass(frozen=True)
@@ -84,7 +109,7 @@ class ParquetOutput:
 
     @cached_property
     def _decode(self) -> Callable[[Spans], Iterator[list[Any]]]:
-        return self.column_decoder()
+        return _BlockDecoder(self.column_decoder())
 
     @cached_property
     def _pages(self) -> PageEncoder:

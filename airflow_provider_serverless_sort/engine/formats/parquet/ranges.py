@@ -34,7 +34,7 @@ def parquet_range(store: Store, folder: str, manifest: Manifest, low: Any, high:
     """Returns the rows in range of the parts of one job, with the columns of their partitions' folders."""
 
     def opened(part: Part) -> StoredFile:
-        file = StoredFile(store, store.stat(join(folder, part.name)))
+        file = StoredFile(store, store.stat(join(folder, part.name)), joins_groups=False)
         has_other_groups = part.blocks is not None and len(file.group_rows) != len(part.blocks)
         if sum(file.group_rows) != part.rows or has_other_groups:
             raise damage_error(file.entry.path, "it does not have the rows that the folder's manifest lists")

@@ -1,5 +1,6 @@
 """A Parquet row's whole key: its partition, and then its sort keys."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from ...batch import Spans
 from ...errors import DataError
 from ...keys.columns import shown
 from ...keys.partitioning import PartitionValues, time_values, with_partitions
-from .arrays import nulls_of, spans_of, values_of
+from .arrays import assemble, nulls_of, spans_of, values_of
 from .casting import from_bare
 from .file_layout import KeyColumn, PartitionColumn
 from .folder_columns import spelled
@@ -20,6 +21,7 @@ from .parsed_fields import PER_SECOND
 from .schema import ValueField, schema_of
 
 _SECONDS_A_DAY = 86_400
+_TABLE_STEP, _MOST_STEPS = 512, 32
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,28 @@ def partition_values(array: Any, field: ValueField, unit: str | None) -> Partiti
         return time_values(_seconds(array, field.stored, is_int96), nulls, unit)
     if pa.types.is_binary(array.type) or array.null_count == len(array):
         texts = array if pa.types.is_binary(array.type) else pa.nulls(len(array), pa.binary())
-        return PartitionValues(spans_of(texts), nulls)
+        return PartitionValues(spans_of(texts, pad=True), nulls)
+    if pa.types.is_date(field.stored) or field.stored in (pa.int32(), pa.int64()):
+        numbers = values_of(array).view(f"i{array.type.byte_width}")
+        first = int(numbers.min()) // _TABLE_STEP * _TABLE_STEP
+        if nulls is None and (count := (int(numbers.max()) - first) // _TABLE_STEP + 1) <= _MOST_STEPS:
+            return PartitionValues(
+                _spelled_range(first, count, array.type, field.stored).chosen(numbers - first)
+            )
     # Only the distinct values are spelled.
     coded = array.dictionary_encode(null_encoding="encode")
     try:
         texts = spelled(from_bare(coded.dictionary, pa.timestamp("us") if is_int96 else field.stored))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise DataError(f"A value of column {shown(field.name)} cannot name a partition: {error}.") from None
-    return PartitionValues(spans_of(texts).chosen(values_of(coded.indices)), nulls)
+    return PartitionValues(spans_of(texts, pad=True).chosen(values_of(coded.indices)), nulls)
+
+
+@functools.lru_cache(8)
+def _spelled_range(first: int, steps: int, bare: Any, stored: Any) -> Spans:
+    """Batch after batch has the same few days or small numbers, so a table of their spellings is kept."""
+    numbers = np.arange(steps * _TABLE_STEP, dtype=f"i{bare.byte_width}") + first
+    return spans_of(spelled(from_bare(assemble(bare, len(numbers), None, numbers), stored)), pad=True)
 
 
 def _seconds(array: Any, kind: Any, is_int96: bool) -> Any:

@@ -22,6 +22,7 @@ from .pages import ChunkPages, PageSurvey, Read
 from .pyarrow_internals import READ_PAST_CHUNK, open_with_metadata, resize_batches, stored_dictionary
 from .schema import Schema
 from .selection import Damaged
+from .small_groups import stretches
 
 #: Batches of this size stay in the processor's cache while they are turned into records.
 BATCH_BYTES = MB
@@ -70,15 +71,23 @@ def damage_error(path: str, reason: str) -> DataError:
 
 
 class StoredFile:
-    """One version of a Parquet file. Its methods raise DataError, with its name, if it is damaged."""
+    """One version of a Parquet file. Its methods raise DataError, with its name, if it is damaged.
 
-    def __init__(self, store: Store, entry: Entry) -> None:
+    With `joins_groups`, a stretch of tiny row groups counts as one, here and in `group_rows`.
+    """
+
+    def __init__(self, store: Store, entry: Entry, joins_groups: bool = True) -> None:
         self._store, self.entry = store, entry
         with self._naming_damage():
             footer = self._read_footer()
             self.contents = Contents(footer, entry.size - TAIL - len(footer))
         self.schema = self.contents.schema
-        self.group_rows = self.contents.group_rows
+        stored_rows = self.contents.group_rows
+        #: For each row group, the numbers of the stored ones that it stands for.
+        self._stretches = [range(number, number + 1) for number in range(len(stored_rows))]
+        if joins_groups:
+            self._stretches = stretches(self.contents.chunks, _leaf_sizes(self.schema, None))
+        self.group_rows = [sum(stored_rows[stretch.start : stretch.stop]) for stretch in self._stretches]
 
     def _read_footer(self) -> bytes:
         path, size, version = self.entry.path, self.entry.size, self.entry.version
@@ -108,7 +117,8 @@ class StoredFile:
 
     def heaviest_group(self) -> tuple[float, int]:
         """The greatest size of a row group's buffers, as far as the footer tells, and that group's number."""
-        bounds = FooterBounds(self.contents.chunks, _leaf_sizes(self.schema, None))
+        firsts = [stretch.start for stretch in self._stretches]
+        bounds = FooterBounds(self.contents.chunks[firsts], _leaf_sizes(self.schema, None))
         costs = np.where(np.array(self.group_rows) > 0, bounds.buffers.sum(axis=1) + 1, 0)
         return (float(costs.max()), int(costs.argmax())) if len(costs) else (0.0, 0)
 
@@ -123,7 +133,7 @@ class StoredFile:
 
     def _plan(self, group: int, limits: ReadLimits, columns: Sequence[int] | None) -> "_ReadPlan":
         leaves = tuple(leaf for column in columns or () for leaf in self.schema.leaves_of(column))
-        return _ReadPlan(self._store, self, group, leaves or None, limits)
+        return _ReadPlan(self._store, self, self._stretches[group].start, leaves or None, limits)
 
     def batches(
         self,
@@ -143,7 +153,11 @@ class StoredFile:
         if start >= end:
             return
         names = None if columns is None else [self.schema.bare.names[column] for column in columns]
+        if len(self._stretches[group]) > 1:
+            yield [array[start:end] for array in self._read_stretch(group, names)]
+            return
         plan = self._plan(group, limits, columns)
+        number = self._stretches[group].start
         with self._naming_damage(), contextlib.ExitStack() as stack:
             source: Any
             if plan.fits_one_request and end == rows:
@@ -154,7 +168,7 @@ class StoredFile:
                 source = stack.enter_context(self._store.open(self.entry))
                 footprint = plan.footprint(self._read)
                 buffer = plan.column_buffer
-            metadata = self.contents.bare_metadata(group)
+            metadata = self.contents.bare_metadata(self._stretches[group])
             file = open_with_metadata(source, metadata, pre_buffer=False, buffer_size=buffer)
             done = 0
             size = footprint.fitting_rows(0, min(plan.batch_rows, _FIRST_BATCH_ROWS))
@@ -162,7 +176,7 @@ class StoredFile:
                 first, done = done, done + len(batch)
                 batch.validate()
                 if done > rows:
-                    raise Damaged(f"row group {group} has more rows than its footer says")
+                    raise Damaged(f"row group {number} has more rows than its footer says")
                 # The limit is for the worst case. Batches are fastest when they follow the sizes found.
                 fitting = BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
                 size = max(1, min(plan.batch_rows, fitting, 32 * len(batch)))
@@ -175,10 +189,27 @@ class StoredFile:
                 if done >= end and end < rows:
                     return
             if done < end:
-                raise Damaged(f"row group {group} lacks some of its rows")
+                raise Damaged(f"row group {number} lacks some of its rows")
+
+    def _read_stretch(self, group: int, names: list[str] | None) -> list[Any]:
+        """Reads tiny row groups at once, with one request."""
+        stretch = self._stretches[group]
+        chunks = self.contents.chunks[stretch.start : stretch.stop]
+        first = int(chunks["start"].min())
+        data = self._read(first, int((chunks["start"] + chunks["stored"]).max()) + READ_PAST_CHUNK)
+        with self._naming_damage():
+            source = _FetchedRange(data, first, self.entry.size)
+            file = open_with_metadata(source, self.contents.bare_metadata(stretch), pre_buffer=True)
+            table = file.read(names, use_threads=False)
+            table.validate()
+            if len(table) != self.group_rows[group]:
+                raise Damaged(
+                    f"row groups {stretch[0]} to {stretch[-1]} do not have the rows that the footer says"
+                )
+            return [table.column(name).combine_chunks() for name in names or table.column_names]
 
     def table(self, group: int) -> Any:
-        """A row group in the types that a user expects."""
+        """A row group in the types that a user expects, in a file that was opened without `joins_groups`."""
         with self._naming_damage(), self._store.open(self.entry) as source:
             table = open_with_metadata(source, self.contents.metadata(group)).read_row_group(0)
             if len(table) != self.group_rows[group]:
@@ -186,10 +217,13 @@ class StoredFile:
             return table
 
     def categories(self, column: int, group: int) -> Any:
-        """A string column's dictionary, in which pandas keeps a categorical's categories and their order."""
+        """A string column's dictionary, in which pandas keeps a categorical's categories and their order.
+
+        `group` is the number of a row group as it is stored.
+        """
         name = self.schema.bare.names[column]
         with self._naming_damage(), self._store.open(self.entry) as source:
-            dictionary = stored_dictionary(source, self.contents.bare_metadata(group), name)
+            dictionary = stored_dictionary(source, self.contents.bare_metadata(range(group, group + 1)), name)
             if dictionary is None:
                 raise Damaged(f"row group {group} lacks some of its rows")
             return dictionary
@@ -215,7 +249,9 @@ class _ReadPlan:
         self._chunks = chunks = chunks if leaves is None else chunks[list(leaves)]
         self._bounds = FooterBounds(chunks, _leaf_sizes(file.schema, leaves))
         unpacked = max(int(chunks["unpacked"].sum(dtype=float)), 1)
-        self.batch_rows = min(MOST_BATCH_ROWS, max(1, BATCH_BYTES * file.group_rows[group] // unpacked))
+        self.batch_rows = min(
+            MOST_BATCH_ROWS, max(1, BATCH_BYTES * file.contents.group_rows[group] // unpacked)
+        )
         fetch = min(limits.fetch, limits.memory // 8)
         self.span = (
             int(chunks["start"].min()),
@@ -240,7 +276,7 @@ class _ReadPlan:
         def survey(positions: list[int]) -> list[ChunkPages]:
             return list(store.overlap(survey_chunk, positions))
 
-        rows = file.group_rows[self._group]
+        rows = file.contents.group_rows[self._group]
         footprint = Footprint(self._bounds, rows, self.batch_rows, self._held, self._room, survey)
         if footprint.needed > self._room:
             raise TooLarge(

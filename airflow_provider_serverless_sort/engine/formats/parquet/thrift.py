@@ -109,6 +109,13 @@ def appended(fields: Struct) -> bytes:
     return bytes(out) + b"\0"
 
 
+def list_header(kind: int, count: int) -> bytes:
+    out = bytearray([min(count, 15) << 4 | kind])
+    if count >= 15:
+        write_varint(out, count)
+    return bytes(out)
+
+
 def write_varint(out: bytearray, value: int) -> None:
     while value > 0x7F:
         out.append(value & 0x7F | 0x80)
@@ -122,9 +129,7 @@ def _write(out: bytearray, kind: int, value: Any) -> None:
     elif kind == STRUCT and isinstance(value, Struct):
         _write_fields(out, value)
     elif kind in (LIST, SET):
-        out.append(min(len(value), 15) << 4 | value.kind)
-        if len(value) >= 15:
-            write_varint(out, len(value))
+        out += list_header(value.kind, len(value))
         for item in value:
             _write(out, value.kind, item)
     else:

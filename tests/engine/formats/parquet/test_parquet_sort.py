@@ -18,7 +18,7 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import CheckFailed, DataError, UsageError
-from airflow_provider_serverless_sort.engine.formats.parquet import sampling
+from airflow_provider_serverless_sort.engine.formats.parquet import sampling, stored_file
 from airflow_provider_serverless_sort.engine.formats.parquet.stored_file import ReadLimits, StoredFile
 from airflow_provider_serverless_sort.engine.storage import Access, open_store
 from tests.support.arrow_tables import (
@@ -347,3 +347,22 @@ def test_text_sorts_import_no_pyarrow_and_parquet_sorts_no_pandas(tmp_path):
         sort("out/", "again/", key=["id", "k"])
         assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("tasks", [{}, {"num_mappers": 7, "num_reducers": 2}])
+def test_tiny_row_groups_are_read_together(tasks, tmp_path, monkeypatch):
+    table = random_table(random.Random(2), [pa.int32(), pa.string(), pa.list_(pa.int8())], 3000)
+    with pq.ParquetWriter(tmp_path / "in.parquet", table.schema) as writer:
+        writer.write_table(table[:1000], row_group_size=3)
+        writer.write_table(table[:0])
+        writer.write_table(table[1000:], row_group_size=7)
+    opened = []
+    open_file = stored_file.open_with_metadata
+    monkeypatch.setattr(
+        stored_file,
+        "open_with_metadata",
+        lambda *given, **named: opened.append(1) or open_file(*given, **named),
+    )
+    result = sort_here(tmp_path / "in.parquet", f"{tmp_path}/out/", key="c0", **tasks)
+    assert same_values(read_parts(result), table.take(sorted_rows([table["c0"].to_pylist()], [False])))
+    assert len(opened) < 60
