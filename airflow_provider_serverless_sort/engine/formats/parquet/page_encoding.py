@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 
 from ...memory import MB
 from . import footer, thrift
-from .arrays import offsets_of
+from .arrays import offsets_of, values_of
 from .file_layout import FileLayout
 from .group_editing import leaf_labels
+from .keys import nans_of
 
 #: PyArrow 23 and later end a page at 20,000 rows unless told otherwise. Earlier ones have no such setting.
 _PAGE_ROWS = {"max_rows_per_page": 2**17} if pa.cpp_version_info.major >= 23 else {}
@@ -89,7 +90,7 @@ class PageEncoder:
             table,
             sink,
             row_group_size=max(len(table), 1),
-            use_dictionary=dictionaries,
+            use_dictionary=self._without_mixed_nans(table, dictionaries),
             compression=self.layout.codec,
             compression_level=self._levels(dictionaries),
             data_page_version="1.0",
@@ -101,6 +102,16 @@ class PageEncoder:
             **_PAGE_ROWS,
         )
         return footer.split(memoryview(sink.getvalue()))
+
+    def _without_mixed_nans(self, table: Any, dictionaries: list[str]) -> list[str]:
+        """PyArrow's dictionary may merge NaNs that differ in their sign or payload."""
+        leaves = dict(zip(self._paths, self.layout.schema.leaves, strict=True))
+
+        def mixes_nans(path: str) -> bool:
+            chunks = table.column(leaves[path].column).chunks
+            return len({bits for chunk in chunks for bits in _nan_bits(chunk)}) > 1
+
+        return [path for path in dictionaries if not mixes_nans(path)]
 
     def _with_statistics(self, longest: list[int]) -> bool | list[str]:
         """A type with no order must have none."""
@@ -129,6 +140,15 @@ def longest_value(array: Any) -> int:
     if pa.types.is_struct(array.type):
         return max(longest_value(array.field(number)) for number in range(array.type.num_fields))
     return 0
+
+
+def _nan_bits(array: Any) -> set[int]:
+    if pa.types.is_list(array.type):
+        return _nan_bits(array.values)
+    if pa.types.is_struct(array.type):
+        return {bits for number in range(array.type.num_fields) for bits in _nan_bits(array.field(number))}
+    nans = nans_of(array)
+    return set() if nans is None else set(np.unique(values_of(array)[nans]).tolist())
 
 
 def _repetitive_leaves(table: Any) -> list[str]:

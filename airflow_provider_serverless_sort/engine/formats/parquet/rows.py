@@ -64,6 +64,13 @@ def _unnested_arrays(arrays: Sequence[Any]) -> Iterator[Any]:
             yield from _unnested_arrays(array.flatten())
 
 
+def _emptied(values: Spans, nulls: Flags | None) -> Spans:
+    """Arrow lets a null have bytes, as a member of a null struct may. They are no part of its row."""
+    if nulls is None:
+        return values
+    return Spans(values.data, values.starts, np.where(nulls, values.starts, values.ends))
+
+
 def _check_end(end: int, limit: int) -> None:
     if end > limit:
         raise JobFailed("A mapper wrote a Parquet row with a damaged length. Run the job again.")
@@ -100,13 +107,13 @@ class RowCodec:
             if nulls is not None:
                 flags[number // 8] |= nulls.view(np.uint8) << number % 8
             if pa.types.is_binary(array.type):
-                strings.append(spans_of(array))
+                strings.append(_emptied(spans_of(array), nulls))
             elif pa.types.is_list(array.type):
                 offsets = offsets_of(array)
                 items = self._items[number].encode([array.values[offsets[0] : offsets[-1]]])
                 bounds = np.append(0, items.ends)[offsets - offsets[0]]
-                next(slots)[:] = np.diff(offsets)
-                strings.append(Spans(items.data, bounds[:-1], bounds[1:]))
+                next(slots)[:] = np.diff(offsets) if nulls is None else np.diff(offsets) * ~nulls
+                strings.append(_emptied(Spans(items.data, bounds[:-1], bounds[1:]), nulls))
             elif not pa.types.is_struct(array.type):
                 slot = next(slots)
                 slot[:] = values_of(array)
