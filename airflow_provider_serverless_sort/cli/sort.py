@@ -1,5 +1,6 @@
 """`serverless-sort sort`."""
 
+import gc
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -33,8 +34,13 @@ def run(given: dict[str, Any], environment: Environment) -> Outcome:
     report_path = None if report is None else normalise(report)
     if report_path:
         _check_report_path(report_path, options)
+    # Importing the engine makes many objects and no garbage. Searching them would take 5% of a small sort.
+    gc.disable()
+    sort = engine.sort
+    gc.freeze()
+    gc.enable()
     try:
-        result = engine.sort(**given, environment=environment)
+        result = sort(**given, environment=environment)
     except EmptyInput as error:
         if options.on_empty != "skip":
             raise

@@ -73,13 +73,20 @@ def adopt(exported: bytes) -> None:
 
 def _gather_sources(module: str, sources: dict[str, str]) -> None:
     """Adds the text of a module and of all that it imports from this package."""
-    path = ROOT.joinpath(*module.removeprefix(ENGINE).split("."))
-    package = module if path.is_dir() else module.rpartition(".")[0]
     if module not in sources:
-        file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-        sources[module] = file.read_text("utf-8")
-        for relative in _RELATIVE_IMPORT.findall(sources[module]):
-            _gather_sources(resolve_name(relative, package), sources)
+        sources[module], imports = _source(ROOT, module)
+        for imported in imports:
+            _gather_sources(imported, sources)
+
+
+@functools.cache
+def _source(root: Path, module: str) -> tuple[str, list[str]]:
+    """Returns a module's text, and the modules that it imports from this package."""
+    path = root.joinpath(*module.removeprefix(ENGINE).split("."))
+    package = module if path.is_dir() else module.rpartition(".")[0]
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    text = file.read_text("utf-8")
+    return text, [resolve_name(relative, package) for relative in _RELATIVE_IMPORT.findall(text)]
 
 
 def _file_names(module: str, targets: list[Target]) -> dict[str, Target]:
