@@ -22,6 +22,19 @@ class UnnamedCompression(DataError):
     """A file that was taken for plain text is compressed. The job starts again, and expands every file."""
 
 
+class MixedLineEnds(DataError):
+    """Rows end in a lone CR, though the first ones end in LF. The job starts again, and takes both."""
+
+
+class TiedSpellings(DataError):
+    """Two values of a `unique_by` column are spelled differently, but are equal as numbers or dates."""
+
+    def __init__(self, message: str, key: bytes) -> None:
+        super().__init__(message)
+        #: The sort key of one of the two rows, by which the coordinator finds its line.
+        self.key = key
+
+
 class EmptyInput(DataError):
     """There are no input files, or no rows when `on_empty` is set."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from ..errors import DataError, TiedSpellings
 from ..execution import Context, Job, Phase, SubmittedPhase
 from ..formats.protocols import Input, Split, SplitReport
 from ..keys.ordering import FirstOfEachGroup, Ordering, Segments, choose_ordering
@@ -19,7 +20,7 @@ from ..sinks import Sink
 from ..tagged import Tagged
 from .segment_ranges import check_order
 from .splits import confirmed, located_errors
-from .tasks import MapPlan, MapResult, ReducePlan, map_split
+from .tasks import KeySearch, MapPlan, MapResult, ReducePlan, find_key, map_split
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
@@ -148,4 +149,19 @@ def map_input(
 
 def reduce(job: Job, mapped: Mapped[R], sink: Sink | None = None) -> list[R]:
     """Lets the reducers write to `sink`, and returns their results in the order of their segments."""
-    return mapped.driver.finish(mapped.reducers, sink, lambda split: job.repeat(mapped.mappers, split).output)
+    try:
+        return mapped.driver.finish(
+            mapped.reducers, sink, lambda split: job.repeat(mapped.mappers, split).output
+        )
+    except TiedSpellings as tie:
+        job.drop(mapped.reducers)
+        raise _located_tie(job, mapped.source, len(mapped.reports), tie) from None
+
+
+def _located_tie(job: Job, source: Input, tasks: int, tie: TiedSpellings) -> DataError:
+    """A reducer knows only a row's key. This reads the input again, to name the row's file and line."""
+    splits = source.splits(tasks)
+    phase = job.submit(Phase("search", find_key, KeySearch(Tagged.of(source), tie.key), splits))
+    found = dict(confirmed(job, phase, splits))
+    positions = [one.position for one in found.values() if one.position is not None]
+    return DataError(f"{source.locate(job, min(positions))}: {tie}") if positions else tie

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..batch import Spans
 from ..execution import Context
 from ..formats.protocols import Input, Split, SplitReport
@@ -85,3 +87,29 @@ def measure_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> Mea
         size += block.extent
         checksum += crc_sum(block, len(block))
     return Measured(rows, size, f"{checksum:x}")
+
+
+@dataclass(frozen=True)
+class KeySearch:
+    source: Tagged[Input]
+    key: bytes
+
+
+@dataclass(frozen=True)
+class KeyFound:
+    report: SplitReport
+    #: Of the split's first record with the key, if it has one.
+    position: int | None
+
+
+def find_key(context: Context, search: KeySearch, split: Split) -> KeyFound:
+    reader = search.source.value.read(context, split)
+    position = None
+    for batch in reader:
+        keys = batch.keys
+        rows = np.flatnonzero(keys.ends - keys.starts == len(search.key))
+        for offset, byte in enumerate(search.key):
+            rows = rows[keys.data[keys.starts[rows] + offset] == byte]
+        if position is None and len(rows):
+            position = int(batch.positions(rows)[0])
+    return KeyFound(reader.report(), position)

@@ -13,6 +13,7 @@ from .form_kernels import (
     AM,
     CLOCK,
     DAY_FIRST,
+    DAYS,
     DOTTED,
     DURATION,
     FILLER,
@@ -201,8 +202,8 @@ def _is_lossy(parts: Parts, month: int, separator: int, reading: int) -> bool:
 
 @inlined
 def _clock(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
-    """Reads h, h:mm, h:mm:ss, hhmm or hhmmss. Returns its end, the hours, the seconds past the hour (-1 if
-    it is none of these) and the number of parts."""
+    """Reads h, h:mm, h:mm:ss, Oracle's h.mm.ss, hhmm or hhmmss. Returns its end, the hours, the seconds past
+    the hour (-1 if it is none of these) and the number of parts."""
     hours, at = _number(data, start, end)
     minutes, seconds, parts = 0, 0, 1
     if at - start == 4:
@@ -212,7 +213,8 @@ def _clock(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
     elif at - start > 3:
         minutes = 60
     else:
-        while parts < 3 and at + 3 <= end and data[at] == _COLON and is_digit(data[at + 1]):
+        mark = _DOT if at + 6 <= end and data[at] == _DOT and data[at + 3] == _DOT else _COLON
+        while parts < 3 and at + 3 <= end and data[at] == mark and is_digit(data[at + 1]):
             value, after = _number(data, at + 1, end)
             value = value if after == at + 3 else 99
             minutes, seconds = (value, 0) if parts == 1 else (minutes, value)
@@ -230,6 +232,8 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
     month, separator, gap, week, timed, half = 0, 0, 0, False, False, 0
     hours, seconds, clock_parts, first, last, offset, zoned = 0, 0, 0, 0, 0, 0, False
     traits = 0
+    # The days that lead a duration, as in pandas' "2 days 01:00:00", or -1.
+    days = -1
     while at < end:
         byte = 0 + data[at]
         start = at
@@ -275,6 +279,9 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
             elif word in (AM, PM) and clock_parts and not half:
                 half = word
                 timed = True
+            elif word == DAYS and parts.count_ == 1 and parts.a_size < 7 and days < 0 and not clock_parts:
+                days = parts.a
+                parts = Parts(0, 0, 0, 0, 0, 0, 0)
             elif word == WEEK_MARK and parts.count_ == 1:
                 week = True
             elif word > ZONE - 24 and (clock_parts or parts.count_ == 3):
@@ -308,7 +315,11 @@ def _read_any_date(data: Bytes, at: int, end: int, reading: int) -> Instant:
         return nothing
     hours = hours % 12 + 12 * (half == PM) if half else hours
     seconds += 3600 * hours - offset
-    if not parts.count_ and not month:
+    if days >= 0:
+        if clock_parts < 3 or parts.count_ or month or half or traits:
+            return nothing
+        form, day = DURATION, EPOCH_DAY + days
+    elif not parts.count_ and not month:
         on_clock = clock_parts == 3 or half > 0 or (clock_parts == 2 and hours <= 24 and not first)
         form, day = CLOCK * on_clock, EPOCH_DAY
         if clock_parts > 1 and not half and not traits:

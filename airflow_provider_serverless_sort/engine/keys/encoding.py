@@ -15,7 +15,18 @@ from ..errors import UsageError
 from .collation import case_folds, growth, order_bits
 from .dtypes import Dtype
 from .form_kernels import BOOLEAN, CLOCK, ISO, NULL, NUMBERS, POINT
-from .key_kernels import PINNED_TEXT, SLOT_WORDS, SLOTS, TEXT, Columns, classify, write_keys
+from .key_kernels import (
+    FEW_BUCKETS,
+    FIRST_BUCKET,
+    MANY_SPELLINGS,
+    PINNED_TEXT,
+    SLOT_WORDS,
+    SLOTS,
+    TEXT,
+    Columns,
+    classify,
+    write_keys,
+)
 from .modifiers import KeySpec, Modifiers
 
 
@@ -29,8 +40,8 @@ class Seen(NamedTuple):
     spelling: int
 
 
-#: By form. Text is spread over forms with a hash in place of a unit, which are
-#: MARKED if it starts with a digit.
+#: A key column's values, by their form. Text has no form, so a hash spreads it over buckets. A bucket's
+#: number stands where a number's unit would, with MARKED for text that starts with a digit.
 Tally = dict[int, Seen]
 
 #: The most that a key column adds to the `growth` of its value.
@@ -136,7 +147,13 @@ class KeyWriter:
             self._folds,
         )
         self.invalid_rows += write_keys(fields, records, count, base, columns, keys)
+        self._stop_hashing_varied_text()
         return keys
+
+    def _stop_hashing_varied_text(self) -> None:
+        for column, slots in enumerate(self._tallies.reshape(-1, SLOTS, SLOT_WORDS)):
+            if np.count_nonzero(slots[FIRST_BUCKET:, 1]) > FEW_BUCKETS:
+                self._settings[4 * column + 3] |= MANY_SPELLINGS
 
     def _with_iso_dates(self, fields: Spans, count: int) -> Spans:
         """Returns the key columns end to end, with those that have a pattern in ISO 8601. This is slow."""

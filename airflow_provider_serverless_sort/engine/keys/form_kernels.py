@@ -26,7 +26,7 @@ MARKED = 1024
 NULL = 2048
 #: True or false, in any letter case.
 BOOLEAN = 4096
-#: Another hint: the date may be a version, as 3.13.11 may, or the number an IP address.
+#: Another hint: the value may be no date or number, but a version (3.13.11), a ratio (1/5) or an IP address.
 DOTTED = 8192
 #: Above this many bits, a form holds the hash of the number's currency sign or unit.
 FORM_BITS = 14
@@ -55,7 +55,7 @@ NULL_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "-nan", "nat", "<na>")
 
 #: What a word means. Months are 1 to 12, and a zone is ZONE plus its hours ahead of UTC.
 FILLER, AM, PM, TIME_MARK, WEEK_MARK, CURRENCY, INFINITY, NULL_WORD, FALSE_WORD, TRUE_WORD = range(13, 23)
-FOREIGN_MONTH = 23
+FOREIGN_MONTH, DAYS = 23, 24
 ZONE = 50
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -84,6 +84,8 @@ _WORDS = {
     **dict.fromkeys(NULL_WORDS, NULL_WORD),
     **{name: ZONE + hours for name, hours in _ZONES.items()},
     "sept": 9,
+    "day": DAYS,
+    "days": DAYS,
     "am": AM,
     "pm": PM,
     "t": TIME_MARK,

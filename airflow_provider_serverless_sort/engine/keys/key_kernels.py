@@ -21,7 +21,6 @@ from .form_kernels import (
     POINT,
     SPACE,
     TRUE_WORD,
-    UNCLEAR,
     has_text_punctuation,
     is_digit,
     is_null_word,
@@ -38,7 +37,7 @@ from .text_kernels import (
     write_empty_string,
     write_text,
 )
-from .unclear_date_kernels import is_unclear_date
+from .unclear_date_kernels import has_underscored_numbers, unclear_date_form
 
 #: Readings that are not bits of a form: text by our guess, whose values are still tallied; text because the
 #: user said so; and a whole line, which is never missing.
@@ -48,8 +47,12 @@ TEXT, PINNED_TEXT, LINE = 0, -1 << FORM_BITS, -2 << FORM_BITS
 #: over by its hash. A slot's words are its form and the fields of `encoding.Seen`.
 SLOT_WORDS = 4
 _UNIT_BITS, _BUCKET_BITS, _PROBES = 12, 7, 16
-_FIRST_BUCKET = (1 << FORM_BITS) + (1 << _UNIT_BITS) + _PROBES
-SLOTS = _FIRST_BUCKET + (2 << _BUCKET_BITS)
+FIRST_BUCKET = (1 << FORM_BITS) + (1 << _UNIT_BITS) + _PROBES
+SLOTS = FIRST_BUCKET + (2 << _BUCKET_BITS)
+#: Text that fills more buckets than this has too many spellings to look for markers among them.
+FEW_BUCKETS = 32
+#: A bit in the order of such a column, whose text is then counted without hashing it.
+MANY_SPELLINGS = 16
 #: Stands between two spellings in a key. Escaped text never has a 1 before a 3.
 SPELLING_SEPARATOR = b"\x01\x03"
 _SEPARATOR_WORD = int.from_bytes(SPELLING_SEPARATOR, "little")
@@ -88,7 +91,8 @@ def _obvious_form(data: Bytes, start: int, end: int) -> int:
     inside = low_bits(end - start) & 0xFFFFFFFF
     first = data[start]
     if has_text_punctuation(data, start, end):
-        return -1 if end - start <= _LONGEST_WORD and (first == _BACKSLASH or first <= SPACE) else 0
+        may_be_null = end - start <= _LONGEST_WORD and (first == _BACKSLASH or first <= SPACE)
+        return -1 if may_be_null or has_underscored_numbers(data, start) else 0
     if digit_mask(data, start) & inside or first < 48 or data[end - 1] <= SPACE:
         return -1
     word = meaning(data, start, end)
@@ -131,8 +135,8 @@ def _write_unusual(
     number = read_spelled(data, start, end, COMMA if reading == COMMA else POINT, digits)
     if number.form & reading:
         at = write_number(target, at, digits, number, descending)
-    if not number.form and is_unclear_date(data, start, end):
-        return UNCLEAR, at
+    if not number.form:
+        return unclear_date_form(data, start, end) | instant.form, at
     return number.form | instant.form, at
 
 
@@ -172,11 +176,20 @@ def _hash(data: Bytes, start: int, end: int) -> int:
 
 
 @inlined
+def _count_text(tallies: Ints, first: int, bucket: int, byte: int, position: int, spelling: int) -> int:
+    """Returns the slot in which it counted the text, whose first byte is `byte`."""
+    leads_with_digit = is_digit(byte)
+    index = 2 * bucket + leads_with_digit
+    slot = first + FIRST_BUCKET + index
+    _count(tallies, slot, index + 1 << FORM_BITS | MARKED * leads_with_digit, position, spelling)
+    return slot
+
+
+@inlined
 def _count_spelled(
     tallies: Ints, first: int, form: int, position: int, data: Bytes, at: int, end: int
 ) -> None:
     """Counts a value that may be a marker such as "-", and notes whether its slot has just one spelling."""
-    leads_with_digit = is_digit(data[at])
     spelling = _hash(data, at, end)
     slot = first + form
     if form >> FORM_BITS:
@@ -187,11 +200,10 @@ def _count_spelled(
         if slot == last:
             # Among thousands of different units, one more is just text.
             form = 0
-    if not form:
-        bucket = 2 * (spelling >> 63 - _BUCKET_BITS) + leads_with_digit
-        slot = first + _FIRST_BUCKET + bucket
-        form = bucket + 1 << FORM_BITS | MARKED * leads_with_digit
-    _count(tallies, slot, form, position, spelling)
+    if form:
+        _count(tallies, slot, form, position, spelling)
+    else:
+        slot = _count_text(tallies, first, spelling >> 63 - _BUCKET_BITS, data[at], position, spelling)
     if tallies[SLOT_WORDS * slot + 3] != spelling:
         tallies[SLOT_WORDS * slot + 3] = 0
 
@@ -262,7 +274,9 @@ def write_keys(fields: Spans, records: Spans, count: int, base: int, columns: Co
                         target, at, data, start, end, reading, descending, columns.digits
                     )
                 tally, position = SLOTS * column, base + records.starts[row]
-                if form & (NUMBERS | DATES | NULL) and form < BOOLEAN:
+                if not form and order & MANY_SPELLINGS:
+                    _count_text(columns.tallies, tally, 0, data[start], position, 0)
+                elif form & (NUMBERS | DATES | NULL) and form < BOOLEAN:
                     _count(columns.tallies, tally + form, form, position, 0)
                 else:
                     _count_spelled(columns.tallies, tally, form, position, data, start, end)

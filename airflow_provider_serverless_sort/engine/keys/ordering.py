@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from ..batch import MISSING, Ints, Spans
-from ..errors import DataError
+from ..errors import TiedSpellings
 from ..shuffle.boundaries import Boundaries, Sample
 from ..shuffle.geometry import Geometry
 from ..shuffle.segment import Segment
@@ -101,7 +101,7 @@ class FirstOfEachGroup:
         return replace(fine, segments=(*starts, fine.windows), borrowed=tuple(borrowed))
 
     def records(self, segment: Segment, progress: Callable[[float], None]) -> Iterator[Spans]:
-        """Raises `DataError` if a group has a value in two spellings."""
+        """Raises `TiedSpellings` if a group has a value in two spellings."""
         # The borrowed windows hold one group at most, and an earlier reducer writes its row.
         skip = int(segment.has_borrowed_records())
         for block in segment.records(progress, select=RepeatFilter(self.guessed)):
@@ -131,7 +131,7 @@ class RepeatFilter:
         # The kernel moves kept entries forwards, so those where it stopped are still in their places.
         if kept < 0:
             repeat = -1 - kept
-            raise DataError(_question(self._guessed, key(repeat - 1), key(repeat)))
+            raise TiedSpellings(_question(self._guessed, key(repeat), key(repeat - 1)), key(repeat))
         self._last_key = key(len(order) - 1)
         return kept
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from ..batch import Spans
 from .encoding import Seen, Tally, forms_of
 from .form_kernels import CURRENCY_CODES, DATES, DOTTED, FORM_BITS, MARKED, NUMBERS
+from .key_kernels import FEW_BUCKETS
 
 #: This many spellings in a column may be markers for a missing value, such as "-" or "n.a.".
 MOST_MARKERS = 3
@@ -74,8 +75,13 @@ def is_typed(values: Tally) -> bool:
     """Whether a column is one of numbers or dates. `values` leaves out the missing ones.
 
     It is if only markers stand beside them. Where there are more spellings than that, as among titles that
-    include 1984, the numbers and dates must be the greater part, with each possible marker counted once.
+    include 1984, the numbers and dates must be the greater part. Among a few dozen spellings, the commonest
+    may still be markers, so each of those counts once.
     """
+    parsed = having(values, NUMBERS | DATES)
+    if sum(form >> FORM_BITS > 0 for form in without(values, parsed)) > FEW_BUCKETS:
+        half = rows_of(values) / 2
+        return rows_of(parsed) > half and rows_of(_numbers_and_dates(values)) > half
     typed = _numbers_and_dates(values)
     others = without(values, typed)
     # A slot of numbers that share a suffix, such as 12A and 14A, may hold any number of spellings.

@@ -2,15 +2,17 @@
 
 from ..batch import Bytes
 from ..native import helper, inlined
-from ..native.primitives import below_mask, count_bits, equal_mask, trailing_zeros
+from ..native.primitives import below_mask, count_bits, equal_mask, load, trailing_zeros
 from ..native.span_kernels import low_bits, short_word
 from .date_kernels import read_date
 from .form_kernels import (
     DAY_FIRST,
+    DOTTED,
     FOREIGN_MONTH,
     ISO,
     MONTH_FIRST,
     TIMED,
+    UNCLEAR,
     has_text_punctuation,
     is_digit,
     is_letter,
@@ -19,9 +21,11 @@ from .form_kernels import (
 from .number_kernels import digit_mask
 
 _SPACE, _DASH, _SLASH, _ZERO, _COLON, _OPEN, _Q, _T, _H = b" -/0:(QTh"
+_UNDERSCORE, _DOT = b"_."
 _YEAR_SIGNS = tuple(int.from_bytes(sign.encode(), "little") for sign in "年년")
 _CENTURIES = tuple(int.from_bytes(century, "little") for century in (b"19", b"20"))
 _LONGEST = 80
+_SIXTEENS = 0x1010101010101010
 #: A date may have this many words that we do not know, such as a weekday, "de" or a zone.
 _STRANGE_WORDS = 3
 
@@ -128,8 +132,68 @@ def _has_month_word(data: Bytes, at: int, end: int) -> bool:
 
 
 @inlined
-def is_unclear_date(data: Bytes, start: int, end: int) -> bool:
-    """For a trimmed value that is neither a number nor a date that we can read."""
+def has_underscored_numbers(data: Bytes, start: int) -> bool:
+    """Whether 8 bytes are all digits and underscores. Other text with an underscore is no date."""
+    # Those bytes all have the bit of value 16, so most text needs no closer look.
+    if load(data, start) & _SIXTEENS != _SIXTEENS:
+        return False
+    return (digit_mask(data, start) | equal_mask(data, start, _UNDERSCORE)) & 0xFF == 0xFF
+
+
+@inlined
+def _digits_end(data: Bytes, start: int, end: int) -> int:
+    return min(end, start + trailing_zeros(~digit_mask(data, start)))
+
+
+@inlined
+def _small_number(data: Bytes, start: int, end: int) -> int:
+    """The value of one or two digits, and 0 for any other count."""
+    if end - start == 2:
+        return int(10 * (data[start] & 15) + (data[start + 1] & 15))
+    return int(data[start] & 15) if end - start == 1 else 0
+
+
+@inlined
+def _are_day_and_month(first: int, second: int) -> bool:
+    return 1 <= min(first, second) <= 12 and max(first, second) <= 31
+
+
+@helper
+def _form_of_numbers(data: Bytes, start: int, end: int) -> int:
+    """The form of a date that has no year (1/5, 13.01.) or unusual separators (13_01_2024), or else 0."""
+    first_end = _digits_end(data, start, end)
+    if first_end + 1 >= end:
+        return 0
+    separator = data[first_end]
+    second_end = _digits_end(data, first_end + 1, end)
+    second = _small_number(data, first_end + 1, second_end)
+    is_day = _are_day_and_month(_small_number(data, start, first_end), second)
+    if separator == _SLASH:
+        has_time = second_end + 5 <= end and data[second_end] == _SPACE and is_digit(data[second_end + 1])
+        return UNCLEAR | DOTTED if is_day and (second_end == end or has_time) else 0
+    if second_end == end or data[second_end] != separator:
+        return 0
+    if separator == _DOT:
+        return UNCLEAR | DOTTED if is_day and second_end + 1 == end else 0
+    if separator not in (_UNDERSCORE, _SPACE):
+        return 0
+    third_end = _digits_end(data, second_end + 1, end)
+    if _is_year(data, start, first_end):
+        # With leading zeros, as in 2024_01_05, the order of the text is right.
+        day = _small_number(data, second_end + 1, third_end)
+        return UNCLEAR if third_end - start < 10 and second <= 12 and _are_day_and_month(second, day) else 0
+    return UNCLEAR if is_day and _is_year(data, second_end + 1, third_end) else 0
+
+
+@inlined
+def unclear_date_form(data: Bytes, start: int, end: int) -> int:
+    """Returns a form with UNCLEAR, or 0, for a trimmed value that is no number or date that we can read."""
+    form = _form_of_numbers(data, start, end) if is_digit(data[start]) else 0
+    return form or UNCLEAR * _is_date_with_words(data, start, end)
+
+
+@inlined
+def _is_date_with_words(data: Bytes, start: int, end: int) -> bool:
     inside = low_bits(end - start)
     digits = digit_mask(data, start) & inside
     if count_bits(digits) < 3 or end - start > _LONGEST or has_text_punctuation(data, start, end):

@@ -144,7 +144,7 @@ def test_text_keys_order_by_byte_and_none_is_a_prefix(descending):
         "2023-02-30",
         "25:61",
         "09:00-17:00",
-        "3/4",
+        "3/45",
         "-",
         "May",
     ],

@@ -154,7 +154,7 @@ def test_modifiers_settle_unique_by(sort_values):
         "7",
         "Straße",
     ]
-    with pytest.raises(DataError, match='"" and "NA" in column'):
+    with pytest.raises(DataError, match='line 2: "NA" and "" in column'):
         sort_values(["NA", "1", ""], key="k:nulls_first", unique_by="k")
 
 

@@ -38,6 +38,10 @@ from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
         ["31.12.69", "01.01.00", "30.06.68"],
         ["5 Apr 2023", "January 31st, 2024", "1-FEB-24"],
         ["Dec 2023", "Feb 2024"],
+        ["05-DEC-23 10.00.00.000000 AM", "05-DEC-23 01.00.00.500000 PM", "03-FEB-24 01.00.00.000000 AM"],
+        ["0 days 03:00:00", "20:00:00", "1 day, 2:00:00", "2 days 01:00:00.5", "10 days 00:00:00"],
+        ["2023_12_31", "2024_01_05"],
+        ["24/7", "weekdays", "weekends"],
         ["9:05", "10:30:15", "1:00 PM"],
         ["9:59.5", "10:02.1", "59:00.0"],
         ["MX", "NA", "NZ", "null", ""],
@@ -140,3 +144,34 @@ def test_a_late_word_is_found_with_its_line(sort_values):
     values[150_000] = "pending"
     with pytest.raises(DataError, match='line 150002: "pending"'):
         sort_values(values, num_mappers=4)
+
+
+@pytest.mark.parametrize(
+    ("ordered", "pattern"),
+    [
+        (["25_12_2023", "02_01_2024", "13_01_2024"], "%d_%m_%Y"),
+        (["2024_1_5", "2024_1_10"], "%Y_%m_%d"),
+        (["25 12 2023", "13 01 2024"], "%d %m %Y"),
+        (["1/5", "2/28", "10/2"], "%m/%d"),
+        (["1/5 9:00", "1/5 10:00"], "%m/%d %H:%M"),
+        (["13.01.", "02.03."], "%d.%m."),
+    ],
+)
+def test_dates_in_numbers_that_we_cannot_place_stop_the_sort(sort_values, ordered, pattern):
+    with pytest.raises(DataError, match=f"line 2: .*{pattern}"):
+        sort_values(ordered)
+    assert sort_values(ordered[::-1], dtypes={"k": pattern}) == ordered
+
+
+def test_among_many_spellings_the_majority_decides(sort_values):
+    words = [f"word{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in range(600)]
+    fewer = [*words, *map(str, range(len(words)))]
+    assert sort_values(fewer) == sorted(fewer)
+    with pytest.raises(DataError, match="is not a number"):
+        sort_values([*fewer, "1"])
+
+
+def test_a_tie_under_unique_by_is_shown_at_its_line(sort_values):
+    values = [*map(str, range(500)), "007"]
+    with pytest.raises(DataError, match=r'line (502: "007" and "7"|9: "7" and "007")'):
+        sort_values(values, unique_by="k")

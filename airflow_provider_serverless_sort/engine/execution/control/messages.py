@@ -5,7 +5,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from ...errors import DamagedScratch, JobFailed, SortError
+from ...errors import DamagedScratch, JobFailed, SortError, TiedSpellings
 from ...storage import Access
 from .pace import Pace
 
@@ -77,11 +77,15 @@ class Failure(Struct, frozen=True):
     transient: bool
     #: The scratch file that was found damaged, if that is what happened.
     damaged_path: str | None = None
+    #: The key of a row whose spelling ties with another's, if that is what happened.
+    tied_key: bytes | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
         if isinstance(error, DamagedScratch):
             return cls(_name(DamagedScratch), str(error), True, error.path)
+        if isinstance(error, TiedSpellings):
+            return cls(_name(TiedSpellings), str(error), False, tied_key=error.key)
         if isinstance(error, SortError):
             return cls(_name(type(error)), str(error), error.transient)
         if isinstance(error, MemoryError):
@@ -90,6 +94,8 @@ class Failure(Struct, frozen=True):
 
     def error(self, preface: str = "") -> SortError:
         """Rebuilds the error. A class that is not loaded becomes SortError, so a name imports nothing."""
+        if self.tied_key is not None:
+            return TiedSpellings(preface + self.message, self.tied_key)
         kinds: list[type[SortError]] = [SortError]
         for kind in kinds:
             kinds.extend(kind.__subclasses__())
