@@ -1,12 +1,13 @@
 """What sort, plan and validate all begin with: find the files, open a job, inspect, and choose p."""
 
+import copy
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
 
-from ..errors import AlreadyAppended, EmptyInput, UnnamedCompression, UsageError
+from ..errors import AlreadyAppended, EmptyInput, MixedLineEnds, UnnamedCompression, UsageError
 from ..execution import Job
 from ..formats.protocols import Files, Format, Input, Role
 from ..formats.registry import format_for_output, input_format
@@ -42,11 +43,20 @@ def again_if_compressed(run: Callable[[_Options, bool], _Result]) -> Callable[[_
     """Decorates a job that passes its second argument to `find_files`, as `expand_all`.
 
     Looking into every file beforehand would cost a request each. So a later file that is compressed, though
-    not named so, is noticed only by the task that reads it, and the job then starts again.
+    not named so, is noticed only by the task that reads it, and the job then starts again. The same
+    goes for rows that end in a lone CR, below others that end in LF.
     """
 
     @wraps(run)
     def job(options: _Options) -> _Result:
+        try:
+            return with_any_compression(options)
+        except MixedLineEnds:
+            options = copy.copy(options)
+            options.cr_ends_rows = True
+            return with_any_compression(options)
+
+    def with_any_compression(options: _Options) -> _Result:
         try:
             return run(options, False)
         except UnnamedCompression:

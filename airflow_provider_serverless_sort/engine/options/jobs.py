@@ -36,6 +36,9 @@ class JobOptions(
 ):
     """What sort, plan and validate share, so that one set of options serves all three."""
 
+    #: Not an option. A job sets it, and starts again, when it meets rows that end in a lone CR among LFs.
+    cr_ends_rows = False
+
     def check(self) -> None:
         super().check()
         whole_number("worker_memory", self.worker_memory or 128, least=128)

@@ -62,7 +62,7 @@ def test_quotes_declared_nulls_and_later_keys_are_no_doubt(sort_bytes):
 
 def test_the_column_in_doubt_is_named_among_several(sort_bytes):
     keys = ["a", "b", "c"]
-    with pytest.raises(DataError, match=r'"2" and "02" in column "c"'):
+    with pytest.raises(DataError, match=r'line 3: "02" and "2" in column "c"'):
         sort_bytes("a,b,c\n1.5,x,2\n1.5,x,02\n", key=keys, unique_by=keys)
     assert sort_bytes("a,b,c\n1,x,2\n3,x,02\n", key=keys, unique_by=keys).count("\n") == 3
 

@@ -63,6 +63,7 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
     # The last record that may have had text after a closing quote, or a delimiter inside quotes.
     doubtful = -1
     quote_byte = rules.quote if rules.quote_size == 1 else -1
+    marks_are_quotes = rules.quote_size == 1 and rules.delimiter_size == 1 and rules.escape == NO_ESCAPE
     delimiters, ends, marks = _masks(data, base, rules)
     while record < stop and row < scan.room:
         events = marks if opened >= 0 else marks | ends
@@ -95,7 +96,17 @@ def scan_csv(scan: Scan, start: int, stop: int, size: int, final: bool, rules: R
                     if not (delimiters | ends) & (first << 1) and not _may_follow_quote(data, closed, rules):
                         doubtful = record
                 elif at in (field, closed) or (rules.skip_spaces and after_spaces(data, field, at) == at):
-                    opened = at
+                    # Most quoted fields close before a delimiter in the same 64 bytes, and take one step.
+                    closing = marks & ~(marks - 1)
+                    fits = base + 64 <= size and delimiters & (closing << 1)
+                    if marks_are_quotes and fits:
+                        if rules.often_unquoted and delimiters & (closing - 1):
+                            doubtful = record
+                        marks ^= closing
+                        delimiters &= ~(closing - 1)
+                        ends &= ~(closing - 1)
+                    else:
+                        opened = at
                 else:
                     state[ANOMALIES] += 1
                 continue

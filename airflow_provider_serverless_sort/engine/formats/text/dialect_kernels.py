@@ -96,16 +96,20 @@ def _backslashes_explain_width(data: Bytes, start: int, end: int, fields: int, r
 
 @helper
 def _every_line_is_whole(data: Bytes, start: int, end: int, rules: Rules) -> bool:
-    """Whether each line of a record would have the table's width if quotes were ordinary characters."""
+    """Whether each line of a record would have the table's width if quotes were ordinary characters.
+
+    Several lines need only come close to it, since rows may have optional fields, as SAM's do.
+    """
+    slack = rules.width // 4 if spans_lines(data, start, end, rules) else 0
     fields = 1
     for at in range(start, end):
         if data[at] == LF or (data[at] == CR and rules.cr_ends and data[at + 1] != LF):
-            if fields != rules.width:
+            if abs(fields - rules.width) > slack:
                 return False
             fields = 1
         elif data[at] == rules.delimiter:
             fields += 1
-    return fields == rules.width
+    return abs(fields - rules.width) <= slack
 
 
 @helper

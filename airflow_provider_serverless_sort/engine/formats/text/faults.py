@@ -13,7 +13,7 @@ from .scanner import Dialect
 EXCERPT = 400
 
 ONE_OBJECT_A_LINE = "JSON Lines has one object on each line."
-MIXED_LINE_ENDS = "Among lines that end in LF, a CR ends none. Make all line ends LF, as `mac2unix` does."
+MAKE_LINE_ENDS_ALIKE = "Make all line ends LF, as `mac2unix` does, and quote any CR that is part of a value."
 _USE_ESCAPE = 'Use escape="\\\\" if backslashes escape in this file, or escape="none" if they are ordinary.'
 _OTHER_QUOTES = """Use quote="none" if quotes are ordinary characters here, or quote="'" for single ones."""
 _QUOTES_OR_NONE = f"""{_OTHER_QUOTES} If double quotes do enclose fields, use quote='"'."""
@@ -22,7 +22,7 @@ _MESSAGES = {
     codes.STRAY_QUOTE: f"has text after the quote that closes a field. {_QUOTES_OR_NONE}",
     codes.TWO_READINGS: "has delimiters between quotes, but fits the table without quoting. "
     + _QUOTES_OR_NONE,
-    codes.MIXED_LINE_ENDS: f"has a lone CR and too many fields. {MIXED_LINE_ENDS}",
+    codes.MIXED_LINE_ENDS: f"has a lone CR and too many fields. {MAKE_LINE_ENDS_ALIKE}",
     codes.NOT_AN_OBJECT: f"is not one whole JSON object. {ONE_OBJECT_A_LINE} Mend it if it is damaged.",
     codes.SEVERAL_OBJECTS: f"has several JSON objects. {ONE_OBJECT_A_LINE} `jq -c .` writes them so.",
     codes.NOT_FLAT: "has an object or a list as a key's value. Name a value inside it, as in meta.ts.",

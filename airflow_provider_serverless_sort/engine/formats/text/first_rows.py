@@ -10,7 +10,7 @@ import numpy as np
 from ...batch import Ints, Spans
 from ...keys.encoding import forms_of
 from ...keys.form_kernels import DATES, NULL, NUMBERS
-from .scanner import Dialect, Scanner, buffer_of
+from .scanner import LINE_END, Dialect, Scanner, buffer_of
 
 EXCEL_HINT = re.compile(rb'"?sep=([^\r\n])"?[,;]*(?:\r\n|\n|\r)', re.IGNORECASE)
 #: Beyond the comments and `header_rows`: the rows that are parsed, and those that may be the header.
@@ -18,9 +18,11 @@ _ROWS_PARSED = 300
 _HEADER_WITHIN = 100
 #: A column's type is judged by this many rows.
 _TYPED_ROWS = 30
-_COMMENTS = re.compile(rb"(?:#[^\r\n]*[\r\n]+)*")
+#: Lines of SAM's header count as comments.
+_SAM_HEADER = rb"@(?:HD|SQ|RG|PG|CO)\t"
+_COMMENTS = re.compile(rb"(?:(?:#|%b)[^\r\n]*[\r\n]+)*" % _SAM_HEADER)
 #: A comment that is no record, as `#ff0000,red` may be.
-_PROSE = re.compile(rb"#[#\s]")
+_PROSE = re.compile(rb"#[#\s]|%b" % _SAM_HEADER)
 _PROSE_LINE = re.compile(rb"(?<![^\r\n\xbf])#[# ][^\r\n]*")
 #: How W3C logs (IIS, CloudFront) and Zeek introduce their column names.
 _FIELDS_LABEL = re.compile(rb"#fields:?[ \t]", re.IGNORECASE)
@@ -133,7 +135,11 @@ class Rows:
 
     def line(self, row: int) -> int:
         """A row's line number."""
-        return self.head.count(b"\r" if self.dialect.cr_ends else b"\n", 0, self.starts[row]) + 1
+        return self.line_at(self.starts[row])
+
+    def line_at(self, offset: int) -> int:
+        above = self.head[:offset]
+        return 1 + (len(LINE_END.findall(above)) if self.dialect.cr_ends else above.count(b"\n"))
 
     def is_padded_title(self, row: int) -> bool:
         """Whether a line is one cell, or none, that a spreadsheet has padded with delimiters."""
@@ -172,7 +178,8 @@ class Rows:
     def first_record(self, below: int = 0) -> int:
         """The first row, from `below` on, that is not one of the leading comments."""
         misfits = [row for row in range(below, self.comments) if self.widths[row] != self.width]
-        row = misfits[-1] + 1 if misfits else below
+        misfits += [row for row in range(below, self.comments) if self.text(row).startswith(b"@")]
+        row = max(misfits, default=below - 1) + 1
         later = range(self.comments, len(self))
         if not later or any(self.text(one).startswith(b"#") for one in later):
             return row

@@ -17,8 +17,9 @@ from .scanner import Dialect
 
 #: In order of preference. Commas come last because they also occur in numbers and prose.
 DELIMITERS = (b"\t", b";", b"|", b",")
+_CONTROL_DELIMITERS = (b"\x01", b"\x1f")
 #: Tried only on a header that has none of the usual ones.
-_RARE_DELIMITERS = (b"\x01", b"\x1f", b"~", b"^", b":", b" ")
+_RARE_DELIMITERS = (*_CONTROL_DELIMITERS, b"~", b"^", b":", b" ")
 _SEPARATORS = b"".join((*DELIMITERS, *_RARE_DELIMITERS, b"\r\n"))
 _AS_LETTERS = bytes.maketrans(_SEPARATORS, b"x" * len(_SEPARATORS))
 #: Quoted text is hidden for this many lines below the comments, which covers the rows that are parsed.
@@ -137,9 +138,14 @@ class _Search:
         keys = self._hints.keys
         if self._hints.names:
             return self._by_given_names(tables)
+        if not self._given and all(is_position(key, 10**9) for key in keys):
+            tables = self._with_rare_tables(tables)
+            best = tables[0] if tables else best
         names = [key for key in keys if not is_position(key, max(best.widths, default=0))]
         if not names:
-            return self._by_position(tables or [best])
+            last = max(map(int, keys), default=0)
+            wide_enough = [rows for rows in tables if max(rows.widths) > last]
+            return self._by_position(wide_enough or [best])
         if self._hints.header is not False and (found := self._by_names(names)):
             return found
         if not self._given and not tables and all(key.isdigit() for key in keys):
@@ -154,6 +160,17 @@ class _Search:
         tables = [rows for rows in tables if rows.width > 1] or tables
         best = max(map(_agreement, tables), default=0)
         return [rows for rows in tables if _agreement(rows) == best]
+
+    def _with_rare_tables(self, tables: list[Rows]) -> list[Rows]:
+        """For keys by position: adds a table with Hive's delimiter, or one of numbers between spaces."""
+        controls = [rows for rows in self._parse(_CONTROL_DELIMITERS) if rows.is_uniform(rows.comments)]
+        if controls:
+            return controls + [rows for rows in tables if _agreement(rows) == 1]
+        if tables or not self.one_column or len(self.one_column.typed_columns(0)):
+            return tables
+        numeric = [rows for rows in self._rare_tables() if list(rows.typed_columns(0)[:2]) == [0, 1]]
+        # They may yet be one column, as phone numbers are. A delimiter that the rows lack stands for that.
+        return [*numeric, Rows(self._head, replace(self._base, delimiter=b","))] if numeric else []
 
     def _rare_tables(self) -> list[Rows]:
         return [rows for rows in self._rare_candidates() if rows.width > 1 and _agreement(rows) == 1]
@@ -256,7 +273,7 @@ def _header_remedy(rows: Rows, name: str) -> str | None:
             return f"If its fields are quoted, use {setting('quote', column[0])}."
     field = rb"(?:^|[\r\n\t;|,\"])%b[\r\n\t;|,\"]" % re.escape(name.encode(errors="replace"))
     if later := re.compile(field, re.IGNORECASE).search(rows.head, rows.ends[rows.top[-1]]):
-        line = rows.head.count(b"\r" if rows.dialect.cr_ends else b"\n", 0, later.start() + 1) + 1
+        line = rows.line_at(later.end() - 1)
         return f"If its header is on line {line}, use header_rows={line}."
     if rows.is_header(rows.first_of_table) is False:
         return "If it has no header, give names for its columns."

@@ -224,7 +224,7 @@ class TextInput(Input):
     def locate(self, job: Job, position: int) -> str:
         source = self._source_at(position)
         edges = [*range(0, position - source.base, _COUNTED_AT_ONCE), position - source.base]
-        shared = (source, self.table.dialect.line_end[-1], self.role)
+        shared = (source, self.table.dialect.cr_ends, self.role)
         lines = sum(job.run(Phase("locate", count_lines, shared, list(pairwise(edges)))))
         return f"{source.name}, line {lines + 1}"
 
@@ -262,12 +262,20 @@ def _task_reader(context: Context, role: Role) -> SourceReader:
     return SourceReader(role.stores_in_task(context), context.store)
 
 
-def count_lines(context: Context, shared: tuple[Source, int, Role], span: tuple[int, int]) -> int:
-    source, line_end, role = shared
+def count_lines(context: Context, shared: tuple[Source, bool, Role], span: tuple[int, int]) -> int:
+    source, cr_ends, role = shared
     start, end = span
     reader = _task_reader(context, role)
     step = MemoryBudget(context.memory).chunk(16 * MB)
-    return sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
+    lines = 0
+    for at in range(start, end, step):
+        size = min(step, end - at)
+        # One more byte shows whether a last CR is half of a CR LF.
+        text = reader.read(source, at, size + 1)
+        lines += text.count(b"\n", 0, size)
+        if cr_ends:
+            lines += text.count(b"\r", 0, size) - text.count(b"\r\n")
+    return lines
 
 
 def _paths(record: bytes) -> list[str]:

@@ -138,9 +138,10 @@ def _given_dialect(kind: TextKind, options: JobOptions) -> Dialect:
         return Dialect(kind)
     delimiter = (options.delimiter or "").encode()
     escape = None if options.escape is None else options.escape.encode()
+    dialect = Dialect(kind, delimiter, escape, line_end=b"\r" if options.cr_ends_rows else b"\n")
     if options.quote is None:
-        return Dialect(kind, delimiter, escape)
-    return Dialect(kind, delimiter, escape, quote=options.quote.encode(), quote_given=True)
+        return dialect
+    return replace(dialect, quote=options.quote.encode(), quote_given=True)
 
 
 def _empty_table(kind: TextKind, options: JobOptions) -> Table:

@@ -164,11 +164,10 @@ def _locate(data: Bytes, at: int, end: int, paths: Paths, key: int, spare: int) 
 def _line_end(data: Bytes, start: int, size: int) -> tuple[int, bool]:
     """The offset of a line's LF, or at least `size`, and whether the line may hold a second object.
 
-    A nested object follows a colon, or is in a list. So most lines that have one need no closer look.
+    An object that follows a colon or opens a list is nested. So most lines that have one need no closer look.
     """
     at = start + 1 if data[start] == _OPEN else start
     suspect = False
-    has_list = False
     while at < size:
         hits = equal_mask(data, at, LF) | equal_mask(data, at, _OPEN)
         if not hits:
@@ -180,8 +179,7 @@ def _line_end(data: Bytes, start: int, size: int) -> tuple[int, bool]:
         before = at - 1
         while before > start and data[before] <= SPACE:
             before -= 1
-        has_list |= data[before] == _OPEN_LIST
-        suspect |= data[before] == _CLOSE or (data[before] == _COMMA and not has_list)
+        suspect |= at > start and data[before] != _COLON and data[before] != _OPEN_LIST
         at += 1
     return at, suspect
 

@@ -8,7 +8,6 @@ from ...errors import DataError, UsageError
 from ...keys.columns import is_position, listed, loose, shown
 from ...options import JobOptions
 from .ambiguities import refuse_other_dialect, refuse_short_header, refuse_units
-from .faults import MIXED_LINE_ENDS
 from .first_rows import Rows, bom_size
 from .header import DELIMITERS, Hints, find_header
 from .scanner import LINE_END, Dialect, Scanner
@@ -88,9 +87,7 @@ def read_preamble(
 def _is_plain_table(head: bytes, found: Preamble) -> bool:
     """Whether there are no titles, and all records have the same width, of several fields."""
     scanned = Scanner(found.dialect).scan_all(head, found.size)
-    if found.dialect.width < 2 or found.title_lines or scanned.open_quote >= 0:
-        return False
-    return bool((scanned.widths == found.dialect.width).all())
+    return not found.title_lines and scanned.open_quote < 0 and scanned.has_only_rows_of(found.dialect.width)
 
 
 def _read_with_any_line_end(
@@ -100,6 +97,12 @@ def _read_with_any_line_end(
         text = terminated(head, line_end) if is_whole else head
         return _read(text, replace(base, line_end=line_end), keys, options, file)
 
+    def with_cr_ends(found: Preamble) -> Preamble:
+        return replace(found, dialect=replace(found.dialect, line_end=b"\r"))
+
+    if base.cr_ends:
+        found = read(b"\r")
+        return found and with_cr_ends(found)
     lone_crs = len(_LONE_CR.findall(head))
     if lone_crs:
         try:
@@ -108,27 +111,25 @@ def _read_with_any_line_end(
             if lone_crs > head.count(b"\n"):
                 raise
         else:
-            if found and _ends_lines_with_cr(head, found, file):
-                return replace(found, dialect=replace(found.dialect, line_end=b"\r"))
+            if found and _ends_lines_with_cr(head, found):
+                return with_cr_ends(found)
     return read(b"\n")
 
 
-def _ends_lines_with_cr(head: bytes, found: Preamble, file: str) -> bool:
-    """Whether it was right to take lone CRs for line ends: the header ends in one, or no record in LF."""
-    if found.header:
-        is_inside_line = head[found.size : found.size + 1] in (*DELIMITERS, b"\r") and b"\n" in head
-        if found.dialect.line_end != b"\r" or not is_inside_line:
-            return found.dialect.line_end == b"\r"
+def _ends_lines_with_cr(head: bytes, found: Preamble) -> bool:
+    """Whether it was right to take lone CRs for line ends.
+
+    It was if the header ends in one, if every record does, or if they cut the lines into whole rows.
+    """
+    is_inside_line = head[found.size : found.size + 1] in (*DELIMITERS, b"\r") and b"\n" in head
+    if found.header and found.dialect.cr_ends and not is_inside_line:
+        return True
     scanned = Scanner(replace(found.dialect, line_end=b"\r")).scan_all(head, found.size)
     records = scanned.records
     with_cr = records.data[records.ends - 1] == ord("\r")
     if with_cr.all():
         return bool(found.header or records)
-    if with_cr[:-1].any() and (scanned.widths == found.dialect.width).all() and found.dialect.width > 1:
-        row = int(with_cr.argmax())
-        line = head.count(b"\n", 0, records.starts[row]) + 1
-        raise DataError(f"{file}, line {line}: {shown(records[row])} ends in a lone CR. {MIXED_LINE_ENDS}")
-    return False
+    return bool(with_cr[:-1].any()) and scanned.has_only_rows_of(found.dialect.width)
 
 
 def _read(head: bytes, base: Dialect, keys: Sequence[str], options: JobOptions, file: str) -> Preamble | None:
@@ -218,8 +219,6 @@ def later_preamble_size(
     rows = Rows(head[size:], dialect, len(header))
     if not rows:
         return size + rows.start
-    if len(rows) == 1 and rows.width > dialect.width and not dialect.cr_ends and _LONE_CR.search(head):
-        raise DataError(f"{file} ends its lines with CR, but {first_file} with LF. {MIXED_LINE_ENDS}")
     if not header:
         if dialect.width not in rows.widths:
             raise DataError(f"{file} has {rows.width} columns, but {first_file} has {dialect.width}.")

@@ -79,6 +79,10 @@ class Scanned:
     #: For JSON, a bit for each wanted path that some record has.
     seen: int
 
+    def has_only_rows_of(self, width: int) -> bool:
+        """Whether every record has this many fields, and that is more than one."""
+        return width > 1 and bool((self.widths == width).all())
+
 
 def scan_buffer(size: int) -> Bytes:
     """A buffer for `size` bytes of text, with room after them for values that have to be rewritten."""

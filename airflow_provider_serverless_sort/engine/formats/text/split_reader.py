@@ -4,19 +4,21 @@ import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 
 from ...batch import Batch
-from ...errors import DataError, UnnamedCompression
+from ...errors import DataError, MixedLineEnds, UnnamedCompression
 from ...keys.encoding import Tally
 from ...memory import MB, MemoryBudget, memory_for_record
 from ...storage.signatures import refuse_binary
 from ..protocols import BadInput, BadRecord, Split, SplitReport
-from .faults import EXCERPT, explain, unclosed_quote
+from .faults import EXCERPT, MAKE_LINE_ENDS_ALIKE, explain, unclosed_quote
 from .preamble import first_line_end, later_preamble_size, lines_size, terminated
-from .scanner import MAX_RECORD, Scanned, scan_buffer
+from .scan_kernels import MIXED_LINE_ENDS
+from .scanner import MAX_RECORD, Scanned, Scanner, scan_buffer
 from .sources import OVERRUN, Source, SourceReader
 from .table import KeyBuilder, Table
 
@@ -33,6 +35,10 @@ def enough_memory(file_size: int, key_repeats: int = 1) -> int:
     """A `worker_memory` that fits any record that a file may hold, even if all of it is a key."""
     longest = min(MAX_RECORD, file_size)
     return memory_for_record((1 + _KEY_COPIES * key_repeats) * (longest + longest // _GROWTH + BLOCK))
+
+
+def _mixed_line_ends(source: Source) -> MixedLineEnds:
+    return MixedLineEnds(f"{source.name} has rows that end in CR, after others in LF. {MAKE_LINE_ENDS_ALIKE}")
 
 
 class TextStatistics(msgspec.Struct):
@@ -113,6 +119,8 @@ class TextReader:
                     self._check_memory(source, scanned)
                     yield self._key_builder.batch(scanned, source.base + self._origin)
                 at = self._origin + scanned.end
+                if scanned.fault == MIXED_LINE_ENDS and self._crs_end_rows(scanned.end, size):
+                    raise _mixed_line_ends(source)
                 if scanned.fault:
                     raise BadInput(BadRecord(self._explain(scanned, size), source.base + at))
                 if len(scanned.records) < self._key_builder.scanner.room:
@@ -122,6 +130,13 @@ class TextReader:
             done = source.base + min(at, stop) - self._split.start
             self._progress(done / (self._split.end - self._split.start))
         self._ended = source.base + min(at, source.size)
+
+    def _crs_end_rows(self, start: int, size: int) -> bool:
+        """Whether the record at `start` in the buffer is whole rows with lone CRs between them."""
+        dialect = self._table.dialect
+        end = Scanner(dialect).scan(self._buffer, start, start + 1, size).end
+        rows = Scanner(replace(dialect, line_end=b"\r")).scan(self._buffer, start, end, size)
+        return rows.has_only_rows_of(dialect.width)
 
     def _explain(self, scanned: Scanned, size: int) -> str:
         text = self._buffer[scanned.end : min(size, scanned.end + EXCERPT)].tobytes()
@@ -242,12 +257,14 @@ class TextReader:
             refuse_binary(head, source.name)
             if table.dialect.format != "csv":
                 return lines_size(head, table.top_lines or 0, table.dialect)
+            if not table.dialect.cr_ends and b"\n" not in head and b"\r" in head[:-1]:
+                raise _mixed_line_ends(source)
             text = terminated(head, table.dialect.line_end) if len(head) == source.size else head
             size = later_preamble_size(
                 text, table.dialect, table.header, table.top_lines, source.name, self._all_sources[0].name
             )
             return min(size, source.size)
-        except UnnamedCompression:
+        except (UnnamedCompression, MixedLineEnds):
             raise
         except DataError as error:
             raise BadInput(BadRecord(str(error))) from None

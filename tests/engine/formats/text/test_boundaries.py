@@ -85,10 +85,60 @@ def test_among_lfs_a_cr_is_data(sort_bytes):
     assert sort_bytes("b\rc\rd\na\n", "in.txt") == "a\nb\rc\rd\n"
 
 
-@pytest.mark.parametrize("text", ["k,v\n3,a\n2,b\r1,c\n", "3,a\r2,b\r1,c\n"])
-def test_rows_glued_by_a_cr_are_refused(sort_bytes, text):
-    with pytest.raises(DataError, match=r"line \d: .*lone CR"):
-        sort_bytes(text, key=0)
+@pytest.mark.parametrize(
+    ("text", "ordered"),
+    [
+        ("k,v\n3,a\n2,b\r1,c\n", "k,v\n1,c\n2,b\r3,a\n"),
+        ("3,a\r2,b\r1,c\n", "1,c\n2,b\r3,a\r"),
+        ("k,v\n3,a\r2,b\r", "k,v\n2,b\r3,a\r"),
+        ("k\n10\r9\r", "k\n9\r10\r"),
+    ],
+)
+def test_a_cr_between_whole_rows_is_a_line_end(sort_bytes, text, ordered):
+    assert sort_bytes(text, key=0) == ordered
+
+
+def test_a_cr_far_down_ends_a_row_and_counts_as_a_line(sort_bytes):
+    top = "k,v\n" + "1,x\r\n" * 50_000
+    assert sort_bytes(top + "3,a\r2,b\n", key="k") == top + "2,b\n3,a\r"
+    with pytest.raises(DataError, match='line 50003: "-"'):
+        sort_bytes(top + "3,a\r-,b\n", key="k")
+
+
+def test_a_cr_that_leaves_rows_of_the_wrong_width_is_refused(sort_bytes):
+    with pytest.raises(DataError, match=r"line 3: .*lone CR"):
+        sort_bytes("k,v\n3,a\n2,b\r1,c,d\n4,e\n", key="k")
+
+
+@pytest.mark.parametrize("note", ["a", "a\x02b"])
+def test_hives_delimiter_is_found_for_the_first_column(sort_bytes, note):
+    rows = [f"9\x01{note}\x01\\N", "10\x01c,d\x015"]
+    assert sort_bytes(lines(*rows[::-1]), key=0) == lines(*rows)
+
+
+def test_numbers_between_spaces_may_be_one_column_or_several(sort_bytes):
+    rows = ["9 1.5 3", "10 2.5 4"]
+    with pytest.raises(DataError, match=r'line 1: .*delimiter=" " or delimiter=","'):
+        sort_bytes(lines(*rows), key=0)
+    assert sort_bytes(lines(*rows), key=0, delimiter=" ") == lines(*rows)
+    assert sort_bytes(lines(*rows), key=0, delimiter=",", header=False) == lines(*rows[::-1])
+
+
+def test_a_delimiter_that_leaves_no_column_for_the_key_is_no_rival(sort_bytes):
+    rows = [f"chr1\t.\tgene\t{start}\tID=a;Name=b" for start in (20, 100)]
+    assert sort_bytes(lines(*rows[::-1]), key=[0, 3]) == lines(*rows)
+
+
+def test_sam_keeps_its_header_and_its_quotes(sort_bytes):
+    top = ["@HD\tVN:1.6", "@SQ\tSN:c1\tLN:900"]
+    read = "r\t0\tc1\t{}\t60\t2M\t*\t0\t0\tAC\t{}".format
+    rows = [read(9, "II"), read(10, '"I'), read(20, "II\tNM:i:0"), read(100, "II")]
+    assert sort_bytes(lines(*top, rows[3], rows[0]), key=[2, 3]) == lines(*top, rows[0], rows[3])
+    rows.append(read(200, 'I"'))
+    text = lines(*top, rows[3], rows[1], rows[2], rows[4], rows[0])
+    with pytest.raises(DataError, match=r'line 4: .*quote="none"'):
+        sort_bytes(text, key=[2, 3])
+    assert sort_bytes(text, key=[2, 3], quote="none") == lines(*top, *rows)
 
 
 def test_below_a_header_that_ends_in_cr_every_line_end_counts(sort_bytes):
@@ -139,6 +189,8 @@ def test_options_that_cannot_hold(sort_bytes, options):
         ('{"k":3}{"k":1}', "line 1: .* several JSON objects"),
         ('{"k":3}\n{"k":2,"v":[{"a":1},{"a":2}]} {"k":1}\n', "line 2: .* several"),
         ('{"k":3}\n {"k":2},{"k":1}\n', "line 2: .* several JSON objects"),
+        ('{"k":3}\n{"k":2,"v":[{"a":1}]},{"k":1}\n', "line 2: .* several"),
+        ('{"k":3}\n{"k":2} 7 {"k":1}\n', "line 2: .* several"),
         ('\ufeff[{"k":3},{"k":1}]', "line 1: .* array"),
         ('\n{\n  "k": 3\n}\n', "line 2: .* several lines"),
     ],
@@ -154,11 +206,13 @@ def test_braces_in_strings_and_lists_are_one_object(sort_bytes):
     assert sort_bytes("\ufeff" + lines(*rows[::-1]), "in.jsonl", key="k") == "\ufeff" + lines(*rows)
 
 
-def test_a_later_file_with_cr_line_ends_is_refused_as_that(tmp_path):
+def test_a_later_file_with_cr_line_ends_is_read(tmp_path):
     (tmp_path / "a").write_bytes(b"k,v\n1,a\n")
     (tmp_path / "b").write_bytes(b"k,v\r2,b\r")
-    with pytest.raises(DataError, match="b ends its lines with CR"):
-        sort([tmp_path / "a", tmp_path / "b"], tmp_path / "out", key="k", environment=HERE)
+    files = [tmp_path / "a", tmp_path / "b"]
+    sort(files, tmp_path / "out", key="k:desc", environment=HERE)
+    assert (tmp_path / "out").read_bytes() == b"k,v\n2,b\r1,a\n"
+    validate(tmp_path / "out", against=files, key="k:desc", environment=HERE)
 
 
 @pytest.mark.parametrize(("row", "words"), [('0\t"a\n0\tb" c', "quote="), ("0\ta\\\nb", "escape=")])
