@@ -20,3 +20,11 @@ def lithops_config(conn_id: str) -> Config:
             f"{error}. Run this where Airflow's database or secrets back end can be read, or define the "
             "connection in a variable AIRFLOW_CONN_<ID>."
         ) from None
+    except ImportError as error:
+        if "SUPERVISOR_COMMS" not in str(error):
+            raise
+        # Airflow 3.1.0 would ask the supervisor of a task, and there is none.
+        raise UsageError(
+            f'This Airflow cannot read "{conn_id}", or its storage connection, from its database outside a '
+            "task. Define each in a variable AIRFLOW_CONN_<ID>."
+        ) from None

@@ -245,6 +245,7 @@ def add_connection():
         session.add(Connection("image_workers", "lithops", extra=json.dumps(extra)))
 
 
+@pytest.mark.skipif(version("apache-airflow") == "3.1.0", reason="It reads its database only for a task")
 def test_the_command_reads_a_connection_in_airflows_database(airflow_home, calls):
     airflow_home.call(add_connection)
     variables = os.environ | {"AIRFLOW_HOME": str(airflow_home.folder)}
