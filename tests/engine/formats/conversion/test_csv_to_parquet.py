@@ -361,7 +361,7 @@ def test_unique_by_asks_about_two_spellings_of_one_double(tmp_path):
     values = ["0.10000000000000001", "2", "0.10000000000000001", "2.50", "2", "2.50"]
     options = {"key": "v", "unique_by": "v"}
     assert converted(tmp_path, values, **options).to_pylist() == [0.1, 2, 2.5]
-    with pytest.raises(DataError, match=r'"0\.1" and "0\.10000000000000001" in column "v"'):
+    with pytest.raises(DataError, match=r'line \d: "0\.10000000000000001" and "0\.1" in column "v"'):
         converted(tmp_path, [*values, "0.1"], **options)
 
     options["dtypes"] = {"v": "number"}
