@@ -187,7 +187,7 @@ class Job:
         """Yields (index, result) as tasks finish, each result once, until every task has one.
 
         Raises DamagedScratch for a task that read a damaged file. The job can go on from that: repair the
-        file, `redo` the task, and call this again.
+        file, `redo` the task, and call this again. It outlives TiedSpellings too, to find the row's line.
         """
         while task := self._next_finished(phase):
             yield task.index, self._result(task)
@@ -247,10 +247,7 @@ class Job:
             self._poll(phase)
             with self._changed:
                 if phase.blocked:
-                    task, path = phase.blocked.popleft()
-                    damage = DamagedScratch(path)
-                    damage.reader = task.index
-                    raise damage
+                    raise phase.blocked.popleft()
                 if phase.unseen:
                     return phase.unseen.popleft()
                 if phase.done == len(phase.tasks):

@@ -60,6 +60,8 @@ def refusal(
         case Doubt.UNCLEAR_DATE:
             problem = _UNCLEAR
             options = [*_pattern_options(key, text, [DAY_FIRST, MONTH_FIRST]), as_text]
+            if re.fullmatch(r"(0\d|1[0-2])/\d\d", text):
+                options.insert(0, dtypes_option(key.name, "%m/%y"))
         case _:
             problem = _misfit(choice)
             options = [] if unique else ['invalid="last"']

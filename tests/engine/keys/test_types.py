@@ -154,6 +154,7 @@ def test_a_late_word_is_found_with_its_line(sort_values):
         (["25 12 2023", "13 01 2024"], "%d %m %Y"),
         (["1/5", "2/28", "10/2"], "%m/%d"),
         (["1/5 9:00", "1/5 10:00"], "%m/%d %H:%M"),
+        (["12/23", "01/24"], "%m/%y"),
         (["13.01.", "02.03."], "%d.%m."),
     ],
 )
@@ -175,3 +176,9 @@ def test_a_tie_under_unique_by_is_shown_at_its_line(sort_values):
     values = [*map(str, range(500)), "007"]
     with pytest.raises(DataError, match=r'line (502: "007" and "7"|9: "7" and "007")'):
         sort_values(values, unique_by="k")
+
+
+def test_a_tie_that_a_worker_process_finds_is_shown_at_its_line(tmp_path):
+    (tmp_path / "in.csv").write_text("k\n7\n8\n007\n")
+    with pytest.raises(DataError, match=r"in\.csv, line [24]: "):
+        engine.sort(tmp_path / "in.csv", tmp_path / "out.csv", key="k", unique_by="k", num_mappers=2)

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from ...errors import JobFailed
+from ...errors import DamagedScratch, JobFailed, SortError
 from ..control.messages import Failure, Payload, Report
 from ..record import AttemptRecord, Outcome
 from .state import Attempt, SubmittedPhase, Task, Worker
@@ -96,7 +96,11 @@ class Attempts:
             if task.fingerprint:
                 self.to_keep[task.fingerprint] = report.result
         elif report.failure and report.failure.damaged_path:
-            self._block(attempt, report.failure.damaged_path, now)
+            damage = DamagedScratch(report.failure.damaged_path)
+            damage.reader = task.index
+            self._block(attempt, damage, now)
+        elif report.failure and report.failure.tied_key:
+            self._block(attempt, report.failure.error(), now)
         else:
             self._fail(attempt, "failed", report.failure or Failure.of(JobFailed("Its worker left.")), now)
 
@@ -150,15 +154,15 @@ class Attempts:
         task.phase.done += 1
         task.phase.unseen.append(task)
 
-    def _block(self, attempt: Attempt, damaged_path: str, now: float) -> None:
-        """Another attempt would read the same file, so none starts until the task is required again."""
+    def _block(self, attempt: Attempt, error: SortError, now: float) -> None:
+        """Another attempt would meet the same error, so none starts until the task is required again."""
         task = attempt.task
         task.attempts.remove(attempt)
         self._stop_all(task, "discarded", now)
         self.close(attempt, "failed", now)
         task.failed = True
         task.phase.pending.pop(task.index, None)
-        task.phase.blocked.append((task, damaged_path))
+        task.phase.blocked.append(error)
 
     def _fail(self, attempt: Attempt, outcome: Outcome, failure: Failure, now: float) -> None:
         task = attempt.task

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from ...errors import SortError
 from ..attempt import Context
 from ..control.messages import Assignment, Payload, PhaseSpec, Report
 from ..record import Outcome
@@ -53,8 +54,8 @@ class SubmittedPhase(Generic[T, R]):
         #: Tasks whose result the caller has not seen yet.
         self.unseen: deque[Task] = deque()
         self.done = 0
-        #: Tasks that read a damaged scratch file, with its path. They wait for the caller to repair it.
-        self.blocked: deque[tuple[Task, str]] = deque()
+        #: The errors of tasks that wait for the caller to act, as by repairing a damaged scratch file.
+        self.blocked: deque[SortError] = deque()
         #: Attempts that hold a worker.
         self.attempts: dict[int, Attempt] = {}
         #: Tasks a second (1 / the time worked), for each of the latest attempts to finish.
