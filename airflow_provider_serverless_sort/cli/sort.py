@@ -34,6 +34,8 @@ def run(given: dict[str, Any], environment: Environment) -> Outcome:
     report_path = None if report is None else normalise(report)
     if report_path:
         _check_report_path(report_path, options)
+    # A sort does no linear algebra, and NumPy's threads for it would spin on the other cores as it starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing the engine makes many objects and no garbage. Searching them would take 5% of a small sort.
     gc.disable()
     sort = engine.sort
