@@ -1,5 +1,6 @@
 """Small jobs that the tests of every cloud run."""
 
+import base64
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,14 @@ def failure(kind: type[SortError], pattern: str, folder: str, environment: Envir
         start_a_worker(folder, environment)
     log.warning("Failed after %.0f s: %s", time.monotonic() - began, raised.value)
     return str(raised.value)
+
+
+def assert_hidden(secrets: list[str], objects: object) -> None:
+    """No secret is in `objects`, either plainly or anywhere inside base64 text."""
+    text = repr(objects)
+    for secret in secrets:
+        encoded = [base64.b64encode(b" " * shift + secret.encode()).decode()[4:-4] for shift in range(3)]
+        assert not [spelling for spelling in (secret, *encoded) if spelling in text]
 
 
 def sort(folder: str, environment: Environment, rows: int = 20_000, workers: int = 2):

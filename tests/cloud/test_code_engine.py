@@ -36,7 +36,28 @@ def test_a_first_sort_pulls_from_ibms_registry_and_uses_a_cross_region_bucket(co
     assert (run["job_name"], run["scale_cpu_limit"], run["scale_memory_limit"]) == (job["name"], "0.5", "2G")
     assert not job["run_compute_resource_token_enabled"]
     assert hosts(code_engine, from_worker=True) == {"s3.direct.eu.cloud-object-storage.appdomain.cloud"}
-    assert code_engine.objects["job_runs"] == code_engine.objects["config_maps"] == {}
+    assert code_engine.objects["job_runs"] == {}
+    assert list(code_engine.objects["secrets"]) == [job["image_secret"]]
+    public = [request.body for request in code_engine.requests if request.host.startswith("api.")]
+    public = [body for body in public if "format" not in body]
+    jobs.assert_hidden([code_engine.api_key, minio.secret_key], public)
+
+
+@slow
+@pytest.mark.parametrize("given", ["in connections", "in a variable"])
+def test_an_api_key_alone_is_enough_as_in_the_manual(code_engine, minio, monkeypatch, given):
+    config = code_engine.config()
+    config["ibm_cos"] = {"storage_bucket": minio.new_bucket()}
+    access = Access(api_key=code_engine.api_key)
+    if given == "in a variable":
+        monkeypatch.setenv("IBM_API_KEY_ID", config["ibm"].pop("iam_api_key"))
+        access = Access()
+    environment = engine.Environment(access, access, config)
+    with code_engine.cos_with_iam():
+        result = engine.check(new_folder(minio), environment=environment)
+        assert result.ok, result.advice
+        jobs.sort(new_folder(minio), environment)
+    assert not minio.keys(config["ibm_cos"]["storage_bucket"])
 
 
 @slow

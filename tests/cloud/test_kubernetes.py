@@ -2,7 +2,7 @@
 
 import json
 import re
-import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -17,6 +17,10 @@ slow = pytest.mark.cloud
 
 _MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 [RULES] = [yaml.safe_load(text) for text in re.findall(r"^ *rules:\n(.*?)```", _MANUAL, re.S | re.M)]
+
+
+def rules_without(resource):
+    return [rule for rule in RULES if resource not in rule["resources"]]
 
 
 def post(cluster, kind, name, **fields):
@@ -34,7 +38,8 @@ def test_two_first_sorts_start_together_with_the_manuals_role(cluster, minio, ca
     assert [result.record.backend for result in results] == ["k8s", "k8s"]
     assert "could not be started" not in caplog.text
     assert {pod["spec"]["serviceAccountName"] for pod in cluster.kubelet.started.values()} == {"sorter"}
-    wait_for(lambda: not cluster.jobs())
+    jobs.assert_hidden(["pull-word", minio.secret_key], cluster.kubelet.started)
+    wait_for(lambda: not cluster.jobs() and not cluster.secrets())
 
 
 @pytest.mark.parametrize("how", ["evict", pytest.param("drain", marks=slow)])
@@ -61,19 +66,25 @@ def test_a_sort_makes_do_with_the_pods_that_fit(cluster, minio):
 
 
 @slow
-def test_a_node_that_is_on_its_way_is_waited_for(cluster, minio):
-    announced = set()
-    has_come = threading.Event()
+def test_a_node_that_is_on_its_way_and_then_its_slow_pull_are_waited_for(cluster, minio):
+    announced = {}
+
+    def event(pod, kind, reason):
+        name = pod["metadata"]["name"]
+        if (name, reason) not in announced:
+            announced[name, reason] = time.monotonic()
+            about = {"kind": "Pod", "name": name, "namespace": cluster.namespace}
+            # The API lists events by name, and real names end in the time.
+            name = f"{name}.{time.time_ns():x}"
+            post(cluster, "events", name, involvedObject=about, type=kind, reason=reason, message=reason)
+        return time.monotonic() - announced[pod["metadata"]["name"], reason]
 
     def is_unschedulable(pod):
-        if (name := pod["metadata"]["name"]) not in announced:
-            announced.add(name)
-            about = {"kind": "Pod", "name": name, "namespace": cluster.namespace}
-            post(cluster, "events", name, involvedObject=about, reason="TriggeredScaleUp", type="Normal")
-            threading.Timer(15, has_come.set).start()
-        return not has_come.is_set()
+        event(pod, "Warning", "FailedScheduling")
+        return event(pod, "Normal", "TriggeredScaleUp") < 12
 
     cluster.kubelet.is_unschedulable = is_unschedulable
+    cluster.kubelet.is_pulling = lambda pod: event(pod, "Normal", "Pulling") < 12
     jobs.start_a_worker(minio.new_folder(), cluster.environment(minio, RULES, start_timeout=5))
 
 
@@ -118,15 +129,17 @@ def test_a_missing_service_account_is_named(cluster, minio):
     jobs.failure(JobFailed, "typo.* not found", minio.new_folder(), environment)
 
 
-def test_a_coordinator_that_may_not_create_jobs_is_told(cluster, minio):
-    environment = cluster.environment(minio, [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}])
-    jobs.failure(AccessDenied, 'cannot create resource "jobs".*allow', minio.new_folder(), environment)
+@pytest.mark.parametrize("resource", ["jobs", "secrets"])
+def test_a_coordinator_that_may_not_create_something_is_told(cluster, minio, resource):
+    environment = cluster.environment(minio, rules_without(resource))
+    jobs.failure(AccessDenied, f'cannot create resource "{resource}".*allow', minio.new_folder(), environment)
+    wait_for(lambda: not cluster.jobs())
 
 
 @slow
 def test_a_coordinator_that_may_not_ask_why_pods_are_late_is_told(cluster, minio):
     cluster.kubelet.is_unschedulable = lambda pod: True
-    environment = cluster.environment(minio, RULES[:1], start_timeout=3)
+    environment = cluster.environment(minio, rules_without("pods"), start_timeout=3)
     jobs.failure(AccessDenied, 'cannot list resource "pods"', minio.new_folder(), environment)
 
 

@@ -1,7 +1,8 @@
 """IBM Cloud on 127.0.0.1: Code Engine's v2 API, IAM, and MinIO under the names of COS.
 
 Clients keep IBM's own addresses, and reach this through HTTPS_PROXY. Requests are recorded, and refused if
-they break the documented rules. A test that sent such a request fails. COS takes only MinIO's HMAC keys.
+they break the documented rules. A test that sent such a request fails. COS takes MinIO's HMAC keys, or
+within `cos_with_iam` only IAM tokens.
 """
 
 import contextlib
@@ -25,6 +26,7 @@ from airflow_provider_serverless_sort.engine.storage import Access
 from tests.support import code_engine_rules as rules
 from tests.support.code_engine_runs import Run
 from tests.support.containers import IMAGE, Registry, WorkerImage, stay_on_loopback
+from tests.support.cos_gateway import cos_gateway
 from tests.support.https_proxy import Proxy, Response, Route, Tunnel
 from tests.support.minio import Minio
 
@@ -81,6 +83,7 @@ class CodeEngine:
         self.proxy = Proxy(folder, _HOSTS, self._route)
         self._image = image
         self._minio = minio
+        self._cos_port = urlsplit(minio.endpoint).port
         self._resource_token = folder / "resource-token"
         self._resource_token.write_text(secrets.token_hex(16))
         self._tokens: set[str] = set()
@@ -104,6 +107,11 @@ class CodeEngine:
         access = Access(access_key_id=self._minio.access_key, secret_access_key=self._minio.secret_key)
         return Environment(access, access, self.config(**settings))
 
+    @contextlib.contextmanager
+    def cos_with_iam(self) -> Iterator[None]:
+        with cos_gateway(self._minio, self._tokens) as self._cos_port:
+            yield
+
     def created(self, kind: str) -> list[dict]:
         """The bodies of all requests to create "jobs", "job_runs" or the like."""
         return [item.body for item in self.requests if item.method == "POST" and item.path.endswith(kind)]
@@ -115,7 +123,7 @@ class CodeEngine:
     def _route(self, tunnel: Tunnel) -> Route | None:
         if {"private", "direct"} & set(tunnel.host.split(".")) and not tunnel.from_worker:
             return None
-        return urlsplit(self._minio.endpoint).port if tunnel.host.startswith("s3.") else self._answer
+        return self._cos_port if tunnel.host.startswith("s3.") else self._answer
 
     def _answer(self, http: BaseHTTPRequestHandler) -> Response:
         text = http.rfile.read(int(http.headers.get("Content-Length", 0))).decode()

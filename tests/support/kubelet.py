@@ -25,6 +25,8 @@ class Kubelet:
         self.registry = Registry()
         #: Pods for which this is true stay pending, as in a cluster that has no room for them.
         self.is_unschedulable: Callable[[dict], bool] = lambda pod: False
+        #: Pods for which this is true have a node, which is still pulling their image.
+        self.is_pulling: Callable[[dict], bool] = lambda pod: False
         #: Every pod that was started, by name.
         self.started: dict[str, dict] = {}
         #: A folder with each container's output, under its pod's name.
@@ -88,6 +90,8 @@ class Kubelet:
         return True
 
     def _pull(self, name: str, pod: dict) -> bool:
+        if self.is_pulling(pod):
+            return False
         image = pod["spec"]["containers"][0]["image"]
         if not (error := self.registry.pull_error(image, self._logins(pod))):
             return True

@@ -115,6 +115,9 @@ class Cluster:
     def pods(self) -> list[dict]:
         return self.api.request("GET", f"{self._core}/pods")["items"]
 
+    def secrets(self) -> list[dict]:
+        return self.api.request("GET", f"{self._core}/secrets")["items"]
+
     def workers(self) -> list[str]:
         """The names of the running pods."""
         return [pod["metadata"]["name"] for pod in self.pods() if pod["status"]["phase"] == "Running"]

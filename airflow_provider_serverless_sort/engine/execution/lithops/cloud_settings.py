@@ -4,6 +4,7 @@ Each function changes the configuration in place.
 """
 
 import os
+import re
 from typing import Any
 
 from ...errors import UsageError
@@ -80,7 +81,7 @@ def _complete_code_engine(config: Config) -> None:
         )
     settings["region"] = _REGION_WITHIN.get(region, region)
     _name_registry(settings)
-    if f".{settings.get('docker_server')}".endswith(".icr.io") and "docker_user" not in settings:
+    if f".{settings['docker_server']}".endswith(".icr.io") and "docker_user" not in settings:
         # IBM's registry is private, and takes the account's API key.
         settings["docker_user"] = "iamapikey"
         settings.setdefault("docker_password", account["iam_api_key"])
@@ -95,10 +96,20 @@ def _take_ibm_variables(account: dict[str, Any]) -> None:
 
 
 def _name_registry(settings: dict[str, Any]) -> None:
-    """Lithops would send the credentials to Docker Hub, whichever registry holds the image."""
-    host, slash, _ = str(settings["runtime"]).partition("/")
-    if slash and ("." in host or ":" in host or host == "localhost"):
-        settings.setdefault("docker_server", host)
+    """Sets `docker_server` to the host of the image's registry.
+
+    Lithops sends the credentials there, and puts it before any image name of two parts that lacks it.
+    """
+    # It may be written as in Docker's own files: https://index.docker.io/v1/.
+    given = re.sub(r"^https?://|/.*", "", str(settings.get("docker_server", "")))
+    given = given.replace("index.docker.io", "docker.io")
+    first, slash, _ = str(settings["runtime"]).partition("/")
+    names_host = slash and ("." in first or ":" in first or first == "localhost")
+    settings["docker_server"] = first if names_host else given or "docker.io"
+    if given and given != settings["docker_server"]:
+        # They are for another registry.
+        settings.pop("docker_user", None)
+        settings.pop("docker_password", None)
 
 
 def _complete_cos(config: Config, backend: str) -> None:

@@ -47,9 +47,6 @@ def call(module: str, libraries: list[str], worker_config: bytes, worker: int) -
 class Launch:
     """One `map`, on an executor of its own: no launch then queues behind another, or behind a dead call."""
 
-    #: Whether any launch has left old versions of its objects in Lithops' bucket.
-    left_versions = False
-
     def __init__(self, settings: dict[str, Any], workers: list[int], cloud: "Cloud | None") -> None:
         import lithops
 
@@ -61,7 +58,7 @@ class Launch:
         self.futures: dict[int, Any] = {}
         self.workers = workers
         self.vanished = False
-        self._settings = settings
+        self._cloud = cloud
         if cloud:
             cloud.prepare(self.executor)
         try:
@@ -75,10 +72,9 @@ class Launch:
         """Kills the calls where the back end can, and deletes their objects, which hold credentials."""
         with contextlib.suppress(Exception):
             lithops_internals.kill_calls(self.executor)
-        if not self._settings["local"]:
+        if self._cloud:
             with contextlib.suppress(Exception):
-                if not lithops_internals.delete_job_objects(self.executor):
-                    Launch.left_versions = True
+                self._cloud.clean_up(self.executor)
 
 
 class Launcher:
@@ -133,7 +129,7 @@ class Launcher:
             launch.close()
         if local:
             _kill_descendants()
-        if Launch.left_versions:
+        if self._cloud and self._cloud.left_versions:
             self._report(None, "versions kept", "")
 
     def _launch(self, workers: list[int]) -> None:
@@ -156,7 +152,7 @@ class Launcher:
                 self._report(worker, "launch", str(error))
 
     def _inspect(self, cloud: "Cloud") -> None:
-        """A call that never starts, or whose container dies, says nothing through Lithops."""
+        """Asks the cloud about calls that have died or never started, which Lithops does not notice."""
         obstacle = None
         ended = []
         for launch in self._launches:
@@ -167,12 +163,13 @@ class Launcher:
                 inspection = cloud.failed_inspection(error)
             obstacle = obstacle or inspection.obstacle
             ended += [(launch, launch.workers[index], why) for index, why in inspection.ended.items()]
-        self._endure(None if self._has_started else obstacle)
+        self._wait_or_fail(None if self._has_started else obstacle)
         for launch, worker, why in ended:
             del launch.futures[worker]
             self._report(worker, "lost", why)
 
-    def _endure(self, obstacle: "Obstacle | None") -> None:
+    def _wait_or_fail(self, obstacle: "Obstacle | None") -> None:
+        """Ends the job once its calls have been held up for longer than the obstacle allows."""
         if obstacle is None:
             self._blocked_since = None
             return

@@ -61,7 +61,9 @@ def observe(config):
     internals.kill_calls(executor)
     yield "leaving the executor kills its calls", eventually(lambda: not any(map(is_running, family)))
     had_objects = any(private.rglob("*.pickle"))
-    internals.delete_job_objects(executor)
+    storage = executor.storage
+    for prefix in internals.job_prefixes(executor):
+        storage.delete_objects(storage.bucket, storage.list_keys(storage.bucket, prefix))
     yield "job objects are under the known prefixes", had_objects and not any(private.rglob("*.pickle"))
 
 

@@ -69,9 +69,22 @@ def test_only_ibms_registry_gets_the_api_key(settings, login):
     assert tuple(found.get(f"docker_{name}") for name in ("server", "user", "password")) == login
 
 
-def test_an_image_at_the_top_of_a_registry_is_not_sought_on_docker_hub():
-    config = completed({"lithops": {"backend": "k8s"}}, k8s={"runtime": "registry.example:5000/worker:1"})
-    assert config["k8s"]["runtime"] == "registry.example:5000/worker:1"
+@pytest.mark.parametrize(
+    ("runtime", "server", "image", "user"),
+    [
+        ("registry.example:5000/worker:1", None, "registry.example:5000/worker:1", "me"),
+        ("registry.example/worker:1", "https://registry.example", "registry.example/worker:1", "me"),
+        ("registry.example/worker:1", "other.example", "registry.example/worker:1", None),
+        ("team/worker:1", "https://index.docker.io/v1/", "docker.io/team/worker:1", "me"),
+        ("team/worker:1", "quay.example", "quay.example/team/worker:1", "me"),
+    ],
+)
+def test_an_image_is_sought_in_its_own_registry_with_only_that_ones_login(runtime, server, image, user):
+    settings = {"runtime": runtime, "docker_user": "me", "docker_password": "word"}
+    if server:
+        settings["docker_server"] = server
+    found = completed({"lithops": {"backend": "k8s"}}, k8s=settings)["k8s"]
+    assert (found["runtime"], found.get("docker_user")) == (image, user)
 
 
 def test_a_cross_region_bucket_keeps_its_name_and_workers_get_a_region_inside_it():

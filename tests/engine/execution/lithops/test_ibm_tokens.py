@@ -44,6 +44,8 @@ def test_lithops_bucket_is_used_with_a_renewed_token_from_the_given_endpoint(tmp
     proxy = Proxy(tmp_path, ["cos.test", "iam.test"], lambda tunnel: answer)
     for name, value in proxy.variables().items():
         monkeypatch.setenv(name, value)
+    # These two are restored after the test.
+    monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
     monkeypatch.setattr(ibm_cos, "StorageBackend", ibm_cos.StorageBackend)
     store = {"endpoint": "https://cos.test", "service_instance_id": "unused", "storage_bucket": "calls"}
     account = {"iam_api_key": "key", "iam_endpoint": "https://iam.test", "region": "eu"}

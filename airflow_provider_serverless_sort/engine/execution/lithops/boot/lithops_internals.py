@@ -22,7 +22,8 @@ TIMEOUT_MARGIN = 5
 #: What `error_of` names for a call whose process was killed.
 KILLED = "builtins.MemoryError"
 
-#: What a container on Kubernetes or Code Engine runs in place of Lithops' entry point.
+#: What a container on Kubernetes or Code Engine runs in place of Lithops' entry point. The variable PAYLOAD
+#: holds the calls and Lithops' configuration, keys included.
 CONTAINER_COMMAND = ["python3"]
 CONTAINER_ARGUMENTS = [
     "-c",
@@ -36,7 +37,7 @@ EXIT_WRONG_IMAGE = 78
 _DOWNLOAD_SECONDS = 60
 
 #: The storage back ends whose `get_client` returns an S3 client.
-_S3_STORAGE = ("aws_s3", "ceph", "ibm_cos", "minio")
+S3_STORAGE = ("aws_s3", "ceph", "ibm_cos", "minio")
 _PRELOAD_VARIABLE = "SERVERLESS_SORT_MODULES"
 _HOME_VARIABLE = "SERVERLESS_SORT_HOME"
 
@@ -83,11 +84,14 @@ def adapt_storage(config: dict[str, Any]) -> None:
     """Makes this process's clients for Lithops' bucket use `region`, `encryption`, `kms_key_id` and
     `iam_endpoint`, and renew their IBM token. `config` has Lithops' defaults.
     """
-    if (name := config["lithops"]["storage"]) not in _S3_STORAGE:
+    if (name := config["lithops"]["storage"]) not in S3_STORAGE:
         return
     settings = config.get(name, {})
     module: Any = import_module(f"lithops.storage.backends.{name}")
     connect = module.StorageBackend
+    if name != "aws_s3":
+        # The SDKs would send each object in chunks with a checksum at the end, which some stores refuse.
+        os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
     if name == "minio" and settings.get("region"):
         import_module("boto3").setup_default_session(region_name=settings["region"])
     encryption = {}
@@ -184,37 +188,9 @@ def kill_calls(executor: Any) -> None:
     executor.__exit__(None, None, None)
 
 
-def delete_job_objects(executor: Any) -> bool:
-    """Deletes the executor's functions, arguments and results at once. `clean` defers to another process.
-
-    Returns False if a versioned bucket still holds old versions of them.
-    """
-    storage = executor.storage
-    prefixes = [f"lithops.jobs/{executor.executor_id}{ending}" for ending in "-/"]
-    keys = [key for prefix in prefixes for key in storage.list_keys(storage.bucket, prefix)]
-    if not keys:
-        return True
-    storage.delete_objects(storage.bucket, keys)
-    if storage.backend not in _S3_STORAGE:
-        return True
-    client = storage.get_client()
-    # Deleting a key once more shows whether the bucket is versioned, and takes no further permission.
-    if not client.delete_object(Bucket=storage.bucket, Key=keys[0]).get("DeleteMarker"):
-        return True
-    try:
-        return all(_delete_versions(client, storage.bucket, prefix) for prefix in prefixes)
-    except client.exceptions.ClientError:
-        return False
-
-
-def _delete_versions(client: Any, bucket: str, prefix: str) -> bool:
-    """Returns whether every version and delete marker under `prefix` is gone."""
-    errors = []
-    for page in list(client.get_paginator("list_object_versions").paginate(Bucket=bucket, Prefix=prefix)):
-        items = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
-        if objects := [{"Key": item["Key"], "VersionId": item["VersionId"]} for item in items]:
-            errors += client.delete_objects(Bucket=bucket, Delete={"Objects": objects}).get("Errors", [])
-    return not errors
+def job_prefixes(executor: Any) -> list[str]:
+    """Where in Lithops' bucket the executor keeps its functions, arguments and results."""
+    return [f"lithops.jobs/{executor.executor_id}{ending}" for ending in "-/"]
 
 
 def remove_earlier_code(package_folder: str) -> None:
@@ -270,8 +246,10 @@ def run_in_container(payload: dict[str, Any]) -> None:
 
 
 def _start_containers_ourselves(executor: Any) -> None:
-    """Sends `run_in_container` with the calls. It checks the versions, so no container need report them
-    first: that one has the same name for every job, and says nothing of why it fails.
+    """Sends this file with the calls, so that containers start with `run_in_container`.
+
+    That checks the versions too. Lithops would run an extra container for it, whose name clashes between
+    jobs that start together, and which gives no reason when it fails.
     """
     backend = executor.compute_handler.backend
     python = f"{sys.version_info[0]}.{sys.version_info[1]}"
@@ -297,15 +275,15 @@ def kubernetes_clients(executor: Any) -> tuple[str, Any, Any]:
     return backend.namespace, backend.core_api, type(backend.batch_api)()
 
 
-def adapt_kubernetes(executor: Any, namespace: str, create_job: Callable[[dict[str, Any]], None]) -> None:
-    """Leaves out the master pod, and hands the Job's manifest to `create_job`."""
+def adapt_kubernetes(
+    executor: Any, namespace: str, create_job: Callable[[dict[str, Any], str], None]
+) -> None:
+    """Leaves out the master pod, and hands the Job's manifest and the payload to `create_job`."""
 
     def create(namespace: str, body: dict[str, Any]) -> None:
         [container] = body["spec"]["template"]["spec"]["containers"]
-        [payload] = (variable["value"] for variable in container["env"] if variable["name"] == "DATA")
-        container["env"] = [{"name": "PAYLOAD", "value": payload}]
-        container.update(command=CONTAINER_COMMAND, args=CONTAINER_ARGUMENTS)
-        create_job(body)
+        [payload] = (variable["value"] for variable in container.pop("env") if variable["name"] == "DATA")
+        create_job(body, payload)
 
     _start_containers_ourselves(executor)
     backend = executor.compute_handler.backend
@@ -326,13 +304,21 @@ def code_engine_project(executor: Any) -> str:
     return str(executor.compute_handler.backend.project_id)
 
 
-def job_definition_name(executor: Any) -> str:
-    return str(executor.compute_handler.backend._format_jobdef_name(*_runtime(executor)))
-
-
 def adapt_code_engine(executor: Any, project_id: str, job_definition: str) -> None:
+    """Makes Lithops run this job definition, with the payload in a secret and not in a config map."""
+
+    def create_secret(name: str, payload: dict[str, Any]) -> str:
+        text = import_module("lithops.utils").dict_to_b64str(payload)
+        backend.ce_client.create_secret(project_id, format="generic", name=name, data={"payload": text})
+        return name
+
     _start_containers_ourselves(executor)
     backend = executor.compute_handler.backend
+    backend._create_config_map = create_secret
+    backend._delete_config_map = lambda name: backend.ce_client.delete_secret(project_id, name)
+    backend._build_job_env_variables = lambda action, name: [
+        {"type": "secret_key_reference", "name": "PAYLOAD", "reference": name, "key": "payload"}
+    ]
     backend.project_id = project_id
     backend._get_or_create_namespace = lambda **_: project_id
     backend._format_jobdef_name = lambda *_: job_definition
@@ -370,7 +356,10 @@ def adapt_lambda(
 
 
 def deploy_runtime(executor: Any, again: bool) -> None:
-    """Creates the function if Lithops has no record of it, or `again`. Raises if its versions differ."""
+    """Creates the function if Lithops has no record of it, or if `again` is set.
+
+    Raises a plain Exception if its image has another Python or Lithops.
+    """
     image, memory = _runtime(executor)
     if again:
         key = executor.compute_handler.backend.get_runtime_key(image, memory)

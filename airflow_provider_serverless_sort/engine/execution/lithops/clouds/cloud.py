@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from ....errors import AccessDenied, JobFailed, SortError, UsageError
 from ..backends import identity_note, image_remedy, own_identity
 from ..boot import lithops_internals
+from .bucket import delete_job_objects
 
 #: How long a request to a cloud's API may take.
 REQUEST_SECONDS = 20
@@ -20,7 +21,7 @@ class Reporter(Protocol):
     """How a cloud reaches the coordinator. Any thread may use it."""
 
     def preparing(self, message: str) -> None:
-        """The calls cannot be made yet, so their time has not begun. Raises if the job is over."""
+        """Restarts the clock of calls that the cloud has not yet accepted. Raises if the job is over."""
 
     def fail(self, error: SortError) -> None:
         """Ends the job."""
@@ -35,13 +36,13 @@ class Obstacle(NamedTuple):
 
 @dataclass
 class Inspection:
-    #: Why each call has ended that could not say so itself, by its position in the launch.
+    #: Calls that died without reporting: the position of each in its launch, and the reason.
     ended: dict[int, str] = field(default_factory=dict)
     obstacle: Obstacle | None = None
 
 
 class Cloud:
-    """One job's use of a back end. This class serves those that Lithops runs unaided."""
+    """One job's use of a remote back end. Lambda, Kubernetes and Code Engine each have a subclass."""
 
     def __init__(self, config: dict[str, Any], reporter: Reporter) -> None:
         from lithops.config import default_config
@@ -57,20 +58,27 @@ class Cloud:
         self.settings = self.config[self.name]
         self.reporter = reporter
         self.identity = own_identity(self.config)
+        #: Whether any launch has left old versions of its objects in Lithops' bucket.
+        self.left_versions = False
         self._storage = self.config.get(self.config["lithops"]["storage"], {})
         lithops_internals.adapt_storage(self.config)
 
     def prepare(self, executor: Any) -> None:
         """Readies a new executor for its one `map`, and creates in the cloud what that needs."""
 
+    def clean_up(self, executor: Any) -> None:
+        if not delete_job_objects(executor):
+            self.left_versions = True
+
     def inspect(self, executor: Any, calls: list[int], has_started: bool) -> Inspection:
-        """Asks the cloud about the executor's unfinished `calls`. Once any call of the job `has_started`,
-        obstacles need not be looked for.
+        """Asks the cloud which of the executor's unfinished `calls` have died.
+
+        Until some call of the job has started, it also finds out what is holding them up.
         """
         return Inspection()
 
     def failed_inspection(self, error: Exception) -> Inspection:
-        """A job that may not ask why its calls are late has no better cause to give than that."""
+        """Asking the cloud has failed. If no call starts in time, that error is given as the cause."""
         explained = self.explain(error)
         return Inspection(obstacle=Obstacle(explained, self.settings["start_timeout"]) if explained else None)
 
@@ -135,31 +143,27 @@ class Cloud:
         )
         return Obstacle(error, self.settings["start_timeout"])
 
-    def obstacle_of_exit(self, code: int, last_words: str) -> Obstacle | None:
+    def obstacle_of_exit(self, code: int, last_line: str) -> Obstacle | None:
         """What a container's exit code says, if it is one of `lithops_internals.run_in_container`."""
         if code == lithops_internals.EXIT_REFUSED:
-            return self.bucket_refused(last_words or "it refused them")
+            return self.bucket_refused(last_line or "it refused them")
         if code == lithops_internals.EXIT_UNREACHABLE:
-            return self.bucket_unreachable(last_words or "it did not answer")
+            return self.bucket_unreachable(last_line or "it did not answer")
         if code == lithops_internals.EXIT_WRONG_IMAGE:
             return Obstacle(
-                self.unusable_image(last_words or "its Python or Lithops is not the coordinator's")
+                self.unusable_image(last_line or "its Python or Lithops is not the coordinator's")
             )
         return None
 
-    def registry_secret(self) -> tuple[str, dict[str, str]] | None:
-        """The name and the values of the secret with which to pull the image, if there are credentials.
-
-        The name follows the values, so a new password takes effect and no job changes another's secret.
-        """
+    def registry_login(self) -> dict[str, str] | None:
+        """The server, username and password with which to pull the image, if any were given."""
         if not (self.settings.get("docker_user") and self.settings.get("docker_password")):
             return None
-        values = {
+        return {
             "server": self.settings["docker_server"],
             "username": self.settings["docker_user"],
             "password": self.settings["docker_password"],
         }
-        return f"serverless-sort-registry-{short_digest(values)}", values
 
     @property
     def _bucket(self) -> str:

@@ -33,7 +33,7 @@ class CodeEngine(Cloud):
             self._client.set_service_url(endpoint)
         if not self._job:
             self._find_project(executor)
-            self._define_job(executor)
+            self._define_job()
             self.reporter.preparing("")
         lithops_internals.adapt_code_engine(executor, self._project, self._job)
 
@@ -95,8 +95,8 @@ class CodeEngine(Cloud):
                 ) from None
         self._project = lithops_internals.code_engine_project(executor)
 
-    def _define_job(self, executor: Any) -> None:
-        """A job's name follows its definition, so none is ever changed under a run that is using it."""
+    def _define_job(self) -> None:
+        """Creates the job, named by a digest of its definition, so that none changes while it is in use."""
         definition = {
             "image_reference": self.settings["runtime"],
             "run_commands": lithops_internals.CONTAINER_COMMAND,
@@ -104,16 +104,17 @@ class CodeEngine(Cloud):
             "run_compute_resource_token_enabled": self.settings["compute_resource_token"],
             "run_mode": "task",
         }
-        if secret := self.registry_secret():
-            definition["image_secret"], values = secret
-            self._create(
-                self._client.create_secret, name=definition["image_secret"], format="registry", data=values
-            )
-        name = f"{lithops_internals.job_definition_name(executor)}-{short_digest(definition)}"
+        if login := self.registry_login():
+            # A new password gets a new secret. With the API key mixed in, the name is no help in guessing it.
+            secret = f"serverless-sort-registry-{short_digest([login, self.settings['iam_api_key']])}"
+            self._create(self._client.create_secret, name=secret, format="registry", data=login)
+            definition["image_secret"] = secret
+        name = f"serverless-sort-{short_digest(definition)}"
         self._create(self._client.create_job, name=name, **definition)
         self._job = name
 
     def _create(self, request: Any, **fields: Any) -> None:
+        """Does nothing if the object exists."""
         try:
             request(self._project, **fields)
         except ApiException as error:

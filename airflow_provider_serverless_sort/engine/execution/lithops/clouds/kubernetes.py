@@ -30,20 +30,17 @@ class Kubernetes(Cloud):
         self._namespace = ""
         self._core: Any = None
         self._batch: Any = None
-        self._pull_secret: str | None = None
 
     def prepare(self, executor: Any) -> None:
         namespace, self._core, self._batch = lithops_internals.kubernetes_clients(executor)
         # Lithops would prefer the namespace of the kubeconfig's context to the one that was asked for.
         self._namespace = self.settings.get("namespace", namespace)
-        if not self._pull_secret and (secret := self.registry_secret()):
-            self._create_pull_secret(*secret)
         lithops_internals.adapt_kubernetes(executor, self._namespace, self._create_job)
 
     def inspect(self, executor: Any, calls: list[int], has_started: bool) -> Inspection:
         name = lithops_internals.batch_job_name(executor)
         try:
-            status = self._read(self._batch.read_namespaced_job, name=name)["status"]
+            status = self._call(self._batch.read_namespaced_job, name=name)["status"]
         except ApiException as error:
             if error.status != 404:
                 raise
@@ -54,15 +51,15 @@ class Kubernetes(Cloud):
                 ended = dict.fromkeys(calls, f"Its Job has failed: {condition.get('message')}") | ended
         if has_started and not ended:
             return Inspection()
-        pods = self._read(self._core.list_namespaced_pod, label_selector=f"job-name={name}")["items"]
+        pods = self._call(self._core.list_namespaced_pod, label_selector=f"job-name={name}")["items"]
         obstacle = None
         for pod in pods:
             index = int(pod["metadata"]["annotations"][_INDEX])
             if pod["status"]["phase"] == "Failed" and index in calls:
                 exit_state = _container_state(pod, "terminated")
-                last_words = exit_state.get("message", "").strip().rpartition("\n")[2]
-                ended[index] = _why_it_failed(pod, last_words)
-                obstacle = obstacle or self.obstacle_of_exit(exit_state.get("exitCode", 0), last_words)
+                last_line = exit_state.get("message", "").strip().rpartition("\n")[2]
+                ended[index] = _why_it_failed(pod, last_line)
+                obstacle = obstacle or self.obstacle_of_exit(exit_state.get("exitCode", 0), last_line)
         if not (has_started or ended):
             obstacle = self._why_pending(name, pods)
         return Inspection(ended, obstacle)
@@ -84,25 +81,14 @@ class Kubernetes(Cloud):
         if error.status in (401, 403):
             return AccessDenied(
                 f"{message} Check the kubeconfig's credentials, and allow the coordinator to create, get and "
-                "delete jobs, to list pods and events, and with docker_user to create secrets."
+                "delete jobs, to list pods and events, and to create secrets."
             )
         return UsageError(f"{message} Check k8s.namespace and the other k8s settings.")
 
-    def _create_pull_secret(self, name: str, values: dict[str, str]) -> None:
-        login = {"username": values["username"], "password": values["password"]}
-        secret = {
-            "metadata": {"name": name},
-            "type": "kubernetes.io/dockerconfigjson",
-            "stringData": {".dockerconfigjson": json.dumps({"auths": {values["server"]: login}})},
-        }
-        try:
-            self._read(self._core.create_namespaced_secret, body=secret)
-        except ApiException as error:
-            if error.status != 409:
-                raise
-        self._pull_secret = name
-
-    def _create_job(self, job: dict[str, Any]) -> None:
+    def _create_job(self, job: dict[str, Any], payload: str) -> None:
+        """Credentials go in a Secret of the same name, since more people may read Jobs and pods."""
+        name = job["metadata"]["name"]
+        login = self.registry_login()
         spec = job["spec"]
         spec["completionMode"] = "Indexed"
         spec["completions"] = spec["parallelism"]
@@ -111,14 +97,19 @@ class Kubernetes(Cloud):
         spec["backoffLimitPerIndex"] = 0
         spec["backoffLimit"] = 2**31 - 1
         pod = spec["template"]["spec"]
-        pod["imagePullSecrets"] = [{"name": self._pull_secret}] if self._pull_secret else []
+        pod["imagePullSecrets"] = [{"name": name}] if login else []
         if self._account:
             pod["serviceAccountName"] = self._account
         [container] = pod["containers"]
+        container["command"] = lithops_internals.CONTAINER_COMMAND
+        container["args"] = lithops_internals.CONTAINER_ARGUMENTS
+        reference = {"secretKeyRef": {"name": name, "key": "payload"}}
+        container["env"] = [{"name": "PAYLOAD", "valueFrom": reference}]
         container["terminationMessagePolicy"] = "FallbackToLogsOnError"
         # A node that has the image only checks its digest. Otherwise it would miss a rebuild under one tag.
         container["imagePullPolicy"] = self.settings.get("image_pull_policy", "Always")
-        self._read(self._batch.create_namespaced_job, body=job)
+        created = self._call(self._batch.create_namespaced_job, body=job)
+        self._call(self._core.create_namespaced_secret, body=_secret_of(created, payload, login))
 
     def _why_pending(self, job: str, pods: list[dict[str, Any]]) -> Obstacle | None:
         if not pods:
@@ -142,19 +133,32 @@ class Kubernetes(Cloud):
 
     def _events(self, name: str) -> list[dict[str, Any]]:
         try:
-            found = self._read(self._core.list_namespaced_event, field_selector=f"involvedObject.name={name}")
+            found = self._call(self._core.list_namespaced_event, field_selector=f"involvedObject.name={name}")
         except ApiException as error:
             if error.status != 403:
                 raise
             return []
         return list(found["items"])
 
-    def _read(self, request: Any, **arguments: Any) -> Any:
+    def _call(self, request: Any, **arguments: Any) -> Any:
         """Returns the answer as plain JSON. The client's own classes take long to build for many pods."""
         response = request(
             namespace=self._namespace, _preload_content=False, _request_timeout=REQUEST_SECONDS, **arguments
         )
         return json.loads(response.data)
+
+
+def _secret_of(job: dict[str, Any], payload: str, login: dict[str, str] | None) -> dict[str, Any]:
+    """The Job owns this Secret, so the cluster deletes both even if the coordinator's machine is lost."""
+    name = job["metadata"]["name"]
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job["metadata"]["uid"]}
+    data = {"payload": payload}
+    secret = {"metadata": {"name": name, "ownerReferences": [owner]}, "immutable": True, "stringData": data}
+    if login:
+        account = {"username": login["username"], "password": login["password"]}
+        data[".dockerconfigjson"] = json.dumps({"auths": {login["server"]: account}})
+        secret["type"] = "kubernetes.io/dockerconfigjson"
+    return secret
 
 
 def _indexes(ranges: str) -> set[int]:
@@ -168,16 +172,17 @@ def _container_state(pod: dict[str, Any], state: str) -> dict[str, Any]:
     return next(filter(None, states), {})
 
 
-def _why_it_failed(pod: dict[str, Any], last_words: str) -> str:
+def _why_it_failed(pod: dict[str, Any], last_line: str) -> str:
     status = pod["status"]
     reason = status.get("reason") or _container_state(pod, "terminated").get("reason")
     if reason == "OOMKilled":
         return "Its pod ran out of memory. Raise worker_memory."
-    return f"Its pod has failed ({reason}). {status.get('message') or last_words}".strip()
+    return f"Its pod has failed ({reason}). {status.get('message') or last_line}".strip()
 
 
 def _last_warning(events: list[dict[str, Any]]) -> str:
-    return next((event["message"] for event in reversed(events) if event.get("type") == "Warning"), "")
+    """The latest event's message, if it is a warning. An earlier one, such as a wait for a node, is over."""
+    return str(events[-1].get("message", "")) if events and events[-1].get("type") == "Warning" else ""
 
 
 def _message_of(error: Any) -> str:
