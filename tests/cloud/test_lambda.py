@@ -7,12 +7,16 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_serverless_sort import engine
+from airflow_provider_serverless_sort.demo.home import AirflowHome
 from airflow_provider_serverless_sort.engine.errors import AccessDenied, JobFailed, UsageError
 from tests.cloud import jobs
+from tests.hooks.test_connections import press_test
+from tests.support.airflow_home import connection, copy_database
+from tests.support.containers import minio_section
 from tests.support.https_proxy import Proxy
-from tests.support.lambda_api import REPOSITORY, ROLE, new_digest
+from tests.support.lambda_api import REPOSITORY, ROLE, RUNTIME, new_digest
 from tests.support.minio import KMS_KEY, REGION, free_port
-from tests.support.roles import WORKERS, role
+from tests.support.roles import COORDINATOR, WORKERS, role
 
 slow = pytest.mark.cloud
 
@@ -23,6 +27,28 @@ def test_a_sort_runs_as_a_role_with_the_manuals_policy(aws, minio):
     result = jobs.sort(f"s3://{data}/sorted/", aws.environment(calls))
     assert result.record.backend == "aws_lambda"
     assert not [key for key in minio.keys(calls) if "pickle" in key]
+
+
+@slow
+def test_the_test_button_passes_with_the_manuals_policies(aws, minio, empty_database, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", minio_section(minio)["endpoint"])
+    data, calls = minio.new_bucket(), minio.new_bucket()
+    aws.roles[ROLE] = role(minio, WORKERS, data, calls)
+    keys = role(minio, COORDINATOR, data, calls)
+    names = ("access_key_id", "secret_access_key", "session_token")
+    lines = [f"aws_{name} = {getattr(keys, name)}" for name in names]
+    Path(aws.variables["AWS_SHARED_CREDENTIALS_FILE"]).write_text("\n".join(["[default]", *lines]))
+    settings = {
+        "backend": "aws_lambda",
+        "runtime": RUNTIME,
+        "execution_role": ROLE,
+        "bucket": f"s3://{calls}",
+    }
+    # A new Airflow, which inherits the stand-in's endpoints.
+    with AirflowHome(tmp_path) as home:
+        copy_database(empty_database, home.database)
+        passed, message = home.call(press_test, connection("workers", "lithops", extra=settings), "workers")
+    assert passed, message
 
 
 def test_a_function_that_has_rested_for_weeks_is_waited_for(aws, minio, caplog):
