@@ -16,7 +16,7 @@ from pathlib import Path
 
 import bcrypt
 
-from tests.support.containers import LOOPBACK_FOLDER
+from tests.support.containers import LOOPBACK_FOLDER, SMALL_TMP
 from tests.support.minio import conda_environment, free_port, write_certificate
 from tests.support.remote_backend import process_group
 
@@ -119,7 +119,7 @@ class PulledImage:
         options: Sequence[str] = (),
     ) -> subprocess.Popen:
         sandbox = [self._bubblewrap, "--die-with-parent", "--unshare-pid", "--unshare-user", "--uid", "1000"]
-        sandbox += ["--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        sandbox += ["--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev", *SMALL_TMP]
         for inside, outside in mounts.items():
             sandbox += ["--ro-bind", outside, inside]
         if "AWS_LAMBDA_RUNTIME_API" in variables:

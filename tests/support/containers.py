@@ -21,6 +21,8 @@ from tests.support.remote_backend import image_requirements, worker_python
 
 IMAGE = "registry.invalid/tests/sort-worker:1"
 LOOPBACK_FOLDER = Path(sitecustomize.__file__).parent
+#: Bubblewrap's options for a /tmp of Lambda's size. They come before any mount, which may lie under /tmp.
+SMALL_TMP = ["--size", str(512 * 2**20), "--tmpfs", "/tmp"]
 
 Login = tuple[str, str]
 
@@ -72,7 +74,7 @@ class WorkerImage:
         mounts = {path: Path(path) for path in system} | {"/lithops": self._lithops} | mounts
         mounts["/loopback"] = LOOPBACK_FOLDER
         sandbox = [self._bubblewrap, "--die-with-parent", "--unshare-pid", "--unshare-user", "--uid", "1000"]
-        sandbox += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", "/home/worker"]
+        sandbox += ["--proc", "/proc", "--dev", "/dev", *SMALL_TMP, "--dir", "/home/worker"]
         for inside, outside in mounts.items():
             sandbox += ["--ro-bind-try", outside, inside]
         defaults = {

@@ -17,8 +17,7 @@ from typing import NamedTuple
 from tests.support.containers import WorkerImage
 
 _COMMAND = ["sh", "-c", "ulimit -n 1024; exec python -m awslambdaric entry_point.lambda_handler"]
-_LIMITS = ["--unsetenv", "HOME", "--size", str(512 * 2**20), "--tmpfs", "/tmp"]
-_LIMITS += ["--remount-ro", "/dev", "--remount-ro", "/"]
+_LIMITS = ["--unsetenv", "HOME", "--remount-ro", "/dev", "--remount-ro", "/"]
 
 
 class Outcome(NamedTuple):
