@@ -7,7 +7,6 @@ from typing import Any
 
 from ..errors import SortError, UsageError
 
-_DOCKER_HUB = "docker.io"
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 #: The first part of a name is a host if it has a dot or a port, or is `localhost`.
 _HOST = r"localhost|[a-z0-9][a-z0-9.-]*:\d+|[a-z0-9][a-z0-9-]*(?:\.[a-z0-9-]+)+"
@@ -46,32 +45,19 @@ class Destination:
 
 
 def registry_destination(name: ImageName, settings: dict[str, Any]) -> Destination:
-    """For Kubernetes and Code Engine. `settings` is the back end's section of the configuration."""
-    server = re.sub(r"^https?://|/.*", "", str(settings.get("docker_server", _DOCKER_HUB)))
-    if server == "index.docker.io":
-        server = _DOCKER_HUB
+    """For Kubernetes and Code Engine. `settings` is the back end's section, as a sort completes it."""
     if not name.host and name.path.count("/") != 1:
         raise UsageError(
             f"The image {name.path} names no registry. Give its full name, such as "
             f"REGISTRY/NAMESPACE/{name.path.rpartition('/')[2]}:{name.tag}."
         )
-    # Lithops puts docker_server before a name of two parts.
-    host = name.host or server
-    reference = f"{host}/{name.path}:{name.tag}"
+    server = settings["docker_server"]
+    reference = f"{server}/{name.path}:{name.tag}"
     user = settings.get("docker_user")
     password = settings.get("docker_password")
-    if user and password and host == server:
+    if user and password:
         return Destination(reference, Login(server, str(user), str(password)))
     return Destination(reference)
-
-
-def ecr_repository(path: str, settings: dict[str, Any], lithops_version: str) -> str:
-    """The repository in which Lithops looks for a Lambda image. The rule is not public, so a test pins it."""
-    user = str(settings["user_id"]).partition(":")[0][-4:]
-    words = ["lithops", "v" + lithops_version.replace(".", ""), user]
-    if settings.get("namespace"):
-        words.append(str(settings["namespace"]))
-    return f"{'_'.join(words)}/{path}".lower()
 
 
 def ecr_destination(repository: str, tag: str, settings: dict[str, Any]) -> Destination:

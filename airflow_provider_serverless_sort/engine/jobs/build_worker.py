@@ -5,8 +5,9 @@ from typing import Any
 
 from ..errors import UsageError
 from ..execution.lithops.backends import find_backend, users_config
+from ..execution.lithops.boot.lithops_internals import ecr_repository
 from ..image import builders
-from ..image.registries import Destination, ImageName, ecr_destination, ecr_repository, registry_destination
+from ..image.registries import Destination, ImageName, ecr_destination, registry_destination
 from ..image.requirements import BACKENDS, installed_versions, listed_versions, worker_requirements
 from ..options import accepts
 from ..options.image import BuildWorkerOptions

@@ -141,7 +141,9 @@ def test_ibms_registry_gets_the_accounts_key(calls):
     [
         ("team/worker:1", {}),
         ("team/worker:1", {"docker_server": "quay.invalid"}),
+        ("team/worker:1", {"docker_server": "https://index.docker.io/v1/"}),
         ("localhost:1/worker:1", {}),
+        ("localhost:1/worker:1", {"docker_server": "quay.invalid"}),
     ],
 )
 def test_it_is_pushed_under_the_name_that_lithops_will_pull(image, settings):

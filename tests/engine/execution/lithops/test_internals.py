@@ -81,6 +81,8 @@ def test_lithops_variables_do_not_reach_the_launcher(monkeypatch):
                 "json.dumps(payload, default=str)",
             ],
         ),
+        # The worker image's Dockerfile names it.
+        ("serverless.backends.aws_lambda.entry_point", ["def lambda_handler(event, context)"]),
         (
             "serverless.backends.k8s.k8s",
             [

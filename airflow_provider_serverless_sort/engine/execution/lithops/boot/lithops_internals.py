@@ -329,8 +329,13 @@ def aws_session(executor: Any) -> Any:
     return executor.compute_handler.backend.aws_session
 
 
-def ecr_repository(executor: Any) -> str:
-    return str(executor.compute_handler.backend._format_repo_name(executor.invoker.runtime_name))
+def ecr_repository(image: str, settings: dict[str, Any], lithops_version: str) -> str:
+    """The repository in which Lithops looks for a Lambda image. `image` has no tag."""
+    user = str(settings["user_id"]).partition(":")[0][-4:]
+    words = ["lithops", "v" + lithops_version.replace(".", ""), user]
+    if settings.get("namespace"):
+        words.append(str(settings["namespace"]))
+    return f"{'_'.join(words)}/{image}".lower()
 
 
 def function_prefix(executor: Any) -> str:

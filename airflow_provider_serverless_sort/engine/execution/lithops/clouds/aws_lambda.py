@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+import lithops
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 
@@ -15,7 +16,7 @@ from ..backends import image_remedy
 from ..boot import lithops_internals
 from .cloud import Cloud, Inspection, Obstacle, Reporter, short_digest, status_of
 
-#: The settings that Lithops fixes in a function as it creates it.
+#: The settings that Lithops sets once, as it creates a function.
 _FIXED_SETTINGS = (
     "architecture",
     "efs",
@@ -37,7 +38,7 @@ _ECR_RIGHTS = (
 )
 _READY_SECONDS = 900.0
 _POLL_SECONDS = 2.0
-#: If no call has started by now, one more is made that waits for its answer.
+#: If no call has started by now, a synchronous one is made: the probe.
 _PROBE_AFTER_SECONDS = 10.0
 _PROBE_SECONDS = 60
 
@@ -65,7 +66,7 @@ class Lambda(Cloud):
             self._client = self._session.client("lambda", config=config)
             # Lambda pins a function to a digest, and Lithops never changes one. So each image and each set of
             # settings has a function of its own, and no job can change the role of another's workers.
-            contents = [self._image_digest(executor), *(self.settings[name] for name in _FIXED_SETTINGS)]
+            contents = [self._image_digest(), *(self.settings[name] for name in _FIXED_SETTINGS)]
             self._function = lithops_internals.function_prefix(executor) + short_digest(contents)
         lithops_internals.adapt_lambda(
             executor, self._function, self._wait_until_created, self._describe_runtime, self._invoke
@@ -75,7 +76,7 @@ class Lambda(Cloud):
             self._is_deployed = True
 
     def inspect(self, executor: Any, calls: list[int], has_started: bool) -> Inspection:
-        """Lambda says nothing of a call that was made without waiting, so one is made that waits."""
+        """Asynchronous calls report no errors, so if none starts, a synchronous one finds the cause."""
         is_late = self._accepted is not None and time.monotonic() > self._accepted + _PROBE_AFTER_SECONDS
         # Only a throttled probe is repeated.
         is_due = self._probe is None or (self._obstacle and not self._probe.is_alive())
@@ -109,9 +110,10 @@ class Lambda(Cloud):
             )
         return None
 
-    def _image_digest(self, executor: Any) -> str:
-        repository = lithops_internals.ecr_repository(executor)
-        tag = self.settings["runtime"].partition(":")[2] or "latest"
+    def _image_digest(self) -> str:
+        image, _, tag = self.settings["runtime"].partition(":")
+        tag = tag or "latest"
+        repository = lithops_internals.ecr_repository(image, self.settings, lithops.__version__)
         try:
             found = self._session.client("ecr").describe_images(
                 repositoryName=repository, imageIds=[{"imageTag": tag}]
