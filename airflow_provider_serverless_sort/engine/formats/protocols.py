@@ -86,6 +86,18 @@ class BadRecord:
 
     message: str
     position: int | None = None
+    #: Where the record starts, if the fault is a quote within it that is never closed.
+    record_start: int | None = None
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A bad record that is set aside. It lies from position `start` up to `end`."""
+
+    start: int
+    end: int
+    reason: str
+    text: bytes
 
 
 class BadInput(Exception):
@@ -109,6 +121,8 @@ class SplitReport:
     statistics: bytes = b""
     #: Rows of only delimiters, which a conversion leaves out. `rows` does not count them.
     empty_rows: int = 0
+    #: The records that were set aside before the rows of this report.
+    rejects: tuple[Reject, ...] = ()
 
 
 class Reader(Protocol):
@@ -166,6 +180,14 @@ class Input(Protocol):
         """`partition_by`, with the columns' own names. If there are any, keys start with their partitions,
         as `keys.partitioning` describes."""
         return ()
+
+    def reject(self, context: Context, record: BadRecord) -> Reject | None:
+        """Returns a bad record's extent and text, or None if it cannot be set aside."""
+        return None
+
+    def lines_of(self, job: Job, positions: Sequence[int]) -> list[tuple[str, int]]:
+        """Returns the file and the line of each position at which a `Reject` starts. The positions rise."""
+        return []
 
     def describe_keys(self) -> list[str]:
         """A sentence for each key, on its type and direction."""

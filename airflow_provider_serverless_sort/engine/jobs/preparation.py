@@ -104,17 +104,15 @@ def find_files(
     if output_path is not None:
         chosen = format_for_output(chosen, output_path, options)
 
-    # No format reads the columns that `name=value` folders stand for, so none may be needed or get lost.
-    keys = {loose(name) for name, _ in options.order}
+    # A conversion would lose the columns that `name=value` folders stand for.
     pairs = reversed(list(zip(inputs.entries, inputs.folder_values, strict=True)))
     for name, entry in {name: entry for entry, values in pairs if entry.size for name in values}.items():
-        is_key = loose(name) in keys
-        is_needed = is_key or (output_path is not None and not chosen.keeps_bytes)
+        is_needed = output_path is not None and not chosen.keeps_bytes
         if is_needed and not chosen.has_column(store_of(entry.path), entry, name, files, options):
-            problem = "cannot be a key" if is_key else "would be missing from the output"
             raise UsageError(
                 f"The partition column {shown(name)} is only in folder names, as in {entry.path}, so it "
-                f"{problem}. Sort each partition's folder by itself, or write the column into the files."
+                "would be missing from the output. Sort each partition's folder by itself, or write the "
+                "column into the files."
             )
     return InputFiles(files, chosen)
 

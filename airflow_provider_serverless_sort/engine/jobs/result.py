@@ -70,11 +70,13 @@ class InputRead:
 def what_was_read(entries: list[Entry], source: Input, reports: Sequence[SplitReport]) -> InputRead:
     """Also logs it."""
     empty_rows = sum(report.empty_rows for report in reports)
+    rejected_rows = sum(len(report.rejects) for report in reports)
     read = InputRead(
         inputs=entries,
-        input_rows=sum(report.rows for report in reports) + empty_rows,
+        input_rows=sum(report.rows for report in reports) + empty_rows + rejected_rows,
         invalid_rows=sum(report.invalid_rows for report in reports),
         empty_rows=empty_rows,
+        rejected_rows=rejected_rows,
         dialect={name: value for name, value in source.describe().items() if name != "columns"},
         key_readings=source.describe_keys(),
     )

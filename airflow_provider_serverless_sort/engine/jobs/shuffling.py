@@ -18,6 +18,7 @@ from ..shuffle.exchange import DirectExchange, Exchange
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
 from ..sinks import Sink
 from ..tagged import Tagged
+from .rejects import check_rejects, most_rejects
 from .segment_ranges import check_order
 from .splits import confirmed, located_errors
 from .tasks import KeySearch, MapPlan, MapResult, ReducePlan, find_key, map_split
@@ -113,7 +114,7 @@ def map_input(
     source = sampled.source
     exchange = Tagged.of(sampled.exchange)
     splits = source.splits(sampled.request.mappers)
-    map_plan = MapPlan(Tagged.of(source), exchange, sampled.cut)
+    map_plan = MapPlan(Tagged.of(source), exchange, sampled.cut, most_rejects(options))
     mappers = job.submit(Phase("map", map_split, map_plan, splits, options.speculative_map, resumable=True))
     quotas = None if options.limit is None else (options.limit,) * sampled.exchange.segments
     reducers = job.submit(
@@ -128,19 +129,20 @@ def map_input(
         )
     )
     driver = ShuffleDriver(job, len(splits))
-    by_split: dict[int, SplitReport] = {}
+    by_split: dict[int, list[SplitReport]] = {}
     with located_errors(job, source, [reducers, mappers]):
         for split, result in confirmed(job, mappers, splits):
-            by_split[split] = result.report
+            by_split[split] = result.reports
             driver.add(split, result.output)
             driver.publish_if_due(reducers)
-        reports = [by_split[split] for split in range(len(splits))]
+        reports = [report for split in range(len(splits)) for report in by_split[split]]
+        check_rejects(reports, options)
         reviewed = source.review(job, reports, options)
     # Key types change only once. A conversion may then still find that it rounded a key wrongly.
     if reviewed == source or (sampled.is_settled and reviewed.inferred_keys != source.inferred_keys):
         return Mapped(source, reports, driver, mappers, reducers, sampled.cut)
 
-    log.info("The sample misjudged a key's type, so the input is read again.")
+    log.info("The input is read again, now that its keys' types are known from every record.")
     job.drop(reducers)
     job.drop(mappers)
     again = sample(job, reviewed, options, sampled.request, is_settled=True)
@@ -155,13 +157,16 @@ def reduce(job: Job, mapped: Mapped[R], sink: Sink | None = None) -> list[R]:
         )
     except TiedSpellings as tie:
         job.drop(mapped.reducers)
-        raise _located_tie(job, mapped.source, len(mapped.reports), tie) from None
+        raise _located_tie(job, mapped, tie) from None
 
 
-def _located_tie(job: Job, source: Input, tasks: int, tie: TiedSpellings) -> DataError:
+def _located_tie(job: Job, mapped: Mapped[R], tie: TiedSpellings) -> DataError:
     """A reducer knows only a row's key. This reads the input again, to name the row's file and line."""
-    splits = source.splits(tasks)
-    phase = job.submit(Phase("search", find_key, KeySearch(Tagged.of(source), tie.key), splits))
+    mapping: MapPlan = mapped.mappers.definition.shared
+    source = mapped.source
+    splits = source.splits(len(mapped.mappers.tasks))
+    search = KeySearch(mapping.source, tie.key, mapping.max_rejects)
+    phase = job.submit(Phase("search", find_key, search, splits))
     found = dict(confirmed(job, phase, splits))
     positions = [one.position for one in found.values() if one.position is not None]
     return DataError(f"{source.locate(job, min(positions))}: {tie}") if positions else tie

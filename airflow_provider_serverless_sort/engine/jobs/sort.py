@@ -12,6 +12,7 @@ from ..storage import Entry, parent
 from .destination import Destination, count_reducers, largest_share
 from .limiting import count_output, write_counted
 from .preparation import again_if_compressed, find_files, inspect, make_plan, open_job, start_workers
+from .rejects import check_rejects_path, write_rejects
 from .result import InputRead, SortResult, what_was_read
 from .segment_ranges import given_boundaries
 from .shuffling import Mapped, Request, map_input, reduce, sample
@@ -38,6 +39,7 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
     target = found.format.target(sink.path, sink.has_parts, files, options)
     is_encoded = bool(target.compression) or not found.format.keeps_bytes
     boundaries = given_boundaries(options)
+    check_rejects_path(sink.path, files.entries, options)
 
     with open_job([found], sink.path, options, sink.modules) as job:
         sink.check(job, files.entries)
@@ -62,7 +64,7 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
             mapped = writing = map_input(job, sample(job, source, options, request), options, reduce_segment)
             segment_bytes = mapped.driver.segment_bytes
         read = what_was_read(files.entries, mapped.source, mapped.reports)
-        if options.on_empty and not read.usable_rows:
+        if options.on_empty and not read.usable_rows and not read.rejected_rows:
             raise EmptyInput(f"There are no rows in {options.input_path}.")
 
         sink = sink.prepare(job, mapped.source.output(target, mapped.reports, options), segment_bytes)
@@ -72,6 +74,7 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
             by_segment = reduce(job, writing, sink.for_tasks)
         written = [one for segment in by_segment for one in segment]
 
+        write_rejects(job, mapped.source, mapped.reports, appended, options)
         committed = sink.commit(job, written, files.entries, options.input_paths)
 
     rows = sum(one.rows for one in written)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from ..errors import DataError
@@ -11,7 +12,8 @@ from ..formats.protocols import BadInput, Input, Split, SplitReport
 
 class Reported(Protocol):
     @property
-    def report(self) -> SplitReport: ...
+    def reports(self) -> list[SplitReport]:
+        """One for each stretch of the split between records that were set aside."""
 
 
 R = TypeVar("R", bound=Reported)
@@ -28,8 +30,8 @@ def confirmed(job: Job, phase: SubmittedPhase[Split, R], splits: Sequence[Split]
     pending = 0
     position = splits[0].start
     for index, result in job.as_finished(phase):
-        reports[index] = result.report
-        if not result.report.bad_record:
+        reports[index] = replace(result.reports[-1], began=result.reports[0].began)
+        if not reports[index].bad_record:
             yield index, result
         while report := reports.pop(pending, None):
             end = splits[pending].end

@@ -1,14 +1,16 @@
 """What the workers do: a mapper turns a split into runs, and a reducer turns a segment into output."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..batch import Spans
+from ..batch import Batch, Spans
 from ..execution import Context
 from ..formats.protocols import Input, Split, SplitReport
+from ..formats.rejecting import read_split
 from ..keys.ordering import Ordering
 from ..shuffle.boundaries import Cut, before_cut
 from ..shuffle.driver import ReduceTask, open_segment
@@ -25,11 +27,13 @@ class MapPlan:
     exchange: Tagged[Exchange]
     #: For `limit`: the records from here on are not shuffled.
     cut: Cut | None = None
+    max_rejects: int | None = None
 
 
 @dataclass(frozen=True)
 class MapResult:
-    report: SplitReport
+    #: See `read_split`.
+    reports: list[SplitReport]
     output: MapOutput
 
 
@@ -44,9 +48,11 @@ class ReducePlan:
 
 
 def map_split(context: Context, plan: MapPlan, split: Split) -> MapResult:
-    reader = plan.source.value.read(context, split)
-    output = plan.exchange.value.write(context, before_cut(reader, plan.cut) if plan.cut else reader)
-    return MapResult(reader.report(), output)
+    def write(batches: Iterable[Batch]) -> MapOutput:
+        return plan.exchange.value.write(context, before_cut(batches, plan.cut) if plan.cut else batches)
+
+    output, reports = read_split(context, plan.source.value, split, plan.max_rejects, write)
+    return MapResult(reports, output)
 
 
 def sorted_records(context: Context, plan: ReducePlan, task: ReduceTask) -> tuple[Iterator[Spans], Any]:
@@ -93,23 +99,29 @@ def measure_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> Mea
 class KeySearch:
     source: Tagged[Input]
     key: bytes
+    max_rejects: int | None
 
 
 @dataclass(frozen=True)
 class KeyFound:
-    report: SplitReport
+    reports: list[SplitReport]
     #: Of the split's first record with the key, if it has one.
     position: int | None
 
 
 def find_key(context: Context, search: KeySearch, split: Split) -> KeyFound:
-    reader = search.source.value.read(context, split)
+    find = partial(_position_of, search.key)
+    position, reports = read_split(context, search.source.value, split, search.max_rejects, find)
+    return KeyFound(reports, position)
+
+
+def _position_of(key: bytes, batches: Iterable[Batch]) -> int | None:
     position = None
-    for batch in reader:
+    for batch in batches:
         keys = batch.keys
-        rows = np.flatnonzero(keys.ends - keys.starts == len(search.key))
-        for offset, byte in enumerate(search.key):
+        rows = np.flatnonzero(keys.ends - keys.starts == len(key))
+        for offset, byte in enumerate(key):
             rows = rows[keys.data[keys.starts[rows] + offset] == byte]
         if position is None and len(rows):
             position = int(batch.positions(rows)[0])
-    return KeyFound(reader.report(), position)
+    return position

@@ -1,13 +1,14 @@
 """Checks a result in parallel: its order, and that it holds its input's records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..batch import Spans
+from ..batch import Batch, Spans
 from ..errors import AccessDenied, CheckFailed
 from ..execution import Context, Job, Phase, backend_limits
 from ..formats.protocols import Files, Input, Role, Split, SplitReport
@@ -33,6 +34,8 @@ from .preparation import (
     open_job,
     start_workers,
 )
+from ..formats.rejecting import read_split
+from .rejects import most_rejects
 from .shuffling import Request, choose_order
 from .splits import confirmed, located_errors
 
@@ -52,7 +55,7 @@ class ValidateResult:
 class Checked:
     """What `check_split` found in one split."""
 
-    report: SplitReport
+    reports: list[SplitReport]
     checksum: str
     #: The split's first and last keys, if it has records.
     edges: tuple[bytes, bytes] | None
@@ -64,6 +67,7 @@ class Checked:
 class CheckPlan:
     source: Tagged[Input]
     ordering: Tagged[Ordering]
+    max_rejects: int | None
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,7 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
         known_keys = expected.source.inferred_keys if expected and drops_rows else ()
         if known_keys:
             sources = [source.with_key_types(known_keys) for source in sources]
+        options.rejects_path = None  # A result may have no bad records.
         totals = [_read_all(job, source, options, plan.workers, bool(known_keys)) for source in sources]
         actual = next((one for one in totals if one.disorder is not None), totals[0])
         disorder = None if actual.disorder is None else actual.source.locate(job, actual.disorder)
@@ -197,12 +202,12 @@ def _read_all(
         source, _ = source.sample(job, sample_reads(1, 1, job.store.slow_requests), options)
     splits = source.splits(workers)
     ordering = choose_order(source, options)
-    check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering))
+    check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering), most_rejects(options))
     phase = job.submit(Phase("check", check_split, check_plan, splits, speculative=True))
     with located_errors(job, source, [phase]):
         by_split = dict(confirmed(job, phase, splits))
         results = [by_split[split] for split in range(len(splits))]
-        reports = [result.report for result in results]
+        reports = [report for result in results for report in result.reports]
         reviewed = source if is_settled else source.review(job, reports, options)
     if reviewed != source:
         return _read_all(job, reviewed, options, workers, is_settled=True)
@@ -215,7 +220,7 @@ def _first_disorder(results: Sequence[Checked], ordering: Ordering) -> int | Non
     last_key = None
     for result in results:
         if result.edges and last_key is not None and not _may_follow(ordering, last_key, result.edges[0]):
-            return result.report.began
+            return result.reports[0].began
         if result.disorder is not None:
             return result.disorder
         if result.edges:
@@ -228,12 +233,16 @@ def _may_follow(ordering: Ordering, before: bytes, after: bytes) -> bool:
 
 
 def check_split(context: Context, plan: CheckPlan, split: Split) -> Checked:
-    reader = plan.source.value.read(context, split)
-    ordering = plan.ordering.value
+    check = partial(_check_batches, plan.ordering.value)
+    checked, reports = read_split(context, plan.source.value, split, plan.max_rejects, check)
+    return replace(checked, reports=reports)
+
+
+def _check_batches(ordering: Ordering, batches: Iterable[Batch]) -> Checked:
     checksum = 0
     disorder = None
     edges: tuple[bytes, bytes] | None = None
-    for batch in reader:
+    for batch in batches:
         checksum += crc_sum(batch.records, len(batch))
         first = batch.keys[0]
         if disorder is None:
@@ -242,4 +251,4 @@ def check_split(context: Context, plan: CheckPlan, split: Split) -> Checked:
             if row >= 0:
                 disorder = int(batch.positions(np.array(row)))
         edges = (edges[0] if edges else first, batch.keys[len(batch) - 1])
-    return Checked(reader.report(), f"{checksum:x}", edges, disorder)
+    return Checked([], f"{checksum:x}", edges, disorder)

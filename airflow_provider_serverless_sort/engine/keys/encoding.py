@@ -115,15 +115,15 @@ class KeyWriter:
         self.invalid_rows = 0
 
     def write(
-        self, fields: Spans, records: Spans, base: int, empty_strings: NDArray[np.bool_] | None = None
+        self, fields: Spans, records: Spans, base: int, empty_strings: NDArray[np.bool_] | None = None, value_bytes: int = 0
     ) -> Spans:
         """Returns the records' keys, valid until the next call.
 
         `empty_strings` flags the empty fields that are text and not missing, for one key after another.
         """
         count = len(records)
-        # A column's values lie within their records, so they are no longer.
-        value_bytes = records.extent
+        # A column's values lie within their records, so they are no longer, unless the caller says so.
+        value_bytes = max(value_bytes, records.extent)
         if any(key.pattern for key in self._keys):
             fields = self._with_iso_dates(fields, count)
             value_bytes = fields.extent

@@ -8,6 +8,7 @@ from .base import Option as Option
 from .base import Options as Options
 from .base import accepts as accepts
 from .base import required as required
+from .groups import MAX_KEYS as MAX_KEYS
 from .groups import MAX_TASKS as MAX_TASKS
 from .jobs import CheckOptions as CheckOptions
 from .jobs import JobOptions as JobOptions

@@ -54,12 +54,10 @@ def test_a_partition_column_does_not_vanish_from_parquet(place, name, without, h
 @pytest.mark.parametrize(
     ("suffix", "text"), [("csv", b"k,v\n1,a\n"), ("jsonl", b'{"k":1}\n')], ids=["csv", "jsonl"]
 )
-def test_text_sorts_unchanged_but_not_by_a_partition_column(place, suffix, text):
+def test_text_gains_no_field_from_its_folders(place, suffix, text):
     place.put({f"t/dt=1/a.{suffix}": text})
     run(place, "t", f"out.{suffix}")
     assert place.contents()[f"out.{suffix}"] == text
-    with pytest.raises(UsageError, match="cannot be a key"):
-        run(place, "t", f"out.{suffix}", key=["k", "dt:desc"])
 
 
 @only_on("local", "s3")

@@ -82,3 +82,10 @@ def test_a_plan_counts_the_work_of_writing_parquet(tmp_path):
         engine.plan(tmp_path / "in.csv", key="k", output_format=kind) for kind in ("csv", "parquet")
     )
     assert parquet.forecast.seconds > text.forecast.seconds
+
+
+@pytest.mark.parametrize("padding", ["", "xx"])
+def test_sorted_records_that_start_with_hashes_are_no_comments(padding, tmp_path):
+    keys = ["##a", "##b", "#ab", "#ac", *(f"k{n:02}" for n in range(40))]
+    (tmp_path / "sorted.tsv").write_text("".join(f"{key}\tv\n" for key in keys) + f"zzz\tv{padding}\n")
+    assert engine.validate(tmp_path / "sorted.tsv", key=0, header=False).rows == len(keys) + 1

@@ -184,12 +184,17 @@ class Rows:
         if not later or any(self.text(one).startswith(b"#") for one in later):
             return row
         # These `#` lines fit the table. Their values tell, or else how they look.
+        sizes = {self.ends[one] - self.starts[one] for one in range(row, len(self))}
+        if len(sizes) == 1 and len(later) > _TYPED_ROWS:
+            return row
+        first_fitting = row
         while row < self.comments:
             is_comment = self.is_header(row)
             if is_comment is None:
                 ends_comments = row > 0 and row == self.comments - 1
                 is_comment = ends_comments or bool(_PROSE.match(self.text(row)))
             if not is_comment:
-                break
+                # Where records start with `#`, one that starts with `##` is only the first in their order.
+                return first_fitting if self.text(first_fitting).startswith(b"##") else row
             row += 1
         return row

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import UsageError
+from ...errors import DataError, UsageError
 from ...execution import Job
 from ...options import JobOptions
 from ...storage import Entry, Store
 from ...storage.compression import EXTENSIONS, split_extension
 from ...storage.manifest import Manifest
 from ..protocols import Files, Format, Input, Target
-from . import expansion, input
+from . import expansion, input, partitioned
+from .sources import Source
+from ...keys.columns import loose
 from .inspection import TERAGEN_RECORD, encoding_of, has_column, inspect_text
 from .ranges import text_range
 from .scanner import TextKind
@@ -37,7 +39,7 @@ class Text(Format):
     extensions: tuple[str, ...] = ()
     takes_key: bool = True
     may_be_named_as: tuple[str, ...] = ()
-    modules: tuple[str, ...] = (expansion.__name__, input.__name__)
+    modules: tuple[str, ...] = (expansion.__name__, input.__name__, partitioned.__name__)
 
     def __post_init__(self) -> None:
         self.name = self.kind
@@ -53,7 +55,34 @@ class Text(Format):
 
     def inspect(self, job: Job, files: Files, options: JobOptions, tasks: int) -> input.TextInput:
         sources = expansion.expand(job, files, encoding_of(self.kind, files, options), tasks)
-        return inspect_text(job, self.kind, files, sources, options)
+        return self._inspect_sources(job, files, sources, options)
+
+    def _inspect_sources(
+        self, job: Job, files: Files, sources: list[Source], options: JobOptions
+    ) -> input.TextInput:
+        def inspect(chosen: JobOptions) -> input.TextInput:
+            return inspect_text(job, self.kind, files, sources, chosen)
+
+        if not (self.keeps_bytes and self.takes_key):
+            return inspect(options)
+        in_folders = self._only_in_folders(job, files, options)
+        if not in_folders and not options.partition_by:
+            return inspect(options)
+        return partitioned.PartitionedText.of(inspect, files, in_folders, options)
+
+    def _only_in_folders(self, job: Job, files: Files, options: JobOptions) -> set[str]:
+        """The `loose` names of the keys and partition columns that folders have, and their files do not."""
+        wanted = {loose(name) for name, _ in options.order} | {loose(one.column) for one in options.partition_fields}
+        examples: dict[str, tuple[str, Entry]] = {}
+        for entry, values in zip(files.entries, files.folder_values, strict=True):
+            for name in values:
+                examples.setdefault(loose(name), (name, entry))
+        store_of = files.role.stores(job.environment)
+        return {
+            key
+            for key, (name, entry) in examples.items()
+            if key in wanted and not has_column(self.kind, store_of(entry.path), entry, name, files, options)
+        }
 
     def preview(self, job: Job, files: Files, options: JobOptions) -> tuple[Input, float]:
         if not self.expands(files, options):
@@ -61,7 +90,7 @@ class Text(Format):
         first = next((entry for entry in files.entries if entry.size), files.entries[0])
         source, share = expansion.expand_start(job, first, encoding_of(self.kind, files, options))
         scale = sum(entry.size for entry in files.entries) / max(first.size * share, 1)
-        return inspect_text(job, self.kind, files, [source] if source.size else [], options), scale
+        return self._inspect_sources(job, files, [source] if source.size else [], options), scale
 
     def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
         return has_column(self.kind, store, entry, name, files, options)
@@ -76,6 +105,8 @@ class Text(Format):
         return Target(_output_codec(path, has_parts, files.compression, options.compression), extension)
 
     def read_range(self, store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
+        if not manifest.layout["keys"]:
+            raise DataError(f"The first key of {folder} is not in its records, so it has no ranges to read.")
         return self.to_arrow(*text_range(store, folder, manifest, low, high))
 
 

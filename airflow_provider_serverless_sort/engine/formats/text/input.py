@@ -3,15 +3,15 @@
 import bisect
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from ...batch import Spans
+from ...batch import Ints, Spans
 from ...errors import DataError
 from ...execution import Context, Job, Phase
 from ...keys.columns import listed, shown
@@ -24,7 +24,8 @@ from ...memory import MB, MemoryBudget
 from ...options import JobOptions
 from ...shuffle.boundaries import Sample
 from ...sinks import Output
-from ..protocols import BadInput, BadRecord, Input, Reader, Role, Split, SplitReport, Target
+from ..protocols import BadInput, BadRecord, Input, Reader, Reject, Role, Split, SplitReport, Target
+from .invalid_keys import StrictKeyBuilder
 from .output import TextOutput
 from .scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
 from .sources import Source, SourceReader
@@ -39,6 +40,8 @@ _SAMPLE_ROWS = 16_000
 _SAMPLE_BYTES = 64 * MB
 #: To find a line number for an error message, each task counts the line ends in this many bytes.
 _COUNTED_AT_ONCE = 256 * MB
+#: A rejected record is scanned, kept and encoded, which takes this many times its size.
+_REJECT_COPIES = 8
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class TextInput(Input):
     role: Role
     #: The first file's codec.
     compression: str | None
+    #: For `rejects_path`, once the keys' types are known: whether an invalid key is a bad record.
+    rejects_invalid: bool = field(default=False, kw_only=True)
 
     @property
     def stores_booleans(self) -> bool:
@@ -77,12 +82,18 @@ class TextInput(Input):
         return [Split(low, high, low == start) for low, high in pairwise(edges)]
 
     def read(self, context: Context, split: Split) -> Reader:
-        return self.reader(context, split, KeyBuilder(self.table))
+        return self.reader(context, split, self.key_builder())
+
+    def key_builder(self, room: int | None = None, positions: Ints | None = None) -> KeyBuilder:
+        """For a sample, whose records are not consecutive in the input, `positions` says where each is."""
+        return KeyBuilder(self.table, room)
 
     def reader(self, context: Context, split: Split, key_builder: KeyBuilder) -> TextReader:
         reader = _task_reader(context, self.role)
         memory = MemoryBudget(context.memory)
         chunk = memory.chunk(self.chunk)
+        if self.rejects_invalid:
+            key_builder = StrictKeyBuilder(self.table, key_builder)
         return TextReader(
             self.table, self.sources, reader, split, chunk, memory, context.progress, key_builder
         )
@@ -92,17 +103,17 @@ class TextInput(Input):
         text = b"".join(texts)
         starts = np.cumsum([0, *map(len, texts)])
         room = text.count(b"\n") + text.count(b"\r") + len(text) // TERASORT_RECORD + 1
-        key_builder = KeyBuilder(self.table, room)
-        scanned = key_builder.scanner.scan_all(text)
+        scanned = self.key_builder(room).scanner.scan_all(text)
+        probes = np.searchsorted(starts, scanned.records.starts, "right") - 1
+        positions = np.array(places, np.int64)[probes] + scanned.records.starts - starts[probes]
+        key_builder = self.key_builder(room, positions)
         batch = key_builder.batch(scanned, 0)
         source = self
         if options:
             choices = self._choices(key_builder.writer.tallies(), options)
             source = self._with_keys([choice.key for choice in choices])
         if source != self:
-            batch = KeyBuilder(source.table, room).batch(scanned, 0)
-        probes = np.searchsorted(starts, batch.records.starts, "right") - 1
-        positions = np.array(places, np.int64)[probes] + batch.records.starts - starts[probes]
+            batch = source.key_builder(room, positions).batch(scanned, 0)
         sample = Sample()
         sample.add(batch, self.size / max(scanned.end, 1), positions=positions)
         return source, sample
@@ -159,7 +170,11 @@ class TextInput(Input):
                 if is_below_header and not forms_of(Spans.of([value_at(position)]))[0] & (NUMBERS | DATES):
                     message += f" If this row has units, use header_rows={len(self.table.header) + 1}."
                 raise BadInput(BadRecord(message, position))
-        return self._with_keys([choice.key for choice in choices])
+        reviewed = self._with_keys([choice.key for choice in choices])
+        may_have_invalid = reviewed != self or any(report.invalid_rows for report in reports)
+        if options.rejects_path and options.invalid != "last" and may_have_invalid:
+            return replace(reviewed, rejects_invalid=True)
+        return reviewed
 
     def _key_at(self, job: Job, key: int, position: int) -> bytes:
         return self.table.key_value(self._record_at(job, position), key)
@@ -173,15 +188,18 @@ class TextInput(Input):
                 tally,
                 options.decimal,
                 commas,
-                options.invalid == "last" and number >= self.table.unique,
+                number >= self.table.unique if options.invalid == "last" else bool(options.rejects_path),
                 self.stores_booleans,
             )
             for number, (key, tally) in enumerate(zip(self.table.keys, tallies, strict=True))
         ]
 
     def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
+        return self.text_output(target, reports)
+
+    def text_output(self, target: Target, reports: Sequence[SplitReport], has_ranges: bool = True) -> Output:
         is_empty = not any(report.rows for report in reports)
-        return TextOutput(self.table, target.suffix, target.compression, self.encoding, is_empty)
+        return TextOutput(self.table, target.suffix, target.compression, self.encoding, is_empty, has_ranges)
 
     @property
     def inferred_keys(self) -> tuple[Key, ...]:
@@ -221,12 +239,55 @@ class TextInput(Input):
                 return records[0] if records else b""
             size *= 2
 
+    def reject(self, context: Context, record: BadRecord) -> Reject | None:
+        """An unclosed quote takes its record to the end of its line. The lines after that are read anew."""
+        if record.position is None or self.table.dialect.format == "terasort":
+            return None
+        start = record.position if record.record_start is None else record.record_start
+        source = self._source_at(start)
+        reader = _task_reader(context, self.role)
+        line_end = self.table.dialect.line_end
+        size = _PROBE_BYTES
+        while size <= MemoryBudget(context.memory).longest_record // _REJECT_COPIES:
+            text = reader.read(source, start - source.base, size)
+            is_last = len(text) < size
+            end = text.find(line_end[-1:], record.position - start) + 1
+            if record.record_start is None and self.table.dialect.format == "csv":
+                scanner = Scanner(self.table.dialect, room=1)
+                whole = text + line_end if is_last else text
+                scanned = scanner.scan(buffer_of(whole), 0, 1, len(whole), is_last)
+                end = int(scanned.records.ends[0]) if scanned.records else end * is_last
+            if end or is_last:
+                text = text[: end or None]
+                return Reject(start, start + len(text), record.message, text)
+            size *= 8
+        return None
+
     def locate(self, job: Job, position: int) -> str:
-        source = self._source_at(position)
-        edges = [*range(0, position - source.base, _COUNTED_AT_ONCE), position - source.base]
-        shared = (source, self.table.dialect.cr_ends, self.role)
-        lines = sum(job.run(Phase("locate", count_lines, shared, list(pairwise(edges)))))
-        return f"{source.name}, line {lines + 1}"
+        [(file, line)] = self.lines_of(job, [position])
+        return f"{file}, line {line}"
+
+    def lines_of(self, job: Job, positions: Sequence[int]) -> list[tuple[str, int]]:
+        spans: list[tuple[Source, int, int]] = []
+        #: For each position, the first span of its file and the last before it.
+        ranges = []
+        for source, own in groupby(positions, self._source_at):
+            first = len(spans)
+            counted = 0
+            for offset in (position - source.base for position in own):
+                edges = [*range(counted, offset, _COUNTED_AT_ONCE), offset]
+                spans += [(source, start, end) for start, end in pairwise(edges)]
+                ranges.append((source.name, first, len(spans)))
+                counted = offset
+        tasks: list[list[tuple[Source, int, int]]] = []
+        for span in spans:
+            if not tasks or sum(end - start for _, start, end in tasks[-1]) >= _COUNTED_AT_ONCE:
+                tasks.append([])
+            tasks[-1].append(span)
+        shared = (self.table.dialect.line_end[-1], self.role)
+        counts = [count for own in job.run(Phase("locate", count_lines, shared, tasks)) for count in own]
+        before = list(accumulate(counts, initial=0))
+        return [(file, before[last] - before[first] + 1) for file, first, last in ranges]
 
     def bound(self, values: Sequence[Any]) -> bytes:
         if self.table.dialect.format == "terasort":
@@ -262,20 +323,14 @@ def _task_reader(context: Context, role: Role) -> SourceReader:
     return SourceReader(role.stores_in_task(context), context.store)
 
 
-def count_lines(context: Context, shared: tuple[Source, bool, Role], span: tuple[int, int]) -> int:
-    source, cr_ends, role = shared
-    start, end = span
+def count_lines(context: Context, shared: tuple[int, Role], spans: list[tuple[Source, int, int]]) -> list[int]:
+    line_end, role = shared
     reader = _task_reader(context, role)
     step = MemoryBudget(context.memory).chunk(16 * MB)
-    lines = 0
-    for at in range(start, end, step):
-        size = min(step, end - at)
-        # One more byte shows whether a last CR is half of a CR LF.
-        text = reader.read(source, at, size + 1)
-        lines += text.count(b"\n", 0, size)
-        if cr_ends:
-            lines += text.count(b"\r", 0, size) - text.count(b"\r\n")
-    return lines
+    return [
+        sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
+        for source, start, end in spans
+    ]
 
 
 def _paths(record: bytes) -> list[str]:

@@ -33,6 +33,8 @@ class TextOutput:
     encoding: str | None
     #: Whether there are no records at all, so that a header without a line end needs none.
     empty: bool
+    #: Whether the records hold their first key, so that the manifest can list its ranges.
+    has_ranges: bool = True
 
     @property
     def extension(self) -> str:
@@ -55,7 +57,8 @@ class TextOutput:
         return [segment for segment, _ in segments]
 
     def layout(self) -> dict[str, Any]:
-        return TextLayout.of(self.table, self.codec, self.encoding).as_json()
+        layout = TextLayout.of(self.table, self.codec, self.encoding).as_json()
+        return layout if self.has_ranges else layout | {"keys": []}
 
 
 class TextEncoder:
@@ -67,7 +70,7 @@ class TextEncoder:
         self._memory = memory
         self._output = output
         self._writer = writer
-        self._indexed = place == "part"
+        self._indexed = place == "part" and output.has_ranges
         self._block_bytes = max(_BLOCK_BYTES, record_bytes // _MOST_BLOCKS)
         #: Each block's offset in the file, and its first key.
         self._blocks: list[tuple[int, str | None]] = []

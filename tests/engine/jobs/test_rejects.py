@@ -1,0 +1,103 @@
+"""`rejects_path`: bad records are set aside with their files and lines, and the rest is sorted."""
+
+import base64
+import json
+import random
+
+import pyarrow.parquet as pq
+import pytest
+
+from airflow_provider_serverless_sort import engine
+from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
+from tests.support.arrow_tables import HERE, sort_here
+
+#: For each input and output format: a good line with its key, and lines that would stop the sort.
+LINES = {
+    ("csv", "csv"): ('{},"a\nb",7', ["pending,x,7", '1.2.3,"two\nlines",7']),
+    ("csv", "parquet"): ('{},"a\nb",7', ["pending,x,7", "5,x,7,surplus", "5,x,many", "5,\udcff,7"]),
+    ("jsonl", "jsonl"): ('{{"k":{}}}', ['{"k":"pending"}', '{"k":5', "not JSON"]),
+}
+
+
+def rejects_in(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def exact(reject):
+    return base64.b64decode(reject["base64"]).decode(errors="surrogateescape") if "base64" in reject else reject["text"]
+
+
+@pytest.mark.parametrize("formats", LINES, ids="-".join)
+@pytest.mark.parametrize("seed", range(6))
+def test_bad_records_are_set_aside_and_the_counts_add_up(formats, seed, tmp_path):
+    rng = random.Random(seed)
+    good, bad = LINES[formats]
+    keys = []
+    expected = []
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        path = tmp_path / "in" / f"{name}.{formats[0]}"
+        text = "k,v,n\n" if formats[0] == "csv" else ""
+        count = rng.choice([40, 400])
+        wrong = {*rng.sample(range(5, count), 3), *rng.choice([(), (count - 2, count - 1)])}
+        for number in range(count):
+            if number in wrong or (name == "b" and number == 0 and seed % 2):
+                expected.append((str(path), text.count("\n") + 1, rng.choice(bad)))
+                text += expected[-1][2] + "\n"
+            else:
+                keys.append(rng.randrange(1000))
+                text += good.format(keys[-1]) + "\n"
+        path.write_bytes((text[:-1] if seed % 3 else text).encode(errors="surrogateescape"))
+    output = tmp_path / f"out.{formats[1]}"
+    options = {"key": "k", "rejects_path": tmp_path / "rejects.jsonl"}
+    if formats[1] == "parquet":
+        options["dtypes"] = {"n": "int8"}
+    result = sort_here(tmp_path / "in", output, num_mappers=rng.choice([1, 3, 17]), **options)
+    rejects = rejects_in(tmp_path / "rejects.jsonl")
+    assert [(reject["file"], reject["line"], exact(reject)) for reject in rejects] == expected
+    assert all(reject["reason"] for reject in rejects)
+    assert (result.rows, result.rejected_rows) == (len(keys), len(expected))
+    assert (result.input_rows, result.invalid_rows) == (len(keys) + len(expected), 0)
+    if formats[1] == "parquet":
+        assert pq.read_table(output)["k"].to_pylist() == sorted(keys)
+    else:
+        assert output.read_text().endswith("".join(good.format(key) + "\n" for key in sorted(keys)))
+    engine.validate(output, against=tmp_path / "in", environment=HERE, **options)
+
+
+def test_an_unclosed_quote_takes_only_its_own_line(tmp_path):
+    (tmp_path / "in.csv").write_text('k,v\n3,a\n4,b\n5,c\n6,d\n2,"open\n1,b\n')
+    sort_here(tmp_path / "in.csv", tmp_path / "out.csv", key="k", rejects_path=tmp_path / "r.jsonl")
+    assert (tmp_path / "out.csv").read_text() == "k,v\n1,b\n3,a\n4,b\n5,c\n6,d\n"
+    assert [(one["line"], one["text"]) for one in rejects_in(tmp_path / "r.jsonl")] == [(6, '2,"open')]
+
+
+@pytest.mark.parametrize("mappers", [1, 5])
+def test_too_many_rejects_fail_the_sort_and_a_clean_run_empties_the_file(mappers, tmp_path):
+    source = tmp_path / "in.csv"
+    source.write_text("k,v\n" + "".join(f"{n if n % 20 != 9 else 'x'},a\n" for n in range(100)))
+    options = {"key": "k", "rejects_path": tmp_path / "r.jsonl", "num_mappers": mappers}
+    with pytest.raises(DataError, match=r'line 11: "x" .* More than 4 records'):
+        sort_here(source, tmp_path / "out.csv", max_rejects=4, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+    assert sort_here(source, tmp_path / "out.csv", max_rejects=5, unique_by="k", **options).rejected_rows == 5
+    assert sort_here(source, tmp_path / "out.csv", invalid="last", **options).invalid_rows == 5
+    assert rejects_in(tmp_path / "r.jsonl") == []
+
+
+def test_a_rerun_of_an_append_keeps_the_rejects_of_the_files_that_it_skips(tmp_path):
+    (tmp_path / "in").mkdir()
+    options = {"key": "k", "mode": "append", "job_id": "j", "rejects_path": f"{tmp_path}/t/_rejects.jsonl"}
+    for name in "ab":
+        (tmp_path / "in" / f"{name}.csv").write_text(f"k,v\n1,a\n2,a\nx,{name}\n")
+        sort_here(tmp_path / "in", f"{tmp_path}/t/", **options)
+    assert [one["text"] for one in rejects_in(tmp_path / "t/_rejects.jsonl")] == ["x,a", "x,b"]
+
+
+@pytest.mark.parametrize(
+    ("output", "rejects"), [("out.csv", "in.csv"), ("out.csv", "out.csv"), ("out/", "out/r.jsonl"), ("out/", "r/")]
+)
+def test_the_rejects_replace_no_data(output, rejects, tmp_path):
+    (tmp_path / "in.csv").write_text("k,v\n1,a\n")
+    with pytest.raises(UsageError, match="rejects_path"):
+        sort_here(tmp_path / "in.csv", f"{tmp_path}/{output}", key="k", rejects_path=f"{tmp_path}/{rejects}")
