@@ -6,7 +6,7 @@ all its bad records, and then read again as the gaps between them. A split with 
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import TypeVar
 
@@ -20,26 +20,38 @@ _Result = TypeVar("_Result")
 _FIRST_STEP = 2**16
 
 
+@dataclass(frozen=True)
+class Rejecting:
+    most: int
+    #: If an earlier pass has found all the bad records: those. This one might not see them all as bad.
+    known: tuple[Reject, ...] | None = None
+
+
 def read_split(
     context: Context,
     source: Input,
     split: Split,
-    max_rejects: int | None,
+    rejecting: Rejecting | None,
     use: Callable[[Iterable[Batch]], _Result],
 ) -> tuple[_Result, list[SplitReport]]:
     """Returns what `use` makes of the split's records, and a report for each stretch of them.
 
-    With `max_rejects` None, nothing is set aside. A `bad_record` can only be in the last report. `use` may
+    Without `rejecting`, nothing is set aside. A `bad_record` can only be in the last report. `use` may
     be called twice, and then its first result is dropped.
     """
     reader = source.read(context, split)
     result = use(reader)
     report = reader.report()
-    if max_rejects is None or not report.bad_record:
+    rejects: list[Reject] = []
+    if rejecting and rejecting.known is not None:
+        rejects = [reject for reject in rejecting.known if report.began <= reject.start < split.end]
+    elif rejecting and report.bad_record:
+        searched = replace(split, start=report.began)
+        rejects, fatal = _find_rejects(context, source, report.bad_record, searched, rejecting.most)
+        if fatal:
+            return result, [replace(report, bad_record=fatal)]
+    if not rejects:
         return result, [report]
-    rejects, fatal = _find_rejects(context, source, report.bad_record, replace(split, start=report.began), max_rejects)
-    if fatal:
-        return result, [replace(report, bad_record=fatal)]
     reports: list[SplitReport] = []
 
     def gaps() -> Iterator[Batch]:

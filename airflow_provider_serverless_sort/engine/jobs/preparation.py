@@ -11,7 +11,7 @@ from ..errors import AlreadyAppended, EmptyInput, MixedLineEnds, UnnamedCompress
 from ..execution import Job
 from ..formats.protocols import Files, Format, Input, Role
 from ..formats.registry import format_for_output, input_format
-from ..keys.columns import loose, shown
+from ..keys.columns import shown
 from ..memory import MB
 from ..model.demand import Workload
 from ..options import JobOptions, Paths

@@ -10,7 +10,7 @@ import msgspec
 from ..errors import NotFound, UsageError
 from ..execution import Job
 from ..formats.protocols import BadInput, Input, Reject, SplitReport
-from ..formats.rejecting import too_many
+from ..formats.rejecting import Rejecting, too_many
 from ..options import JobOptions
 from ..storage import Entry, basename, normalise, open_store, parent
 from ..storage.manifest import MANIFEST
@@ -31,8 +31,8 @@ class _Line(msgspec.Struct, omit_defaults=True):
     base64: str | None = None
 
 
-def most_rejects(options: JobOptions) -> int | None:
-    return options.max_rejects if options.rejects_path else None
+def rejecting(options: JobOptions, known: tuple[Reject, ...] | None = None) -> Rejecting | None:
+    return Rejecting(options.max_rejects, known) if options.rejects_path else None
 
 
 def rejects_of(reports: Sequence[SplitReport]) -> list[Reject]:

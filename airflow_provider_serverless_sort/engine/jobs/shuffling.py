@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from ..errors import DataError, TiedSpellings
 from ..execution import Context, Job, Phase, SubmittedPhase
-from ..formats.protocols import Input, Split, SplitReport
+from ..formats.protocols import Input, Reject, Split, SplitReport
 from ..keys.ordering import FirstOfEachGroup, Ordering, Segments, choose_ordering
 from ..keys.partitioning import ByPartition
 from ..options import JobOptions
@@ -18,7 +18,7 @@ from ..shuffle.exchange import DirectExchange, Exchange
 from ..shuffle.geometry import ENTRY_OVERHEAD, geometry, sample_reads
 from ..sinks import Sink
 from ..tagged import Tagged
-from .rejects import check_rejects, most_rejects
+from .rejects import check_rejects, rejecting
 from .segment_ranges import check_order
 from .splits import confirmed, located_errors
 from .tasks import KeySearch, MapPlan, MapResult, ReducePlan, find_key, map_split
@@ -39,6 +39,8 @@ class Request:
     first_rows: int | None = None
     #: See `ByPartition.largest_share`.
     largest_share: int = 2**62
+    #: See `Rejecting.known`.
+    known_rejects: tuple[Reject, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ def map_input(
     source = sampled.source
     exchange = Tagged.of(sampled.exchange)
     splits = source.splits(sampled.request.mappers)
-    map_plan = MapPlan(Tagged.of(source), exchange, sampled.cut, most_rejects(options))
+    map_plan = MapPlan(
+        Tagged.of(source), exchange, sampled.cut, rejecting(options, sampled.request.known_rejects)
+    )
     mappers = job.submit(Phase("map", map_split, map_plan, splits, options.speculative_map, resumable=True))
     quotas = None if options.limit is None else (options.limit,) * sampled.exchange.segments
     reducers = job.submit(
@@ -165,7 +169,7 @@ def _located_tie(job: Job, mapped: Mapped[R], tie: TiedSpellings) -> DataError:
     mapping: MapPlan = mapped.mappers.definition.shared
     source = mapped.source
     splits = source.splits(len(mapped.mappers.tasks))
-    search = KeySearch(mapping.source, tie.key, mapping.max_rejects)
+    search = KeySearch(mapping.source, tie.key, mapping.rejecting)
     phase = job.submit(Phase("search", find_key, search, splits))
     found = dict(confirmed(job, phase, splits))
     positions = [one.position for one in found.values() if one.position is not None]

@@ -10,7 +10,7 @@ import numpy as np
 from ..batch import Batch, Spans
 from ..execution import Context
 from ..formats.protocols import Input, Split, SplitReport
-from ..formats.rejecting import read_split
+from ..formats.rejecting import Rejecting, read_split
 from ..keys.ordering import Ordering
 from ..shuffle.boundaries import Cut, before_cut
 from ..shuffle.driver import ReduceTask, open_segment
@@ -27,7 +27,7 @@ class MapPlan:
     exchange: Tagged[Exchange]
     #: For `limit`: the records from here on are not shuffled.
     cut: Cut | None = None
-    max_rejects: int | None = None
+    rejecting: Rejecting | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def map_split(context: Context, plan: MapPlan, split: Split) -> MapResult:
     def write(batches: Iterable[Batch]) -> MapOutput:
         return plan.exchange.value.write(context, before_cut(batches, plan.cut) if plan.cut else batches)
 
-    output, reports = read_split(context, plan.source.value, split, plan.max_rejects, write)
+    output, reports = read_split(context, plan.source.value, split, plan.rejecting, write)
     return MapResult(reports, output)
 
 
@@ -99,7 +99,7 @@ def measure_segment(context: Context, plan: ReducePlan, task: ReduceTask) -> Mea
 class KeySearch:
     source: Tagged[Input]
     key: bytes
-    max_rejects: int | None
+    rejecting: Rejecting | None
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class KeyFound:
 
 def find_key(context: Context, search: KeySearch, split: Split) -> KeyFound:
     find = partial(_position_of, search.key)
-    position, reports = read_split(context, search.source.value, split, search.max_rejects, find)
+    position, reports = read_split(context, search.source.value, split, search.rejecting, find)
     return KeyFound(reports, position)
 
 

@@ -1,9 +1,9 @@
 """Checks a result in parallel: its order, and that it holds its input's records."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import numpy as np
 from ..batch import Batch, Spans
 from ..errors import AccessDenied, CheckFailed
 from ..execution import Context, Job, Phase, backend_limits
-from ..formats.protocols import Files, Input, Role, Split, SplitReport
+from ..formats.protocols import Files, Input, Reject, Role, Split, SplitReport
 from ..formats.registry import conversion
+from ..formats.rejecting import Rejecting, read_split
 from ..keys.encoding import guessed_columns
 from ..keys.ordering import Ordering
 from ..keys.partitioning import partition_prefix
@@ -34,8 +35,7 @@ from .preparation import (
     open_job,
     start_workers,
 )
-from ..formats.rejecting import read_split
-from .rejects import most_rejects
+from .rejects import rejecting, rejects_of
 from .shuffling import Request, choose_order
 from .splits import confirmed, located_errors
 
@@ -67,7 +67,7 @@ class Checked:
 class CheckPlan:
     source: Tagged[Input]
     ordering: Tagged[Ordering]
-    max_rejects: int | None
+    rejecting: Rejecting | None
 
 
 @dataclass(frozen=True)
@@ -179,30 +179,38 @@ def _sorted_groups(checked: InputFiles, options: ValidateOptions) -> list[InputF
 
 def _expect(job: Job, original: Input, options: JobOptions, workers: int, is_converted: bool) -> _Totals:
     """Returns the rows and checksum that a correct sort of `original` has."""
+    known = None
     if is_converted:
         # Finding the columns' types takes a pass of its own.
         surveyed = _read_all(job, original, options, workers)
         original = surveyed.source.as_written(surveyed.reports)
+        known = tuple(rejects_of(surveyed.reports))
     if not options.unique_by and options.limit is None:
-        return _read_all(job, original, options, workers)
+        return _read_all(job, original, options, workers, known=known)
     # Only sorting the input finds the rows that those options keep.
-    counted = count_output(job, original, options, Request(workers, workers))
+    counted = count_output(job, original, options, Request(workers, workers, known_rejects=known))
     rows = sum(segment.rows for segment in counted.segments)
     return _Totals(counted.mapped.source, rows, sum(int(one.checksum, 16) for one in counted.segments))
 
 
 def _read_all(
-    job: Job, source: Input, options: JobOptions, workers: int, is_settled: bool = False
+    job: Job,
+    source: Input,
+    options: JobOptions,
+    workers: int,
+    is_settled: bool = False,
+    known: tuple[Reject, ...] | None = None,
 ) -> _Totals:
     """Checks every split in parallel. If the sample misjudges a key's type, it reads them a second time.
 
-    `is_settled` says that the keys' types are known, so that there is no need to sample.
+    `is_settled` says that the keys' types are known, so that there is no need to sample. For `known`, see
+    `Rejecting`.
     """
     if not is_settled:
         source, _ = source.sample(job, sample_reads(1, 1, job.store.slow_requests), options)
     splits = source.splits(workers)
     ordering = choose_order(source, options)
-    check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering), most_rejects(options))
+    check_plan = CheckPlan(Tagged.of(source), Tagged.of(ordering), rejecting(options, known))
     phase = job.submit(Phase("check", check_split, check_plan, splits, speculative=True))
     with located_errors(job, source, [phase]):
         by_split = dict(confirmed(job, phase, splits))
@@ -210,7 +218,7 @@ def _read_all(
         reports = [report for result in results for report in result.reports]
         reviewed = source if is_settled else source.review(job, reports, options)
     if reviewed != source:
-        return _read_all(job, reviewed, options, workers, is_settled=True)
+        return _read_all(job, reviewed, options, workers, is_settled=True, known=known)
     rows = sum(report.rows for report in reports)
     checksum = sum(int(result.checksum, 16) for result in results)
     return _Totals(source, rows, checksum, _first_disorder(results, ordering), reports)
@@ -234,7 +242,7 @@ def _may_follow(ordering: Ordering, before: bytes, after: bytes) -> bool:
 
 def check_split(context: Context, plan: CheckPlan, split: Split) -> Checked:
     check = partial(_check_batches, plan.ordering.value)
-    checked, reports = read_split(context, plan.source.value, split, plan.max_rejects, check)
+    checked, reports = read_split(context, plan.source.value, split, plan.rejecting, check)
     return replace(checked, reports=reports)
 
 

@@ -115,7 +115,12 @@ class KeyWriter:
         self.invalid_rows = 0
 
     def write(
-        self, fields: Spans, records: Spans, base: int, empty_strings: NDArray[np.bool_] | None = None, value_bytes: int = 0
+        self,
+        fields: Spans,
+        records: Spans,
+        base: int,
+        empty_strings: NDArray[np.bool_] | None = None,
+        value_bytes: int = 0,
     ) -> Spans:
         """Returns the records' keys, valid until the next call.
 

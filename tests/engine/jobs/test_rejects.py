@@ -24,7 +24,11 @@ def rejects_in(path):
 
 
 def exact(reject):
-    return base64.b64decode(reject["base64"]).decode(errors="surrogateescape") if "base64" in reject else reject["text"]
+    return (
+        base64.b64decode(reject["base64"]).decode(errors="surrogateescape")
+        if "base64" in reject
+        else reject["text"]
+    )
 
 
 @pytest.mark.parametrize("formats", LINES, ids="-".join)
@@ -95,7 +99,8 @@ def test_a_rerun_of_an_append_keeps_the_rejects_of_the_files_that_it_skips(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("output", "rejects"), [("out.csv", "in.csv"), ("out.csv", "out.csv"), ("out/", "out/r.jsonl"), ("out/", "r/")]
+    ("output", "rejects"),
+    [("out.csv", "in.csv"), ("out.csv", "out.csv"), ("out/", "out/r.jsonl"), ("out/", "r/")],
 )
 def test_the_rejects_replace_no_data(output, rejects, tmp_path):
     (tmp_path / "in.csv").write_text("k,v\n1,a\n")

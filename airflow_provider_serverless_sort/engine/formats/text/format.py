@@ -7,17 +7,17 @@ from typing import Any
 
 from ...errors import DataError, UsageError
 from ...execution import Job
+from ...keys.columns import loose
 from ...options import JobOptions
 from ...storage import Entry, Store
 from ...storage.compression import EXTENSIONS, split_extension
 from ...storage.manifest import Manifest
 from ..protocols import Files, Format, Input, Target
 from . import expansion, input, partitioned
-from .sources import Source
-from ...keys.columns import loose
 from .inspection import TERAGEN_RECORD, encoding_of, has_column, inspect_text
 from .ranges import text_range
 from .scanner import TextKind
+from .sources import Source
 from .table import Table
 
 #: An array of objects counts too, so that it is refused as that.
@@ -72,7 +72,9 @@ class Text(Format):
 
     def _only_in_folders(self, job: Job, files: Files, options: JobOptions) -> set[str]:
         """The `loose` names of the keys and partition columns that folders have, and their files do not."""
-        wanted = {loose(name) for name, _ in options.order} | {loose(one.column) for one in options.partition_fields}
+        wanted = {loose(name) for name, _ in options.order} | {
+            loose(one.column) for one in options.partition_fields
+        }
         examples: dict[str, tuple[str, Entry]] = {}
         for entry, values in zip(files.entries, files.folder_values, strict=True):
             for name in values:

@@ -323,7 +323,9 @@ def _task_reader(context: Context, role: Role) -> SourceReader:
     return SourceReader(role.stores_in_task(context), context.store)
 
 
-def count_lines(context: Context, shared: tuple[int, Role], spans: list[tuple[Source, int, int]]) -> list[int]:
+def count_lines(
+    context: Context, shared: tuple[int, Role], spans: list[tuple[Source, int, int]]
+) -> list[int]:
     line_end, role = shared
     reader = _task_reader(context, role)
     step = MemoryBudget(context.memory).chunk(16 * MB)

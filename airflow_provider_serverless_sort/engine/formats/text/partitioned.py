@@ -72,7 +72,9 @@ class PartitionedText(TextInput):
     def _check_paths(self, job: Job, seen: int) -> None:
         in_folders = {self.table.keys[number].name for number in self.folder_keys}
         paths = dict.fromkeys(key.name for key in self.table.keys)
-        super()._check_paths(job, seen | sum(1 << bit for bit, path in enumerate(paths) if path in in_folders))
+        super()._check_paths(
+            job, seen | sum(1 << bit for bit, path in enumerate(paths) if path in in_folders)
+        )
 
     @classmethod
     def of(
@@ -90,13 +92,17 @@ class PartitionedText(TextInput):
             raise UsageError(f"A sort takes at most {MAX_KEYS} keys and partition columns together.")
         own = copy.copy(options)
         # Finding the header takes a column, if only the first.
-        own.key = [key for key, spec in zip(given, specs, strict=True) if loose(spec.name) not in in_folders] or "0"
+        own.key = [
+            key for key, spec in zip(given, specs, strict=True) if loose(spec.name) not in in_folders
+        ] or "0"
         own.dtypes = {name: dtype for name, dtype in options.dtypes.items() if loose(name) not in in_folders}
         source = inspect(own)
 
         stored = iter(source.table.keys)
         pinned = {loose(name): parse_dtype(dtype) for name, dtype in options.dtypes.items()}
-        values_of = {entry.path: values for entry, values in zip(files.entries, files.folder_values, strict=True)}
+        values_of = {
+            entry.path: values for entry, values in zip(files.entries, files.folder_values, strict=True)
+        }
         spelling = {loose(name): name for values in files.folder_values for name in values}
         keys = []
         folder_keys = {}
@@ -109,10 +115,14 @@ class PartitionedText(TextInput):
             column = name if source.table.dialect.format == "jsonl" else 0
             keys.append(text_key(spec._replace(name=name), column, pinned.get(loose(name))))
             values = (_folder_value(values_of[one.name], name) for one in source.sources)
-            folder_keys[number] = [b"" if value in options.null_values else _encoded(value) for value in values]
+            folder_keys[number] = [
+                b"" if value in options.null_values else _encoded(value) for value in values
+            ]
 
         first = len(options.key)
-        levels = tuple(replace(field, column=key.name) for field, key in zip(fields, keys[first:], strict=True))
+        levels = tuple(
+            replace(field, column=key.name) for field, key in zip(fields, keys[first:], strict=True)
+        )
         check_distinct(levels, source.table.names or ())
         keys[first:] = map(_level_key, levels, keys[first:])
         typed = replace(source, table=replace(source.table, keys=tuple(keys)))
@@ -194,7 +204,9 @@ class _PartitionKeyBuilder(KeyBuilder):
             first = bisect.bisect_right(self._bases, base + int(scanned.records.starts[0])) - 1
             files, rows = np.array([first]), np.zeros(count, np.int64)
         else:
-            files, rows = np.unique(np.searchsorted(self._bases, self._positions, "right") - 1, return_inverse=True)
+            files, rows = np.unique(
+                np.searchsorted(self._bases, self._positions, "right") - 1, return_inverse=True
+            )
         columns = [
             Spans.of([source.folder_keys[number][file] for file in files.tolist()]).chosen(rows)
             if number in source.folder_keys

@@ -176,7 +176,9 @@ class TextReader:
             within = "" if final else f" within {limit}"
             message = unclosed_quote(record, scanned.open_quote - scanned.end, within, self._table.dialect)
             message += "" if final else advice
-            raise BadInput(BadRecord(message, source.base + self._origin + scanned.open_quote, source.base + at))
+            raise BadInput(
+                BadRecord(message, source.base + self._origin + scanned.open_quote, source.base + at)
+            )
         problem = "ends in an escape character." if final else f"is longer than {limit}.{advice}"
         raise BadInput(BadRecord(f"this record {problem}", source.base + at))
 

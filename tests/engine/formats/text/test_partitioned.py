@@ -40,10 +40,13 @@ def test_each_partition_has_its_records_in_key_order(seed, tmp_path):
     tasks = {"num_mappers": rng.randint(1, 4), "num_reducers": rng.randint(1, 4)}
     result = sort_here(source, output, key="k", partition_by=["day(ts)", "p"], **tasks)
     assert by_folder(result) == {
-        folder: [header + "".join(lines[number] for _, number in sorted(rows))] for folder, rows in expected.items()
+        folder: [header + "".join(lines[number] for _, number in sorted(rows))]
+        for folder, rows in expected.items()
     }
     assert engine.validate(output, key="k", against=source, environment=HERE).rows == len(lines)
-    assert engine.read_range(output, 3, 4).num_rows == sum(3 <= k <= 4 for rows in expected.values() for k, _ in rows)
+    assert engine.read_range(output, 3, 4).num_rows == sum(
+        3 <= k <= 4 for rows in expected.values() for k, _ in rows
+    )
     if len(lines) > 3:
         with pytest.raises(CheckFailed):
             engine.validate(output, key="n", environment=HERE)
