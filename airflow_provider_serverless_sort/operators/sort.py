@@ -26,7 +26,8 @@ class ServerlessSortOperator(InputOutputOperator):
     :param input_path: A file, folder, glob or list of them: local, `s3://bucket/key` or
         `cos://region/bucket/key`.
     :param output_path: One file, or with a final `/` a folder of parts.
-    :param key: Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.
+    :param key: Columns to sort by, as names or 0-based positions. Add any of `:desc`, `:nocase`, `:natural`
+        and `:nulls_first`.
     :param format: `csv` (any delimiter), `jsonl`, `parquet`, `lines` or `terasort`.
     :param delimiter: What separates fields. `\t` is a tab.
     :param header: Whether the table has a header.

@@ -12,7 +12,7 @@ from airflow_provider_serverless_sort.engine.batch import Spans, padded
 from airflow_provider_serverless_sort.engine.errors import SortError
 from airflow_provider_serverless_sort.engine.formats.parquet.parsed_fields import ParsedFields
 from airflow_provider_serverless_sort.engine.formats.parquet.rows import RowCodec
-from airflow_provider_serverless_sort.engine.formats.text.csv_kernels import blank_nulls
+from airflow_provider_serverless_sort.engine.formats.text.field_kernels import Grid, blank_nulls
 from airflow_provider_serverless_sort.engine.jobs.checksum_kernels import crc_sum
 from airflow_provider_serverless_sort.engine.keys import form_kernels as forms
 from airflow_provider_serverless_sort.engine.keys.ordering_kernels import drop_repeats, first_disorder
@@ -65,7 +65,7 @@ def test_blank_nulls_empties_exactly_the_null_values(rng):
     ]
     nulls, packed = rng.sample(values, 4), Spans.of(values)
     fields = Spans(packed.data, packed.starts.copy(), packed.ends.copy())
-    blank_nulls(fields, len(fields), Spans.of(nulls), len(nulls))
+    blank_nulls(fields, Grid(1, len(fields), len(fields)), Spans.of(nulls), len(nulls))
     assert listed(fields) == [b"" if value in nulls else value for value in values]
 
 
