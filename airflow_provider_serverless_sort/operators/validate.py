@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import engine
-from .base import InputOutputOperator, Key, Paths, keyword_names
+from .base import InputOutputOperator, Key, Path, Paths, keyword_names
 
 if TYPE_CHECKING:
     from ..engine.environment import Environment
@@ -16,10 +16,11 @@ class ValidateSortOperator(InputOutputOperator):
     """Fail unless a result is in order and, given `against`, holds the same records as its input.
 
     Pushes `rows`, `checksum` and `sorted`. Every argument is templated, and those from `format` to
-    `unique_by` mean what they do in `ServerlessSortOperator`.
+    `max_rejects` mean what they do in `ServerlessSortOperator`. No rejects are written.
 
     :param path: The sorted file or folder.
-    :param key: Columns to sort by, as names or 0-based positions. `ts:desc` reverses one.
+    :param key: Columns to sort by, as names or 0-based positions. Add any of `:desc`, `:nocase`, `:natural`
+        and `:nulls_first`.
     :param against: The sort's input, to check that the result holds the same records.
     :param worker_memory: MB for each worker. Default: 2048, or less to fit one local worker to a core.
     """
@@ -33,6 +34,9 @@ class ValidateSortOperator(InputOutputOperator):
         format: str | None = None,
         delimiter: str | None = None,
         header: bool | str | None = None,
+        header_rows: int | str | None = None,
+        names: str | Sequence[str] | None = None,
+        quote: str | None = None,
         escape: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
@@ -40,6 +44,12 @@ class ValidateSortOperator(InputOutputOperator):
         dtypes: Mapping[str | int, Any] | None = None,
         invalid: str | None = None,
         unique_by: Key | None = None,
+        limit: int | str | None = None,
+        columns: Key | None = None,
+        partition_by: Key | None = None,
+        schema: Any = None,
+        rejects_path: Path | None = None,
+        max_rejects: int | str | None = None,
         worker_memory: int | str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -48,7 +58,7 @@ class ValidateSortOperator(InputOutputOperator):
 
     engine_fields = keyword_names(__init__)
     input_paths = ("against",)
-    output_paths = ("path",)
+    output_paths = ("path", "schema", "rejects_path")
 
     def call_engine(self, arguments: dict[str, Any], environment: Environment) -> dict[str, Any]:
         return dict(engine.validate(**arguments, environment=environment).summary())
