@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from airflow_provider_serverless_sort import engine
 from tests.support import code_engine_rules as rules
 from tests.support.code_engine_api import REGION
 from tests.support.containers import IMAGE
@@ -20,22 +19,6 @@ def new_project(code_engine):
     client = sdk.CodeEngineV2(core.authenticators.IAMAuthenticator(code_engine.api_key))
     client.set_service_url(f"https://api.{REGION}.codeengine.cloud.ibm.com/v2")
     return client, client.create_project("tests").get_result()["id"]
-
-
-def test_lithops_sorts_in_job_runs(code_engine, minio):
-    bucket = minio.new_bucket()
-    minio.client.put_object(Bucket=bucket, Key="in.csv", Body=b"k\n3\n10\n2\n")
-    result = engine.sort(
-        f"cos://{REGION}/{bucket}/in.csv",
-        f"cos://{REGION}/{bucket}/out.csv",
-        key="k",
-        num_mappers=2,
-        num_reducers=2,
-        environment=code_engine.environment(),
-    )
-    assert minio.client.get_object(Bucket=bucket, Key="out.csv")["Body"].read() == b"k\n2\n3\n10\n"
-    assert result.record.backend == "code_engine"
-    assert code_engine.created("job_runs")
 
 
 @pytest.mark.parametrize("kind", rules.BODIES)

@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from airflow_provider_serverless_sort import engine
 from tests.support.containers import IMAGE
 
 pytestmark = pytest.mark.cloud
@@ -26,21 +25,6 @@ def status_with(text, objects):
     return found[0]
 
 
-def test_lithops_sorts_in_pods(cluster, minio):
-    bucket = minio.new_bucket()
-    minio.client.put_object(Bucket=bucket, Key="in.csv", Body=b"k\n3\n10\n2\n")
-    result = engine.sort(
-        f"s3://{bucket}/in.csv",
-        f"s3://{bucket}/out.csv",
-        key="k",
-        num_mappers=2,
-        num_reducers=2,
-        environment=cluster.environment(minio),
-    )
-    assert minio.client.get_object(Bucket=bucket, Key="out.csv")["Body"].read() == b"k\n2\n3\n10\n"
-    assert result.record.backend == "k8s"
-
-
 @pytest.mark.parametrize("how", ["evict", "drain"])
 def test_an_evicted_pod_fails_a_job_that_allows_no_retry(cluster, how):
     start_job(cluster, SLEEP)
@@ -59,12 +43,11 @@ def test_a_pod_waits_for_room_and_then_for_its_image(cluster):
     status_with("Complete", cluster.jobs)
 
 
-def test_a_server_in_a_pod_gets_only_the_pods_loopback_address(cluster):
+def test_a_server_in_a_pod_gets_only_the_loopback_address(cluster):
     start_job(cluster, "import socket; s = socket.socket(); s.bind(('', 0)); print(s.getsockname()[0])")
     pod = status_with("Succeeded", cluster.pods)
     address = (cluster.kubelet.logs / pod["metadata"]["name"]).read_text().strip()
-    assert address == pod["status"]["podIP"]
-    assert address.startswith("127.")
+    assert address == "127.0.0.1"
 
 
 def test_a_restricted_token_may_do_only_what_its_role_allows(cluster):

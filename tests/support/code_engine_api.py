@@ -188,11 +188,6 @@ class CodeEngine:
                 return 201, self._create(kind, request.body)
             case "GET", "projects", _, kind, name if kind in _KINDS:
                 return 200, self._describe(kind, name)
-            case "PUT", "projects", _, ("config_maps" | "secrets") as kind, name if "If-Match" in headers:
-                body = self._find(kind, name) | request.body
-                rules.checked(kind, body)
-                self.objects[kind][name] = body
-                return 200, body
             case "DELETE", "projects", _, kind, name if kind in _KINDS:
                 self._delete(kind, name)
                 return 202, {}

@@ -3,8 +3,6 @@
 import base64
 import contextlib
 import json
-import random
-import re
 import subprocess
 import threading
 from collections.abc import Callable
@@ -19,7 +17,7 @@ _SYNC_SECONDS = 0.25
 
 
 class Kubelet:
-    """Pods are the API's own JSON. Each gets a loopback address of its own, and is killed with no grace."""
+    """Pods are the API's own JSON. They are killed with no grace."""
 
     def __init__(self, request: Callable[..., dict], namespace: str, image: WorkerImage, logs: Path) -> None:
         self.registry = Registry()
@@ -112,23 +110,11 @@ class Kubelet:
         return logins
 
     def _start(self, name: str, pod: dict) -> None:
-        address = "127." + ".".join(str(random.SystemRandom().randrange(1, 255)) for _ in range(3))
-        pod["status"]["podIP"] = address
         container = pod["spec"]["containers"][0]
         variables = {item["name"]: self._value(item, pod) for item in container.get("env", [])}
-        command = [
-            re.sub(r"\$\((\w+)\)", lambda match: variables.get(match[1], match[0]), word)
-            for word in container["command"] + container.get("args", [])
-        ]
-        self._set_status(
-            name,
-            phase="Running",
-            podIP=address,
-            podIPs=[{"ip": address}],
-            startTime=_now(),
-            containerStatuses=_container_statuses(pod, running={"startedAt": _now()}),
-        )
-        variables["LOOPBACK_ADDRESS"] = address
+        command = container["command"] + container.get("args", [])
+        running = _container_statuses(pod, running={"startedAt": _now()})
+        self._set_status(name, phase="Running", startTime=_now(), containerStatuses=running)
         self._containers[name] = self._image.start(command, variables, self.logs / name, mounts={})
         self.started[name] = pod
 
@@ -137,7 +123,7 @@ class Kubelet:
             case {"secretKeyRef": {"name": name, "key": key}}:
                 return self._secret(name, key)
             case {"fieldRef": {"fieldPath": path}}:
-                # Such as status.podIP, or metadata.labels['job-name'].
+                # Such as metadata.name, or metadata.labels['job-name'].
                 fields, _, key = path.removesuffix("']").partition("['")
                 section, field = fields.split(".")
                 return pod[section][field][key] if key else pod[section][field]

@@ -1,7 +1,6 @@
 """Keeps a Python process on the loopback interface. Python runs this at start-up if it is on the path."""
 
 import ipaddress
-import os
 import socket
 
 #: A name for 127.0.0.1. Lithops wants storage by a name that workers can reach, and not by that address.
@@ -22,8 +21,8 @@ def _require_loopback(host):
 
 
 def _own_address(host):
-    """Lithops' master asks for every interface. It gets its pod's own loopback address."""
-    return os.environ.get("LOOPBACK_ADDRESS", "127.0.0.1") if host in (None, "", "0.0.0.0") else host
+    """A server that asks for every interface gets only the loopback one."""
+    return "127.0.0.1" if host in (None, "", "0.0.0.0") else host
 
 
 def getaddrinfo(host, *arguments, **keywords):
