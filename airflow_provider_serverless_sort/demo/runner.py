@@ -50,7 +50,8 @@ def run_dag(file: Path, dag_id: str | None, conf: dict[str, Any], variables: dic
 
     log_file = Path(os.environ["AIRFLOW_HOME"], "airflow.log")
     log_start = log_file.stat().st_size
-    with patch.dict(os.environ, variables):
+    # As when a task runs, a DAG can import what lies beside it. Airflow 3.1.0's `DagBag` does not see to it.
+    with patch.dict(os.environ, variables), patch.object(sys, "path", [*sys.path, str(file.parent)]):
         bag = DagBag(file)
         if bag.import_errors:
             raise ImportError("\n".join(bag.import_errors.values()))

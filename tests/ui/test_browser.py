@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,10 @@ from tests.support.minio import free_port
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 COLUMN = "<script>alert(1)</script>"
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH"),
+    pytest.mark.skipif(version("apache-airflow") == "3.1.0", reason="Its API takes no login from a frame"),
+]
 
 
 @pytest.fixture
