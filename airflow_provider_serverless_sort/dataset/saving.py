@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
 from ..engine.sinks import RawOutput, Sink, Written, choose_sink
-from ..engine.storage.compression import compress, split_extension
+from ..engine.storage.compression import compress, file_ending, split_extension
 from .graph import Branch
 from .memory import blocks, portions
 from .running import Options, running
@@ -26,11 +26,14 @@ def save(
         input_paths = [path for files in action.inputs for path in files.paths]
         sink.check(action.job, inputs)
         sink = sink.prepare(action.job, output)
-        written = [one for task in action.stage("save", branches, partial(write, sink)) for one in task]
+        consume = partial(write, sink, action.count_partitions(branches))
+        written = [one for task in action.stage("save", branches, consume) for one in task]
         return sink.commit(action.job, written, inputs, input_paths).paths
 
 
-def _write_pickles(sink: Sink, context: Context, number: int, items: Iterator[Any]) -> list[Written]:
+def _write_pickles(
+    sink: Sink, _count: int, context: Context, number: int, items: Iterator[Any]
+) -> list[Written]:
     """Each part is one list, so that a single `pickle.load` reads all of it."""
     written = []
     for index, (portion, _) in enumerate(portions(context, items)):
@@ -40,7 +43,7 @@ def _write_pickles(sink: Sink, context: Context, number: int, items: Iterator[An
     return written
 
 
-def _write_text(sink: Sink, context: Context, number: int, items: Iterator[Any]) -> list[Written]:
+def _write_text(sink: Sink, count: int, context: Context, number: int, items: Iterator[Any]) -> list[Written]:
     codec = None if sink.has_parts else split_extension(sink.path)[1]
     rows = 0
     with sink.open(context, number) as writer:
@@ -54,6 +57,8 @@ def _write_text(sink: Sink, context: Context, number: int, items: Iterator[Any])
             writer.write(compress(data, codec, MemoryBudget(context.memory)) if codec else data)
         if codec and not rows:
             writer.write(compress(b"", codec))
+        if number == count - 1:
+            writer.write(file_ending(codec))
     return [writer.written(rows)]
 
 

@@ -9,13 +9,15 @@ from typing import Any, BinaryIO
 
 from ..errors import DataError, SortError, UsageError
 from ..memory import MB, MemoryBudget, memory_for_decompressor
+from . import bgzf
 from .multistream import ZSTD_MODULE, Bz2Reader, MultistreamReader, OverMemoryLimit, XzReader, ZstdReader
 from .signatures import SIGNATURE_BYTES, codec_of, is_parquet, is_text
 
-EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz"}
+EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "xz": ".xz", "bgzf": ".bgz"}
 _CODECS = {extension: codec for codec, extension in EXTENSIONS.items()} | {".gzip": "gzip", ".zstd": "zstd"}
-_LIBRARIES = {"gzip": "isal.igzip", "zstd": ZSTD_MODULE, "bz2": "bz2", "xz": "lzma"}
+_LIBRARIES = {"gzip": "isal.igzip", "zstd": ZSTD_MODULE, "bz2": "bz2", "xz": "lzma", "bgzf": "isal.igzip"}
 _SIGNATURES = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f", "bz2": b"BZh91AY&SY", "xz": b"\xfd7zXZ"}
+_SIGNATURES["bgzf"] = _SIGNATURES["gzip"]
 _READERS: dict[str, type[MultistreamReader]] = {"zstd": ZstdReader, "bz2": Bz2Reader, "xz": XzReader}
 #: A file may be compressed twice, as when Firehose compresses what CloudWatch has.
 MOST_LAYERS = 3
@@ -36,10 +38,13 @@ def split_extension(path: str) -> tuple[str, str | None]:
 
 
 def stored_codec(head: bytes, path: str) -> str | None:
-    """The codec of a file that starts with `head`. Its name counts only if the bytes look damaged."""
-    if codec := codec_of(head):
-        return codec
+    """The codec of a file that starts with `head`.
+
+    Its name counts only if the bytes look damaged, and to tell BGZF from other gzip.
+    """
     named = split_extension(path)[1]
+    if codec := codec_of(head):
+        return named if (codec, named) == ("gzip", "bgzf") else codec
     if not named or is_parquet(head):
         return None
     is_cut_short = bool(head) and _SIGNATURES[named].startswith(head)
@@ -88,7 +93,12 @@ def decompressed(
 
 
 def compress(data: bytes | memoryview, codec: str, memory: MemoryBudget | None = None) -> bytes:
-    """Returns one whole stream. Streams that follow each other in a file read as one."""
+    """Returns one whole stream. Streams that follow each other in a file read as one.
+
+    The last must be followed by the codec's `file_ending`.
+    """
+    if codec == "bgzf":
+        return bgzf.compress(data)
     settings: dict[str, Any] = {}
     if codec == "gzip":
         settings["mtime"] = 0  # A fixed time in the header gives the same bytes from every attempt.
@@ -99,3 +109,8 @@ def compress(data: bytes | memoryview, codec: str, memory: MemoryBudget | None =
         settings["filters"] = [{"id": lzma.FILTER_LZMA2, "dict_size": max(size, _LEAST_DICTIONARY)}]
     packed: bytes = import_module(_LIBRARIES[codec]).compress(data, **settings)
     return packed
+
+
+def file_ending(codec: str | None) -> bytes:
+    """Returns what a file must end with, once, after all that `compress` has returned for it."""
+    return bgzf.EOF_BLOCK if codec == "bgzf" else b""

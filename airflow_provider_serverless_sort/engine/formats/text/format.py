@@ -121,6 +121,8 @@ def _output_codec(path: str, has_parts: bool, input_codec: str | None, given: st
         return None if given == "none" else given
     if has_parts:
         return named or input_codec
+    if (given, named) == ("bgzf", "gzip"):  # BGZF is gzip too, and is usually named so.
+        return given
     if given not in (None, named or "none"):
         remedy = f"End its name with {EXTENSIONS[given]}" if given in EXTENSIONS else "Drop that extension"
         raise UsageError(f"{path} would not be named for compression={given!r}. {remedy}.")

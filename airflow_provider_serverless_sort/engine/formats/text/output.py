@@ -9,7 +9,7 @@ import numpy as np
 from ...batch import Spans
 from ...memory import MemoryBudget
 from ...sinks import Encoded, Place, ScratchFile, Writer
-from ...storage.compression import EXTENSIONS, compress
+from ...storage.compression import EXTENSIONS, compress, file_ending
 from .expansion import recode
 from .preamble import terminated
 from .stored_layout import TextLayout
@@ -54,7 +54,9 @@ class TextOutput:
         return TextEncoder(self, writer, place, record_bytes, MemoryBudget(memory))
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:
-        return [segment for segment, _ in segments]
+        files = [segment for segment, _ in segments]
+        ending = file_ending(self.codec)
+        return [*files, ending] if ending else [*files]
 
     def layout(self) -> dict[str, Any]:
         layout = TextLayout.of(self.table, self.codec, self.encoding).as_json()
@@ -71,6 +73,7 @@ class TextEncoder:
         self._output = output
         self._writer = writer
         self._indexed = place == "part" and output.has_ranges
+        self._ends_file = place in ("part", "whole")
         self._block_bytes = max(_BLOCK_BYTES, record_bytes // _MOST_BLOCKS)
         #: Each block's offset in the file, and its first key.
         self._blocks: list[tuple[int, str | None]] = []
@@ -113,6 +116,8 @@ class TextEncoder:
         return text if len(value) <= _LONGEST_KEY and text.encode() == value else None
 
     def close(self) -> Encoded:
+        if self._ends_file:
+            self._writer.write(file_ending(self._output.codec))
         if not self._blocks:
             return Encoded(blocks=[] if self._indexed else None)
         return Encoded(self._blocks[0][1], self._key_text(self._last), self._blocks)

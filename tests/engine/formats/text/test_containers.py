@@ -16,7 +16,7 @@ import pytest
 
 from airflow_provider_serverless_sort.engine import Dataset, Environment, plan, sort, validate
 from airflow_provider_serverless_sort.engine.errors import DataError
-from airflow_provider_serverless_sort.engine.storage.compression import EXTENSIONS, compress
+from airflow_provider_serverless_sort.engine.storage.compression import compress
 
 HERE = Environment(in_process=True)
 TEXT = b"k,v\n" + b"".join(b"%d,x\n" % (number * 7919 % 500) for number in range(500))
@@ -100,7 +100,7 @@ def test_what_cannot_be_read_is_refused_as_what_it_is(tmp_path, data, words):
             read()
 
 
-@pytest.mark.parametrize("codec", EXTENSIONS)
+@pytest.mark.parametrize("codec", ["gzip", "zstd", "bz2", "xz"])
 @pytest.mark.parametrize("first", [0, 1, 2])
 def test_any_file_of_a_list_may_be_compressed_or_not(tmp_path, codec, first):
     packed = compress(TEXT, codec)
