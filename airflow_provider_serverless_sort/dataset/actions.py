@@ -52,7 +52,7 @@ def reduce_as_tree(
         groups = [files[at : at + arity] for at in range(0, len(files), arity)]
         files = action.stage("join", [Branch(Partitions(read_spools, groups))], consume)
     with user_code():
-        return _reduced(function, iter([*initial, *spooled(action.job.store, files, lambda share: None)]))
+        return _reduced(function, iter([*initial, *spooled(action.job.store, files)]))
 
 
 def _reduce_partition(

@@ -7,6 +7,7 @@ user's function for the end of the partition and lose the rest.
 from __future__ import annotations
 
 import builtins
+import heapq
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,7 @@ from . import actions, combining, saving
 from .arguments import check_callable, input_paths, partition_count, sliceable
 from .graph import Branch, Origin, Step, files_of, followed_by
 from .hashing import stable_hash
+from .joining import join_partition, tag_side
 from .running import Options, running
 from .sources import Files, Items, read_byte_chunks, read_pickles
 from .spools import external_sort
@@ -159,8 +161,7 @@ class Dataset:
         branches = self._branches
         options = self._options
         for other in others:
-            if not isinstance(other, Dataset):
-                raise UsageError(f"union takes data sets, not a {type(other).__name__}. Use Dataset.load.")
+            _check_dataset("union", other)
             branches += other._branches
             options = options.joined(other._options)
         return Dataset(branches, options)
@@ -189,6 +190,21 @@ class Dataset:
         """One pair for each key, with its values joined in order by an associative function."""
         check_callable(function)
         return self._combined(combining.folding(function), function, partitions)
+
+    def group_by_key(self, partitions: int | None = None) -> Dataset:
+        """One pair for each key, with a list of its values in order. Each list must fit in memory."""
+        merge = combining.folding(operator.iadd)
+        group = partial(combining.combine_all, fold=combining.append_values, merge=merge)
+        return self.partition_by(partitions=partitions)._then(group)
+
+    def join(self, other: Dataset, partitions: int | None = None) -> Dataset:
+        """The pair (key, (value, other's value)) for every two pairs with equal keys: an inner join."""
+        _check_dataset("join", other)
+        right = other._then(partial(tag_side, True))
+        left = self._then(partial(tag_side, False))
+        # A shuffle keeps the order, so each partition has its right side first.
+        sides = Dataset(right._branches + left._branches, self._options.joined(other._options))
+        return sides.partition_by(partitions=partitions)._then(join_partition)
 
     def distinct(self, partitions: int | None = None) -> Dataset:
         return self._combined(combining.add_keys, lambda first, _: first, partitions).map(
@@ -225,6 +241,14 @@ class Dataset:
         with running(self._branches, self._options) as action:
             return actions.take(action, self._branches, whole_number("count", count, least=0))
 
+    def top(self, count: int, key: Unary | None = None) -> list[Any]:
+        """The `count` largest items, largest first. Ties keep their order."""
+        if key is not None:
+            check_callable(key)
+        largest = partial(heapq.nlargest, whole_number("count", count, least=0), key=key)
+        candidates = self.map_partitions(lambda items: [largest(items)])
+        return list(candidates.reduce(lambda earlier, later: largest(earlier + later)))
+
     def count(self) -> int:
         return builtins.sum(self._each_partition("count", lambda items: builtins.sum(1 for _ in items)))
 
@@ -256,11 +280,20 @@ class Dataset:
 
     def save_as_text_file(self, path: Path) -> list[str]:
         """Writes a line for each item, in a folder of parts if `path` ends in `/`. Returns the paths."""
-        return saving.save(self._branches, self._options, normalise(path), "text")
+        return saving.save_text(self._branches, self._options, normalise(path))
 
     def save_as_pickle(self, path: Path) -> list[str]:
         """Writes a folder of parts that are each a pickled list. Returns their paths."""
-        return saving.save(self._branches, self._options, as_folder(normalise(path)), "pickle")
+        return saving.save_pickles(self._branches, self._options, as_folder(normalise(path)))
+
+    def save_as_parquet(self, path: Path, *, schema: Any = None, compression: str = "zstd") -> list[str]:
+        """Writes rows that are dicts, in a folder of parts if `path` ends in `/`. Returns the paths.
+
+        Without an Arrow `schema`, types come from all the rows. A value that would change is an error.
+        """
+        from .parquet import save_parquet
+
+        return save_parquet(self._branches, self._options, normalise(path), schema, compression)
 
     def __reduce__(self) -> NoReturn:
         raise UsageError("A function that runs on the workers cannot use a Dataset. Collect it first.")
@@ -275,7 +308,8 @@ class Dataset:
 
     def _combined(self, fold: combining.Fold, merge: Binary, partitions: int | None) -> Dataset:
         shuffled = self._then(partial(combining.combine_some, fold=fold)).partition_by(partitions=partitions)
-        return shuffled._then(partial(combining.combine_all, fold=combining.folding(merge)))
+        merging = combining.folding(merge)
+        return shuffled._then(partial(combining.combine_all, fold=merging, merge=merging))
 
     def _extreme(self, choose: Callable[..., Any], key: Unary | None) -> Any:
         def of_partition(_: Context, items: Iterator[Any]) -> list[Any]:
@@ -288,3 +322,8 @@ class Dataset:
             return action.stage(
                 name, self._branches, lambda _, __, items: function(items), speculative=speculative
             )
+
+
+def _check_dataset(method: str, other: object) -> None:
+    if not isinstance(other, Dataset):
+        raise UsageError(f"{method} takes data sets, not a {type(other).__name__}. Use Dataset.load.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..engine.errors import UsageError
+from ..engine.errors import DataError, UsageError
 from ..engine.options import MAX_TASKS, Paths, whole_number
 from ..engine.storage import normalise
 
@@ -16,6 +16,14 @@ def check_callable(*functions: object) -> None:
     for function in functions:
         if not callable(function):
             raise UsageError(f"Expected a function, not a value of type {type(function).__name__}.")
+
+
+def check_pair(item: object) -> None:
+    """A line of text would otherwise pass for a pair, with its first letter as the key."""
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        raise DataError(
+            f"Expected (key, value) pairs, and found a {type(item).__name__}. Make them with key_by."
+        )
 
 
 def input_paths(path: Paths) -> tuple[str, ...]:

@@ -44,7 +44,12 @@ def add_keys(table: dict[Any, Any], items: Iterable[Any]) -> None:
     table.update(dict.fromkeys(items))
 
 
-def _tables(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[tuple[dict[Any, Any], bool]]:
+def append_values(table: dict[Any, list[Any]], pairs: Iterable[Pair]) -> None:
+    for key, value in pairs:
+        table.setdefault(key, []).append(value)
+
+
+def tables(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[tuple[dict[Any, Any], bool]]:
     """Yields `(table, is_last)`, with as many keys as memory allows. The table is cleared and reused."""
     gauge = MemoryGauge(context)
     table: dict[Any, Any] = {}
@@ -58,18 +63,21 @@ def _tables(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[tupl
 
 def combine_some(context: Context, items: Iterator[Any], fold: Fold) -> Iterator[Pair]:
     """Returns combined pairs. A key appears again only if memory filled up."""
-    return chain.from_iterable(table.items() for table, _ in _tables(context, items, fold))
+    return chain.from_iterable(table.items() for table, _ in tables(context, items, fold))
 
 
-def combine_all(context: Context, pairs: Iterator[Pair], fold: Fold) -> Iterable[Pair]:
-    """Returns one pair per key. Keys need not be comparable, so spilled tables are sorted by hash."""
+def combine_all(context: Context, pairs: Iterator[Pair], fold: Fold, merge: Fold) -> Iterable[Pair]:
+    """Returns one pair per key. `merge` folds the pairs of tables that were spilled.
+
+    Keys need not be comparable, so those tables are sorted by hash.
+    """
     spills = []
-    for table, is_last in _tables(context, pairs, fold):
+    for table, is_last in tables(context, pairs, fold):
         if not is_last:
             spills.append(spool(context, blocks(sorted(table.items(), key=_key_hash))))
     if not spills:
         return table.items()
-    return _fold_groups(merged(context, spills, sorted(table.items(), key=_key_hash), _key_hash), fold)
+    return _fold_groups(merged(context, spills, sorted(table.items(), key=_key_hash), _key_hash), merge)
 
 
 def _key_hash(pair: Pair) -> int:

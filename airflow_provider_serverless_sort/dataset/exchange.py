@@ -12,7 +12,6 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..engine.batch import Batch, Spans
-from ..engine.errors import DataError
 from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
 from ..engine.shuffle.boundaries import Boundaries
@@ -20,7 +19,7 @@ from ..engine.shuffle.driver import ReduceTask, ShuffleDriver, open_segment
 from ..engine.shuffle.exchange import DirectExchange, Exchange
 from ..engine.shuffle.runs import MapOutput
 from ..engine.sinks import ScratchFile
-from .arguments import check_callable
+from .arguments import check_callable, check_pair
 from .graph import Branch, Partitions, report_read
 from .memory import blocks
 from .running import ActionJob, user_code
@@ -113,7 +112,7 @@ def _spool_and_sample(
         nonlocal stride
         seen = 0
         for block in blocks(pairs):
-            _check_pair(block[0])
+            check_pair(block[0])
             keys.extend([key(pair) for pair in block[-seen % stride :: stride]])
             seen += len(block)
             while len(keys) > 2 * wanted:
@@ -123,14 +122,6 @@ def _spool_and_sample(
 
     file = spool(context, sampled_blocks())
     return file, [(sample, stride) for sample in keys]
-
-
-def _check_pair(item: object) -> None:
-    """A line of text would otherwise pass for a pair, with its first letter as the key."""
-    if not isinstance(item, tuple | list) or len(item) != 2:
-        raise DataError(
-            f"Expected (key, value) pairs, and found a {type(item).__name__}. Make them with key_by."
-        )
 
 
 def _quantiles(samples: list[tuple[Any, int]], count: int) -> list[Any]:
@@ -173,7 +164,7 @@ def _pickled_by_partition(pairs: Iterator[Any], count: int, place: Placer) -> It
         return Batch(Spans.of([_key(partition) for partition in filled]), records, 0)
 
     for number, block in enumerate(blocks(pairs), 1):
-        _check_pair(block[0])
+        check_pair(block[0])
         for pair, partition in zip(block, place(block), strict=True):
             waiting[partition % count].append(pair)
         if number % (count // _PARTITIONS_PER_BLOCK + 1) == 0:

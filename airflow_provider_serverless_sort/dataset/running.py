@@ -41,7 +41,7 @@ class Options:
         """A union is one job, so it takes each setting from the first side that has it."""
         ours, theirs = self.environment, other.environment
         if ours and theirs and _connections(ours) != _connections(theirs):
-            raise UsageError("The data sets of a union must be loaded with the same connections.")
+            raise UsageError("The data sets of a union or a join must be loaded with the same connections.")
         return Options(*(getattr(self, name) or getattr(other, name) for name in vars(self)))
 
 

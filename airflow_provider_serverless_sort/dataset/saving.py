@@ -1,39 +1,62 @@
 """Writing a data set to a sink, all or nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
-from ..engine.sinks import RawOutput, Sink, Written, choose_sink
+from ..engine.sinks import Output, RawOutput, Sink, Written, choose_sink
+from ..engine.storage import Entry
 from ..engine.storage.compression import compress, file_ending, split_extension
 from .graph import Branch
 from .memory import blocks, portions
-from .running import Options, running
+from .running import ActionJob, Options, running
 from .shipping import dumps
 
+#: Writes a partition to a sink, given its number.
+PartitionWriter = Callable[[Sink, Context, int, Iterator[Any]], list[Written]]
 
-def save(
-    branches: Sequence[Branch], options: Options, path: str, form: Literal["text", "pickle"]
+
+@contextmanager
+def writing(branches: Sequence[Branch], options: Options, sink: Sink) -> Iterator[ActionJob]:
+    """Starts the job of a save, and checks the destination before any work."""
+    with running(branches, options, sink) as action:
+        sink.check(action.job, _input_entries(action))
+        yield action
+
+
+def write_and_commit(
+    action: ActionJob, branches: Sequence[Branch], sink: Sink, output: Output, write: PartitionWriter
 ) -> list[str]:
     """Returns the paths of the files written. On failure, any earlier output stays whole."""
-    extension, write = {"text": ("txt", _write_text), "pickle": ("pkl", _write_pickles)}[form]
-    output = RawOutput(extension, manifest_layout={"dataset": form})
+    sink = sink.prepare(action.job, output)
+    written = [one for task in action.stage("save", branches, partial(write, sink)) for one in task]
+    input_paths = [path for files in action.inputs for path in files.paths]
+    return sink.commit(action.job, written, _input_entries(action), input_paths).paths
+
+
+def _input_entries(action: ActionJob) -> list[Entry]:
+    return [entry for entries in action.inputs.values() for entry in entries]
+
+
+def save_pickles(branches: Sequence[Branch], options: Options, path: str) -> list[str]:
     sink = choose_sink(path)
-    with running(branches, options, sink) as action:
-        inputs = [entry for entries in action.inputs.values() for entry in entries]
-        input_paths = [path for files in action.inputs for path in files.paths]
-        sink.check(action.job, inputs)
-        sink = sink.prepare(action.job, output)
-        consume = partial(write, sink, action.count_partitions(branches))
-        written = [one for task in action.stage("save", branches, consume) for one in task]
-        return sink.commit(action.job, written, inputs, input_paths).paths
+    output = RawOutput("pkl", manifest_layout={"dataset": "pickle"})
+    with writing(branches, options, sink) as action:
+        return write_and_commit(action, branches, sink, output, _write_pickles)
 
 
-def _write_pickles(
-    sink: Sink, _count: int, context: Context, number: int, items: Iterator[Any]
-) -> list[Written]:
+def save_text(branches: Sequence[Branch], options: Options, path: str) -> list[str]:
+    sink = choose_sink(path)
+    output = RawOutput("txt", manifest_layout={"dataset": "text"})
+    with writing(branches, options, sink) as action:
+        write = partial(_write_text, action.count_partitions(branches))
+        return write_and_commit(action, branches, sink, output, write)
+
+
+def _write_pickles(sink: Sink, context: Context, number: int, items: Iterator[Any]) -> list[Written]:
     """Each part is one list, so that a single `pickle.load` reads all of it."""
     written = []
     for index, (portion, _) in enumerate(portions(context, items)):
@@ -43,7 +66,7 @@ def _write_pickles(
     return written
 
 
-def _write_text(sink: Sink, count: int, context: Context, number: int, items: Iterator[Any]) -> list[Written]:
+def _write_text(count: int, sink: Sink, context: Context, number: int, items: Iterator[Any]) -> list[Written]:
     codec = None if sink.has_parts else split_extension(sink.path)[1]
     rows = 0
     with sink.open(context, number) as writer:

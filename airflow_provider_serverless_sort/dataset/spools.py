@@ -39,7 +39,9 @@ def _read_block(file: BinaryIO, stored: ScratchFile) -> list[Any]:
     return block
 
 
-def spooled(store: Store, spools: Sequence[ScratchFile], progress: Callable[[float], None]) -> Iterator[Any]:
+def spooled(
+    store: Store, spools: Sequence[ScratchFile], progress: Callable[[float], None] = lambda share: None
+) -> Iterator[Any]:
     def item_blocks() -> Iterator[list[Any]]:
         for number, stored in enumerate(spools):
             with store.open(store.stat(stored.path)) as file:
@@ -62,7 +64,7 @@ def merged(
     reverse: bool = False,
 ) -> Iterator[Any]:
     """Merges sorted spools and a sorted list. Equal items keep their order."""
-    readers = [spooled(context.store, [spill], lambda share: None) for spill in spills]
+    readers = [spooled(context.store, [spill]) for spill in spills]
     return heapq.merge(*readers, last, key=key, reverse=reverse)
 
 
