@@ -22,6 +22,11 @@ def command(contender, workload, source, target):
     keys = [("--key", key.column + ":desc" * key.descending) for key in workload.keys]
     if workload.columns:
         keys = [("--key", str(workload.columns.index(key.column)), "--no-header") for key in workload.keys]
+    if workload.partition_by:
+        keys.append(("--partition-by", workload.partition_by.column))
+        target += "/"
+    if workload.limit:
+        keys.append(("--limit", str(workload.limit)))
     program = Path(sys.executable).with_name("serverless-sort")
     return [str(program), "sort", source, target, *(word for key in keys for word in key)]
 
@@ -94,7 +99,7 @@ def main():
         help="in place of the usual peers; repeatable. gnu-sort, spark and dask run on tera and peaks",
     )
     parser.add_argument(
-        "--data", type=Path, default=DATA, help=f"keeps the inputs, 9 GB in all (default: {DATA})"
+        "--data", type=Path, default=DATA, help=f"keeps the inputs, 10 GB in all (default: {DATA})"
     )
     parser.add_argument("--json", type=Path, help="merge the results into this file")
     arguments = parser.parse_args()

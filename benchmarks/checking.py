@@ -9,7 +9,10 @@ import polars as pl
 
 def read(workload, path):
     """The table's values. Peers print numbers and times their own way, so those are parsed."""
-    if path.suffix == ".parquet":
+    if workload.partition_by:
+        table = pl.read_parquet(sorted(path.rglob("*.parquet")) or path, hive_partitioning=path.is_dir())
+        table = table.select(sorted(table.columns))
+    elif path.suffix == ".parquet":
         table = pl.read_parquet(path)
     elif path.suffix == ".jsonl":
         table = pl.read_ndjson(path)
@@ -32,7 +35,7 @@ def read(workload, path):
 def fingerprints(workload, table):
     """Sums of hashes: of the rows in any order, and of the keys and the rows in this order."""
     rows = table.hash_rows().to_numpy()
-    keys = table.select(key.column for key in workload.keys).hash_rows().to_numpy()
+    keys = table.select(key.column for key in workload.order).hash_rows().to_numpy()
     places = np.arange(1, 2 * len(rows), 2, dtype=np.uint64)
     return {
         "columns": table.columns,
@@ -48,10 +51,11 @@ def expected(workload, source):
     kept = source.parent / "expected" / f"{stamp}.json"
     if not kept.exists():
         table = read(workload, source).sort(
-            [key.column for key in workload.keys],
-            descending=[key.descending for key in workload.keys],
+            [key.column for key in workload.order],
+            descending=[key.descending for key in workload.order],
             maintain_order=True,
         )
+        table = table[: workload.limit]
         kept.parent.mkdir(exist_ok=True)
         kept.write_text(json.dumps(fingerprints(workload, table)))
     return json.loads(kept.read_text())
@@ -64,6 +68,7 @@ def faults(workload, source: Path, output: Path, exact):
     wrong = [name for name in wanted if found[name] != wanted[name] and (exact or name != "stability")]
     if (
         exact
+        and not workload.limit
         and source.suffix == output.suffix != ".parquet"
         and source.stat().st_size != output.stat().st_size
     ):

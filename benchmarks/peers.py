@@ -35,13 +35,20 @@ def duckdb_sort(workload, source, target):
         options = dialect | {"types": types, "all_varchar": not target.endswith(".parquet")}
         options |= {"names": list(workload.columns)} if workload.columns else {}
         table = f"read_csv($source, {', '.join(f'{name}={sql(value)}' for name, value in options.items())})"
-    order = ", ".join(f'"{key.column}" {"DESC" if key.descending else "ASC"}' for key in workload.keys)
-    form = {".parquet": "format parquet, compression zstd", ".jsonl": "format json"}
+    keys = ", ".join(f'"{key.column}" {"DESC" if key.descending else "ASC"}' for key in workload.keys)
+    order = f"ORDER BY {keys}"
+    if workload.limit:
+        order += f" LIMIT {workload.limit}"
+    form = {".parquet": "format parquet, compression zstd, compression_level 1", ".jsonl": "format json"}
+    if workload.partition_by:
+        # Partitions do not keep the order of a query.
+        form[""] = f"{form['.parquet']}, partition_by ({workload.partition_by.column}), order_by ({keys})"
+        order = ""
     output = form.get(
         os.path.splitext(target)[1], ", ".join(f"{name} {sql(value)}" for name, value in dialect.items())
     )
     duckdb.execute(
-        f"COPY (FROM {table} ORDER BY {order}) TO $target ({output})",
+        f"COPY (FROM {table} {order}) TO $target ({output})",
         {"source": files_of(source), "target": target},
     )
 
@@ -65,9 +72,14 @@ def polars_sort(workload, source, target):
             or None,
         )
     table = table.sort(
-        [key.column for key in workload.keys], descending=[key.descending for key in workload.keys]
+        [key.column for key in workload.order], descending=[key.descending for key in workload.order]
     )
-    if target.endswith(".parquet"):
+    if workload.limit:
+        table = table.head(workload.limit)
+    if workload.partition_by:
+        partitions = pl.PartitionBy(target, key=workload.partition_by.column, include_key=False)
+        table.sink_parquet(partitions, compression="zstd", compression_level=1, mkdir=True)
+    elif target.endswith(".parquet"):
         table.sink_parquet(target, compression="zstd", compression_level=1)
     elif target.endswith(".jsonl"):
         table.sink_ndjson(target)

@@ -2,7 +2,11 @@
 
 import gzip
 import shutil
+import subprocess
+import sys
+import tempfile
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -140,6 +144,25 @@ def write_gzipped_files(table, rows, files, path):
         (path / f"{number:04}.csv.gz").write_bytes(gzip.compress(piece.write_csv().encode(), 6, mtime=0))
 
 
+def write_tiny_groups(table, rows, path):
+    import pyarrow.parquet as pq
+
+    pq.write_table(pl.concat(batches(table, rows)).to_arrow(), path, row_group_size=10, compression="zstd")
+
+
+def write_gzipped(table, rows, path):
+    with gzip.GzipFile(path, "wb", 6, mtime=0) as file:
+        for number, batch in enumerate(batches(table, rows)):
+            file.write(batch.write_csv(include_header=not number).encode())
+
+
+def write_lineitem(scale, path):
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        options = ["-s", str(scale), "--tables=lineitem", "--compression=ZSTD(1)", f"--output-dir={folder}"]
+        subprocess.run([Path(sys.executable).with_name("tpchgen-cli"), "parquet", *options], check=True)
+        Path(folder, "lineitem.parquet").rename(path)
+
+
 def write_teragen(rows, path):
     from airflow_provider_serverless_sort.engine import teragen
 
@@ -161,6 +184,9 @@ WRITERS = {
     "peaks.csv": partial(write_csv, peaks, 40_000_000),
     "peaks.parquet": partial(write_parquet, peaks, 40_000_000),
     "events.csv": partial(write_csv, events, 6_000_000),
+    "events.csv.gz": partial(write_gzipped, events, 6_000_000),
+    "lineitem.parquet": partial(write_lineitem, 2),
+    "row-groups.parquet": partial(write_tiny_groups, peaks, 200_000),
     "events.jsonl": partial(write_jsonl, events, 3_600_000),
     "events-gz": partial(write_gzipped_files, events, 2_000_000, 5000),
     "events-1mb.csv": partial(write_csv, events, 6700),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Key(NamedTuple):
     column: str
-    type: str  # text, integer, float or time
+    type: str  # text, integer, float, time or date
     descending: bool = False
 
 
@@ -22,12 +22,23 @@ class Workload(NamedTuple):
     #: Peers that take up to a minute or more, and run only when asked for by name.
     slow_peers: tuple[str, ...] = ()
     on_minio: bool = False
+    #: The output is then a folder of Parquet partitions.
+    partition_by: Key | None = None
+    limit: int | None = None
+
+    @property
+    def order(self):
+        """The keys of all the output's rows, partition after partition."""
+        return (self.partition_by, *self.keys) if self.partition_by else self.keys
 
 
 _SLOW = ("gnu-sort", "spark", "dask")
 _BY_MZ = (Key("mz", "float"),)
 _BY_TIME = (Key("time", "time"),)
 _BY_COUNTRY = (Key("country", "text"), Key("time", "time", descending=True))
+
+_SHIP_DATE = Key("l_shipdate", "date")
+_PART_KEY = Key("l_partkey", "integer")
 
 _TERA = Workload(
     "tera",
@@ -54,6 +65,36 @@ WORKLOADS = {
         Workload("parquet", "`peaks` from Parquet to Parquet", "peaks.parquet", _BY_MZ, "sorted.parquet"),
         Workload(
             "events-to-parquet", "`events` from CSV to Parquet", "events.csv", _BY_COUNTRY, "sorted.parquet"
+        ),
+        Workload(
+            "lineitem-parquet",
+            "TPC-H `lineitem` at scale 2, by ship date and part",
+            "lineitem.parquet",
+            (_SHIP_DATE, _PART_KEY),
+            "sorted.parquet",
+        ),
+        Workload(
+            "partitions",
+            "The same into its 2,526 ship dates, each by part",
+            "lineitem.parquet",
+            (_PART_KEY,),
+            "sorted",
+            partition_by=_SHIP_DATE,
+        ),
+        Workload(
+            "row-groups",
+            "200,000 `peaks` in 20,000 row groups, by m/z",
+            "row-groups.parquet",
+            _BY_MZ,
+            "sorted.parquet",
+        ),
+        Workload("gzip", "`events` as one gzipped file, by id", "events.csv.gz", (Key("id", "integer"),)),
+        Workload(
+            "top",
+            "The 1,000 largest amounts of `events`",
+            "events.csv",
+            (Key("amount", "float", descending=True),),
+            limit=1000,
         ),
         Workload("jsonl", "3.6 M events as JSON Lines, by time", "events.jsonl", _BY_TIME, "sorted.jsonl"),
         Workload("small-files", "2 M events in 5,000 gzipped files, by time", "events-gz", _BY_TIME),
