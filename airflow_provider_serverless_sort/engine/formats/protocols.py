@@ -210,6 +210,10 @@ class Input(Protocol):
         """Returns an input whose records are those that reading the sorted output would yield."""
         return self
 
+    def composed_result(self, job: Job, files: Files) -> "Input | None":
+        """If this input's records are composed as text, returns an input that reads the sorted output."""
+        return None
+
     @property
     def schema(self) -> bytes:
         """The columns' names and types, in the format's own encoding. Empty if it stores none."""
@@ -254,7 +258,8 @@ class Format(Protocol):
         """Whether `inspect` copies the files into scratch."""
         return False
 
-    def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
+    def surveys(self, files: Files, options: JobOptions) -> bool:
+        """Whether `inspect` runs tasks that read every record."""
         return False
 
     def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:

@@ -1,12 +1,18 @@
 """Lists the formats and conversions, and chooses among them."""
 
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
 from ..errors import DataError, UsageError
 from ..options import JobOptions
+from ..storage import Entry
 from ..storage.compression import split_extension
 from ..storage.signatures import is_parquet, is_text, refuse_container
-from .conversion.format import CsvToParquet, text_to_arrow
+from .conversion.format import text_to_arrow
+from .joined.format import TABULAR, Joined
 from .parquet.format import Parquet
-from .protocols import Files, Format
+from .protocols import Files, Format, Role
 from .text.format import CSV_EXTENSIONS, JSON_EXTENSIONS, Text
 
 CSV = Text("csv", ".csv", text_to_arrow, CSV_EXTENSIONS)
@@ -14,8 +20,8 @@ JSON_LINES = Text("jsonl", ".jsonl", text_to_arrow, JSON_EXTENSIONS)
 LINES = Text("lines", ".txt", text_to_arrow, takes_key=False, may_be_named_as=("csv", "jsonl"))
 TERASORT = Text("terasort", ".dat", text_to_arrow, takes_key=False, may_be_named_as=("csv",))
 _FORMATS: dict[str, Format] = {one.name: one for one in (Parquet(), CSV, JSON_LINES, LINES, TERASORT)}
-#: By the names of the input's and the output's format.
-_CONVERSIONS: dict[tuple[str, str], Format] = {("csv", "parquet"): CsvToParquet()}
+#: Conversions of other formats, by the names of the input's and the output's format.
+_CONVERSIONS: dict[tuple[str, str], Format] = {}
 #: Writing text under one of these names would mislead whoever opens it.
 _FOREIGN_EXTENSIONS = ".xlsx .xls .zip .tar .7z .lz4 .br .snappy .orc .avro .arrow .feather".split()  # noqa: SIM905
 
@@ -50,14 +56,18 @@ def input_format(path: str, files: Files, options: JobOptions) -> Format:
         )
     if extension in Parquet.extensions and b"\n" in head and is_text(head):
         extension = ""
-    if options.format:
-        chosen = format_named(options.format)
+    given = options.format
+    if files.role is Role.RESULT:
+        # `format` describes what was sorted, which may have been converted.
+        given = options.output_format or (None if is_parquet(head) else given)
+    if given:
+        chosen = format_named(given)
     else:
         recognised = (one for one in _FORMATS.values() if one.recognises(extension, head, has_key))
         chosen = next(recognised, None) or _by_extension(extension) or (CSV if has_key else LINES)
     if chosen in (CSV, JSON_LINES, LINES) or (chosen.name == "parquet" and not is_parquet(head)):
         refuse_container(head, path)
-    if options.names and chosen in (JSON_LINES, LINES, TERASORT):
+    if options.names and files.role is Role.INPUT and chosen in (JSON_LINES, LINES, TERASORT):
         raise UsageError(
             f'{path} is read as {chosen.name}, which takes no names. Use format="csv" and a key.'
         )
@@ -68,22 +78,66 @@ def input_format(path: str, files: Files, options: JobOptions) -> Format:
     return chosen
 
 
-def conversion(source: Format, output_name: str) -> Format | None:
-    """Returns the `Format` that reads `source` and writes the named format, or None if there is none."""
-    return source if output_name == source.name else _CONVERSIONS.get((source.name, output_name))
+def input_formats(
+    first: Entry, files: Files, options: JobOptions, head_of: Callable[[Entry], bytes]
+) -> list[Format]:
+    """Returns each file's format. One file is looked at for each extension that names a format, and one for
+    all the other extensions together. `first` is the file whose first bytes `files` has."""
+    chosen = input_format(first.path, files, options)
+    if options.format or chosen.name not in TABULAR or files.role is Role.RESULT:
+        return [chosen] * len(files.entries)
+
+    def kind_of(entry: Entry) -> str:
+        extension = split_extension(entry.path)[0]
+        return extension if _by_extension(extension) else ""
+
+    by_kind = {kind_of(first): chosen}
+    for entry in files.entries:
+        if entry.size and kind_of(entry) not in by_kind and (head := head_of(entry)).strip():
+            own = replace(files, head=head, compression=split_extension(entry.path)[1])
+            by_kind[kind_of(entry)] = input_format(entry.path, own, options)
+    first_text = next((one for one in by_kind.values() if one.name != "parquet"), chosen)
+    return [by_kind.get(kind_of(entry), first_text) for entry in files.entries]
 
 
-def format_for_output(source: Format, output_path: str, options: JobOptions) -> Format:
-    """Returns the `Format` that reads `source` and writes the output.
+def conversion(sources: Sequence[Format], output: Format, path: str, options: JobOptions) -> Format | None:
+    """Returns the `Format` that reads files of these formats and writes `output` to `path`, or None."""
+    first = sources[0]
+    is_same = all(source is output for source in sources)
+    if options.output_delimiter is not None and output is not CSV:
+        raise UsageError(f"output_delimiter is for CSV, but the output is {output.name}.")
+    is_reshaped = bool(options.columns or options.output_delimiter) or options.schema is not None
+    if is_same and (not is_reshaped or first.name == "parquet"):
+        return first
+    if first.name in TABULAR and output.name in TABULAR:
+        return Joined(list(sources), output, _output_delimiter(path, options) if output is CSV else None)
+    if is_same:
+        raise UsageError(f'The format "{first.name}" has no columns for columns or schema.')
+    return _CONVERSIONS.get((first.name, output.name))
+
+
+def _output_delimiter(path: str, options: JobOptions) -> bytes:
+    given = options.output_delimiter
+    if given is None:
+        return b"\t" if split_extension(path.rstrip("/"))[0] in (".tsv", ".tab") else b","
+    delimiter = b"\t" if given == r"\t" else given.encode()
+    if not re.fullmatch(rb'[^\r\n"]{1,7}', delimiter):
+        raise UsageError(
+            f"output_delimiter cannot be {given!r}: give 1 to 7 bytes, with no quote or line end."
+        )
+    return delimiter
+
+
+def format_for_output(sources: Sequence[Format], output_path: str, options: JobOptions) -> Format:
+    """Returns the `Format` that reads files of these formats and writes the output.
 
     Raises `UsageError` if there is no such conversion, or if the output's extension is another format's.
     """
+    source = next((one for one in sources if one.name == "parquet"), sources[0])
     extension = split_extension(output_path.rstrip("/"))[0]
     named = _by_extension(extension)
     if not named and extension in _FOREIGN_EXTENSIONS:
-        raise UsageError(
-            f"Cannot write {extension} files. The output is the input's format, or Parquet from CSV."
-        )
+        raise UsageError(f"Cannot write {extension} files. The output is CSV, JSON Lines or Parquet.")
     if named and named.name in source.may_be_named_as:
         named = None
     wanted = named or source
@@ -91,7 +145,8 @@ def format_for_output(source: Format, output_path: str, options: JobOptions) -> 
         wanted = format_named(options.output_format, "output_format")
     if named and named is not wanted:
         raise UsageError(f'{output_path} is named as {named.name}, but output_format is "{wanted.name}".')
-    if found := conversion(source, wanted.name):
+    if found := conversion(sources, wanted, output_path, options):
         return found
-    known = " and ".join(f"from {one} to {other}" for one, other in _CONVERSIONS)
-    raise UsageError(f"Cannot convert {source.name} to {wanted.name}. The only conversion is {known}.")
+    raise UsageError(
+        f"Cannot convert {source.name} to {wanted.name}. Conversions are among csv, jsonl and parquet."
+    )

@@ -8,16 +8,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from ..batch import Batch
 from ..execution import Context
-from .protocols import BadRecord, Input, Reject, Split, SplitReport
+from .protocols import BadRecord, Reader, Reject, Split, SplitReport
 
 _Result = TypeVar("_Result")
 #: After a bad record, the search reads this many positions, and then twice as many each time. A reader
 #: fetches far ahead, which would be wasted if the next bad record is close.
 _FIRST_STEP = 2**16
+
+
+class Readable(Protocol):
+    """The methods of an `Input` that this module calls."""
+
+    def read(self, context: Context, split: Split) -> Reader: ...
+
+    def reject(self, context: Context, record: BadRecord) -> Reject | None: ...
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Rejecting:
 
 def read_split(
     context: Context,
-    source: Input,
+    source: Readable,
     split: Split,
     rejecting: Rejecting | None,
     use: Callable[[Iterable[Batch]], _Result],
@@ -77,7 +85,7 @@ def read_split(
 
 
 def _find_rejects(
-    context: Context, source: Input, first: BadRecord, split: Split, most: int
+    context: Context, source: Readable, first: BadRecord, split: Split, most: int
 ) -> tuple[list[Reject], BadRecord | None]:
     """Returns a split's bad records in order, given one of them, and any that must stop the sort.
 

@@ -10,12 +10,11 @@ from typing import TypeVar
 from ..errors import AlreadyAppended, EmptyInput, MixedLineEnds, UnnamedCompression, UsageError
 from ..execution import Job
 from ..formats.protocols import Files, Format, Input, Role
-from ..formats.registry import format_for_output, input_format
-from ..keys.columns import shown
+from ..formats.registry import format_for_output, input_formats
 from ..memory import MB
 from ..model.demand import Workload
 from ..options import JobOptions, Paths
-from ..storage import PlannedOutput, normalise, search_inputs
+from ..storage import Entry, PlannedOutput, normalise, search_inputs
 from ..storage.compression import decompressed, peek, split_extension, stored_codec
 from ..storage.paths import as_folder
 from . import tasks
@@ -37,6 +36,8 @@ class InputFiles:
 
     files: Files
     format: Format
+    #: Each file's own format.
+    formats: list[Format]
 
 
 def again_if_compressed(run: Callable[[_Options, bool], _Result]) -> Callable[[_Options], _Result]:
@@ -94,27 +95,19 @@ def find_files(
         raise EmptyInput(f"There are no files in {path}.")
     store_of = role.stores(environment)
     first = next((entry for entry in inputs.entries if entry.size), inputs.entries[0])
-    with store_of(first.path).open(first) as file:
-        codec = stored_codec(peek(file), first.path)
-        with decompressed(file, first.path) as stream:
-            head = stream.read(_HEAD_BYTES)
+
+    def start_of(entry: Entry) -> tuple[str | None, bytes]:
+        with store_of(entry.path).open(entry) as file:
+            codec = stored_codec(peek(file), entry.path)
+            with decompressed(file, entry.path) as stream:
+                return codec, stream.read(_HEAD_BYTES)
+
+    codec, head = start_of(first)
     is_unnamed = bool(codec) and not split_extension(first.path)[1]
     files = Files(inputs.entries, role, head, inputs.folder_values, codec, expand_all or is_unnamed)
-    chosen = input_format(first.path, files, options)
-    if output_path is not None:
-        chosen = format_for_output(chosen, output_path, options)
-
-    # A conversion would lose the columns that `name=value` folders stand for.
-    pairs = reversed(list(zip(inputs.entries, inputs.folder_values, strict=True)))
-    for name, entry in {name: entry for entry, values in pairs if entry.size for name in values}.items():
-        is_needed = output_path is not None and not chosen.keeps_bytes
-        if is_needed and not chosen.has_column(store_of(entry.path), entry, name, files, options):
-            raise UsageError(
-                f"The partition column {shown(name)} is only in folder names, as in {entry.path}, so it "
-                "would be missing from the output. Sort each partition's folder by itself, or write the "
-                "column into the files."
-            )
-    return InputFiles(files, chosen)
+    formats = input_formats(first, files, options, lambda entry: start_of(entry)[1])
+    chosen = formats[0] if output_path is None else format_for_output(formats, output_path, options)
+    return InputFiles(files, chosen, formats)
 
 
 def open_job(
@@ -157,12 +150,13 @@ def inspect(job: Job, found: InputFiles, options: JobOptions, output_path: str |
 def _workers_before_planning(job: Job, found: InputFiles, options: JobOptions) -> int:
     """How many workers to start while the input is inspected, going by the files' stored sizes.
 
-    Workers in a cloud cost money, so they start only to expand files. Local ones start if there are files
-    to expand side by side, or if the plan is sure to use them: the user asked, or records are encoded anew.
+    Workers in a cloud cost money, so they start only to expand or survey files. Local ones start if there are
+    files to expand side by side, or if the plan is sure to use them: the user asked, or records are encoded
+    anew.
     """
     expands = found.format.expands(found.files, options)
     if job.limits.remote:
-        repays = expands
+        repays = expands or found.format.surveys(found.files, options)
     else:
         shares_expanding = expands and len(found.files.entries) > 1
         repays = shares_expanding or bool(options.num_mappers) or not found.format.keeps_bytes

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from ..errors import DataError, TiedSpellings
 from ..execution import Context, Job, Phase, SubmittedPhase
 from ..formats.protocols import Input, Reject, Split, SplitReport
+from ..formats.splits import confirmed, located_errors
 from ..keys.ordering import FirstOfEachGroup, Ordering, Segments, choose_ordering
 from ..keys.partitioning import ByPartition
 from ..options import JobOptions
@@ -20,7 +21,6 @@ from ..sinks import Sink
 from ..tagged import Tagged
 from .rejects import check_rejects, rejecting
 from .segment_ranges import check_order
-from .splits import confirmed, located_errors
 from .tasks import KeySearch, MapPlan, MapResult, ReducePlan, find_key, map_split
 
 log = logging.getLogger(__name__)

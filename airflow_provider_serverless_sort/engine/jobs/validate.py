@@ -14,6 +14,7 @@ from ..execution import Context, Job, Phase, backend_limits
 from ..formats.protocols import Files, Input, Reject, Role, Split, SplitReport
 from ..formats.registry import conversion
 from ..formats.rejecting import Rejecting, read_split
+from ..formats.splits import confirmed, located_errors
 from ..keys.encoding import guessed_columns
 from ..keys.ordering import Ordering
 from ..keys.partitioning import partition_prefix
@@ -37,7 +38,6 @@ from .preparation import (
 )
 from .rejects import rejecting, rejects_of
 from .shuffling import Request, choose_order
-from .splits import confirmed, located_errors
 
 
 @dataclass(frozen=True)
@@ -94,19 +94,20 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
     original = (
         None if options.against is None else find_files(options.against, options, expand_all=expand_all)
     )
+    first_path = checked.files.entries[0].path
     is_converted = False
-    if original and (converter := conversion(original.format, checked.format.name)):
-        is_converted = converter is not original.format
+    if original and (converter := conversion(original.formats, checked.format, first_path, options)):
+        is_converted = converter is not original.formats[0]
         original = replace(original, format=converter)
     inputs = [*groups, original] if original else groups
 
     # With local workers and no records in scratch, checking a result needs no right to write beside it.
-    first_path = checked.files.entries[0].path
     drops_rows = bool(options.unique_by) or options.limit is not None
     needs_scratch = drops_rows or any(one.format.expands(one.files, options) for one in inputs)
     is_remote = backend_limits(options.environment, options.worker_memory).remote
     with open_job(inputs, first_path if needs_scratch or is_remote else None, options, [__name__]) as job:
-        sources = [inspect(job, found, options) for found in inputs]
+        unsorted = [inspect(job, original, options)] if original else []
+        sources = [_inspect_result(job, found, unsorted, options) for found in groups] + unsorted
         # `unique_by` may leave a result that is far smaller than its input.
         largest = max(sources, key=lambda source: source.size)
         plan = make_plan(checked.files, Workload(largest.size, largest.estimated_rows), first_path, options)
@@ -147,6 +148,12 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
             result,
         )
     return result
+
+
+def _inspect_result(job: Job, found: InputFiles, originals: Sequence[Input], options: JobOptions) -> Input:
+    """Text that a sort composed is read by the layout that its input gives it."""
+    composed = originals[0].composed_result(job, found.files) if originals else None
+    return composed or inspect(job, found, options)
 
 
 def _sorted_groups(checked: InputFiles, options: ValidateOptions) -> list[InputFiles]:

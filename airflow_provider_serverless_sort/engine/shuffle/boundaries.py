@@ -137,6 +137,15 @@ class Sample:
         for column, value in zip(self._columns, (key_sizes, record_sizes, places, weights), strict=True):
             column.append(value)
 
+    def extend(self, other: "Sample", shift: int, record_size: int) -> None:
+        """Adds a later sample, with its positions moved by `shift` and its records given this size."""
+        self._order = None
+        self._keys += other._keys
+        key_sizes, _, places, weights = other._merged()
+        moved = (key_sizes, np.full(len(places), record_size), places + shift, weights)
+        for column, value in zip(self._columns, moved, strict=True):
+            column.append(value)
+
     def __len__(self) -> int:
         return sum(map(len, self._columns[0]))
 

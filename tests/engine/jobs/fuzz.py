@@ -20,6 +20,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from airflow_provider_serverless_sort.engine.native.objects import all_objects
+from tests.engine.formats.joined import test_joined_properties
 from tests.engine.formats.text import test_json_paths, test_scanner
 from tests.engine.jobs import mutated_files, test_properties, test_real_writers
 from tests.engine.keys import test_keys, test_modifiers
@@ -32,6 +33,7 @@ CHECKS = {
         mutated_runs,
         test_properties,
         test_real_writers,
+        test_joined_properties,
         test_json_paths,
         test_keys,
         test_modifiers,

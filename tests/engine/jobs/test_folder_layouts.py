@@ -40,10 +40,10 @@ def run(place, given, output, key="k"):
 def test_a_partition_column_does_not_vanish_from_parquet(place, name, without, holding):
     place.put({f"t/dt=1/{name}": without})
     for given in ("t", "t/dt=*/a.*", ""):
-        with pytest.raises(UsageError, match=r'"dt" is only in folder names.*missing from the output'):
-            run(place, given, "out.parquet")
-    with pytest.raises(UsageError, match="only in folder names"):
-        plan(place / "t", key="k", output_format="parquet")
+        run(place, given, "out.parquet")
+        assert pq.read_table(place / "out.parquet")["dt"].to_pylist() == [1, 1]
+        os.remove(place / "out.parquet")
+    assert plan(place / "t", key="k", output_format="parquet").inferred["columns"] == ["k", "v", "dt"]
     for given in ("t/dt=1", "t/dt=1/*", f"t/dt=1/{name}"):
         assert run(place, given, "out.parquet").rows == 2
     place.put({f"t/dt=1/{name}": holding})

@@ -63,10 +63,15 @@ def empty_string_kinds(table: Table, field_kinds: Bytes, readings: Sequence[int]
     return in_text & QUOTED_EMPTY if in_file & BARE_EMPTY or not quotes_null else 0
 
 
+def has_nans(field_kinds: Bytes) -> bool:
+    """Whether `NaN` in a column of floats is a value. It is if the file spells null as an empty field."""
+    return bool((field_kinds & BARE_EMPTY).any())
+
+
 def without_padding_columns(columns: Sequence[TextColumn], field_kinds: Bytes) -> list[TextColumn]:
     """Leaves out the last columns that have no name and no value."""
     kept = list(columns)
-    while kept[-1].unnamed and not field_kinds[len(kept) - 1] & VALUE:
+    while len(kept) > 1 and kept[-1].unnamed and not field_kinds[len(kept) - 1] & VALUE:
         kept.pop()
     return kept
 

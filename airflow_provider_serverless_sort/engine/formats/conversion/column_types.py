@@ -1,15 +1,25 @@
 """Which Arrow type holds a CSV column's values under a reading. Only a pinned float may round them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ...keys.dtypes import Dtype
-from ...keys.form_kernels import BOOLEAN, CLOCK, FRACTIONAL, INFINITE, NUMBERS, SCIENTIFIC, TIMED, ZONED
-from ...keys.type_inference import is_safe_guess
+from ...keys.dtypes import Dtype, parse_dtype
+from ...keys.form_kernels import (
+    BOOLEAN,
+    CLOCK,
+    FRACTIONAL,
+    INFINITE,
+    LOSSY,
+    NUMBERS,
+    SCIENTIFIC,
+    TIMED,
+    ZONED,
+)
+from ...keys.type_inference import candidate_readings, is_safe_guess
 from ..parquet.parsed_fields import ValueSummary
 from ..parquet.summary_kernels import BELOW_ZERO, DATED, FAR, INEXACT, MIXED_UNITS, PAST_MIDNIGHT, PRESENT
 
@@ -38,6 +48,8 @@ class TextColumn:
     comma_separated: bool
     #: Whether neither the file nor the user names it, so that it may be a spreadsheet's padding.
     unnamed: bool
+    #: Whether `dtype` comes from the option `schema`.
+    in_schema: bool = False
 
     @property
     def pattern(self) -> str | None:
@@ -55,9 +67,52 @@ def fitting_types(column: TextColumn, summaries: ColumnSummary) -> dict[int, Any
         )
         if not summary.traits & MIXED_UNITS and (column.dtype or guessable):
             choices = _choices(reading, summary, column.pattern) if pinned is None else [pinned]
-            if fitting := [kind for kind in choices if _fits(kind, summary)]:
+            if fitting := [kind for kind in choices if fits(kind, summary, column.in_schema)]:
                 types[reading] = fitting[0]
     return types
+
+
+def inferred_type(reading: int, summary: ValueSummary, pattern: str | None = None) -> Any:
+    """Returns the preferred type that holds the values, or None."""
+    return next((kind for kind in _choices(reading, summary, pattern) if fits(kind, summary)), None)
+
+
+def parsed_type(kind: Any) -> Any:
+    """Returns the type that text is parsed as, to be cast to `kind`. None if `kind` is not parsed."""
+    if pa.types.is_duration(kind):
+        return pa.int64()
+    if pa.types.is_time32(kind):
+        return pa.time64("us")
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return kind if is_number or pa.types.is_boolean(kind) or pa.types.is_temporal(kind) else None
+
+
+def dtype_of(kind: Any, pattern: str | None = None) -> Dtype:
+    """Returns the dtype that pins a column to `parsed_type(kind)`, or else to text."""
+    parsed = parsed_type(kind)
+    if parsed is None:
+        return parse_dtype("text")
+    if pa.types.is_decimal(parsed):
+        function = "decimal256" if pa.types.is_decimal256(parsed) else "decimal128"
+        return Dtype(str(kind), "number", None, function, (parsed.precision, parsed.scale))
+    if pa.types.is_time(parsed):
+        return Dtype(str(kind), "datetime", None, "time64", (parsed.unit,))
+    name = f"float{parsed.bit_width}" if pa.types.is_floating(parsed) else str(parsed).removesuffix("[day]")
+    return replace(parse_dtype(name), pattern=pattern if pa.types.is_temporal(parsed) else None)
+
+
+def holds_unchanged(kind: Any, reading: int, summary: ValueSummary) -> bool:
+    """Whether a type that other files have holds these values too, without rounding or dropping anything."""
+    parsed = parsed_type(kind)
+    if parsed is None or reading not in candidate_readings(dtype_of(kind), None):
+        return False
+    if summary.traits & LOSSY and reading != BOOLEAN:
+        return False
+    if pa.types.is_floating(parsed):
+        digits = np.finfo(f"f{parsed.byte_width}").precision
+        if summary.traits & INEXACT or (parsed != pa.float64() and summary.whole + summary.scale > digits):
+            return False
+    return fits(parsed, summary)
 
 
 def _choices(reading: int, summary: ValueSummary, pattern: str | None) -> list[Any]:
@@ -78,8 +133,12 @@ def _choices(reading: int, summary: ValueSummary, pattern: str | None) -> list[A
     return [pa.date32()]
 
 
-def _fits(kind: Any, summary: ValueSummary) -> bool:
-    """Whether every value is in the type's range and precision. A float rounds, but may not overflow."""
+def fits(kind: Any, summary: ValueSummary, is_checked_later: bool = False) -> bool:
+    """Whether every value is in the type's range and precision. A float rounds, but may not overflow.
+
+    A summary cannot tell that of a value with as many digits as the largest float, which counts as fitting
+    only if it `is_checked_later`.
+    """
     traits = summary.traits
     if pa.types.is_integer(kind):
         signed = pa.types.is_signed_integer(kind)
@@ -92,8 +151,8 @@ def _fits(kind: Any, summary: ValueSummary) -> bool:
             and summary.whole <= kind.precision - kind.scale
         )
     if pa.types.is_floating(kind):
-        largest = np.finfo(f"f{kind.byte_width}").max
-        return bool(summary.whole <= np.log10(largest) or (kind.byte_width == 8 and not traits & INEXACT))
+        digits = np.log10(np.finfo(f"f{kind.byte_width}").max) + is_checked_later
+        return bool(summary.whole <= digits or (kind.byte_width == 8 and not traits & INEXACT))
     if pa.types.is_date(kind):
         return not traits & PAST_MIDNIGHT
     if pa.types.is_boolean(kind):

@@ -12,7 +12,7 @@ from ...keys.key_kernels import TEXT
 from ...keys.type_inference import conversion_readings
 from ..text.scanner import Scanner, buffer_of
 from ..text.table import Table
-from .blanks import empty_string_kinds
+from .blanks import empty_string_kinds, has_nans
 from .column_types import TextColumn
 from .converter import Converter
 from .survey import Survey, choose_schema
@@ -23,7 +23,7 @@ def text_columns(table: Table, dtypes: Mapping[str, str], decimal: str | None, f
     comma_separated = table.dialect.delimiter == b","
     keys = {int(key.column): key for key in table.keys}
     written = list(table.names or ()) or [key.name for key in table.keys if not table.dialect.width]
-    written += [""] * (max(table.dialect.width, max(keys) + 1) - len(written))
+    written += [""] * (max(table.dialect.width, max(keys, default=0) + 1) - len(written))
     pinned = {find_column(name, written, file): parse_dtype(dtype) for name, dtype in dtypes.items()}
     columns = []
     for number, name in enumerate(_distinct(written)):
@@ -60,7 +60,11 @@ def csv_table(table: Table, text: bytes) -> Any:
         survey.add(part)
     schema, readings = choose_schema(columns, [survey.summaries()])
     empty_strings = empty_string_kinds(table, survey.field_kinds, readings)
-    batches = list(Converter(table, columns, readings, schema, empty_strings).batches(records))
+    batches = list(
+        Converter(table, columns, readings, schema, empty_strings, has_nans(survey.field_kinds)).batches(
+            records
+        )
+    )
     arrays = [
         pa.chunked_array([batch[n].view(kind) for batch in batches], kind)
         for n, kind in enumerate(schema.logical.types)

@@ -33,6 +33,14 @@ from .surveying import (
 log = logging.getLogger(__name__)
 
 
+def refuse_undecodable_header(source: TextInput, names: Sequence[str]) -> None:
+    if any("\N{REPLACEMENT CHARACTER}" in name for name in names):
+        try:
+            source.table.preamble.decode()
+        except UnicodeDecodeError:
+            raise DataError(f"The header of {source.sources[0].name} {NOT_UTF8}") from None
+
+
 @dataclass(frozen=True)
 class CsvForParquet(TextInput):
     dtypes: dict[str, str]
@@ -48,11 +56,7 @@ class CsvForParquet(TextInput):
     def of(cls, source: TextInput, options: JobOptions) -> Self:
         """Raises now whatever is wrong with the column names or the `dtypes`, before any record is read."""
         converting = cls(**vars(source), dtypes=options.dtypes, decimal=options.decimal)
-        if any("\N{REPLACEMENT CHARACTER}" in column.name for column in converting.columns()):
-            try:
-                source.table.preamble.decode()
-            except UnicodeDecodeError:
-                raise DataError(f"The header of {source.sources[0].name} {NOT_UTF8}") from None
+        refuse_undecodable_header(source, [column.name for column in converting.columns()])
         return converting
 
     @property

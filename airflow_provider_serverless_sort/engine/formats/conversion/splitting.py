@@ -6,7 +6,6 @@ import numpy as np
 
 from ...batch import PAD, Ints, Spans
 from ...keys.encoding import iso_dates
-from ..text.scan_kernels import LF
 from ..text.scanner import Scanned, Scanner, scan_buffer
 from ..text.table import Table
 from .blanks import without_padding_rows
@@ -17,7 +16,7 @@ _FIELDS_AT_ONCE = 2**18
 _FEWEST_ROWS, _MOST_FIELDS = 512, 2**19
 #: Short columns are parsed together, up to this many fields, so that each costs no call of its own.
 _FIELDS_PARSED = 2**15
-NOT_UTF8 = 'is not UTF-8, as text in Parquet must be. Name its encoding, as in encoding="cp1252".'
+NOT_UTF8 = 'is not UTF-8, as converted text must be. Name its encoding, as in encoding="cp1252".'
 
 
 class Unconvertible(Exception):
@@ -43,8 +42,6 @@ class Splitter:
         if len(self._buffer) < 2 * (size + 2 * PAD):
             self._buffer = scan_buffer(2 * size)
         self._buffer[:size] = np.frombuffer(records.joined, np.uint8)
-        # Whether a lone CR ends a record depends on what follows it, which sorting changes.
-        self._buffer[records.ends - records.starts[:1] - 1] = LF
         while (scanned := self.scanner.scan(self._buffer, at, size, size)).records:
             at = scanned.end
             if (scanned := without_padding_rows(self.scanner, scanned)).records:

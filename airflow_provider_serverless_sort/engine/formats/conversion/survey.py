@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...batch import Ints, Spans
 from ...errors import DataError
 from ...keys.columns import shown
-from ...keys.form_kernels import COMMA, FRACTIONAL
+from ...keys.form_kernels import COMMA, FRACTIONAL, GROUPED, POINT
 from ...keys.key_kernels import TEXT
 from ...keys.refusals import dtypes_option, either, null_values_options
 from ...keys.type_inference import best_readings
@@ -94,8 +94,8 @@ class Survey:
             if filled.any():
                 raise Unconvertible(
                     first + int(filled.argmax()),
-                    f"this record has more than the table's {columns.start} fields, and Parquet has no "
-                    "column for the rest. Quote the field that holds a delimiter, or sort to a text file.",
+                    f"this record has more than the table's {columns.start} fields, and the output has no "
+                    "column for the rest. Quote the field that holds a delimiter, or do not convert.",
                 )
             first += len(filled)
 
@@ -118,7 +118,8 @@ class Survey:
 
 def _misfit(column: TextColumn, verb: str, options: Sequence[str] = ()) -> str:
     assert column.dtype
-    advice = either([*options, dtypes_option(column.name, "text")])
+    retyping = "another type in schema" if column.in_schema else dtypes_option(column.name, "text")
+    advice = either([*options, retyping])
     return f'column {shown(column.name)} {verb} the type "{column.dtype.name}". Use {advice}.'
 
 
@@ -131,23 +132,28 @@ def choose_schema(
     """
     fields, readings = [], []
     for number, column in enumerate(columns):
-        splits = [survey[number] for survey in surveys]
-        summaries = {
-            reading: functools.reduce(operator.or_, (one[reading] for one in splits), ValueSummary())
-            for reading in column.readings
-            if column.key_reading in (None, reading) and all(reading in one for one in splits)
-        }
-        reading, kind = _reading_and_type(column, summaries)
+        reading, kind = reading_and_type(column, merged_summaries(column, [one[number] for one in surveys]))
         fields.append(pa.field(column.name, kind))
         readings.append(reading)
     return Schema.of_arrow(pa.schema(fields)), tuple(readings)
 
 
-def _reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int, Any]:
+def merged_summaries(column: TextColumn, splits: Sequence[ColumnSummary]) -> ColumnSummary:
+    """Returns the summary of all the splits' values, under each reading that fits them all."""
+    return {
+        reading: functools.reduce(operator.or_, (one[reading] for one in splits), ValueSummary())
+        for reading in column.readings
+        if column.key_reading in (None, reading) and all(reading in one for one in splits)
+    }
+
+
+def reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int, Any]:
     if types := fitting_types(column, summaries):
         # Each of these readings fits every value, so it matters only whether there are any.
         counts = {reading: int(bool(summaries[reading].traits & PRESENT)) for reading in types}
-        marked = COMMA if COMMA in types and summaries[COMMA].traits & FRACTIONAL else 0
+        # An exponent or an infinity is fractional too, but has no comma.
+        has_commas = POINT not in summaries or summaries[POINT].traits & GROUPED
+        marked = COMMA if COMMA in types and summaries[COMMA].traits & FRACTIONAL and has_commas else 0
         reading, *others = best_readings(counts, marked, column.comma_separated)
         if not others:
             return reading, types[reading]

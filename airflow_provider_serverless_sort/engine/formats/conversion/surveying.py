@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from ...batch import Batch, Spans
+from ...batch import Batch, Bytes, Spans
 from ...keys.key_kernels import TEXT
 from ..parquet.budget import ParquetBudget
 from ..parquet.file_layout import KeyColumn
@@ -22,7 +22,7 @@ from ..text.scanner import Scanned
 from ..text.split_reader import TextStatistics
 from ..text.table import Table
 from .backslashes import Backslashes
-from .blanks import empty_string_kinds, without_padding_columns
+from .blanks import empty_string_kinds, has_nans, without_padding_columns
 from .column_types import ColumnSummary, TextColumn, fitting_types
 from .converter import Converter
 from .splitting import Unconvertible, check_utf8
@@ -55,12 +55,14 @@ class Conversion:
     #: The kinds of empty field that are empty strings, and the same if a key has any, or else 0.
     empty_strings: int
     empty_keys: int
+    has_nans: bool
 
     def key_builder(self) -> StoredKeyBuilder:
         return StoredKeyBuilder(self.table, self.doubles, self.empty_keys)
 
     def converter(self) -> Converter:
-        return Converter(self.table, self.columns, self.readings, schema_of(self.footer), self.empty_strings)
+        schema = schema_of(self.footer)
+        return Converter(self.table, self.columns, self.readings, schema, self.empty_strings, self.has_nans)
 
 
 class SurveyingKeyBuilder(StoredKeyBuilder):
@@ -143,12 +145,17 @@ def surveys_of(reports: Sequence[SplitReport]) -> list[SurveyStatistics]:
     return [msgspec.msgpack.decode(report.statistics, type=SurveyStatistics) for report in reports]
 
 
+def all_field_kinds(columns: int, surveys: Sequence[SurveyStatistics]) -> Bytes:
+    field_kinds = np.zeros(columns, np.uint8)
+    for survey in surveys:
+        field_kinds |= np.frombuffer(survey.field_kinds, np.uint8)
+    return field_kinds
+
+
 def conversion_for(
     table: Table, columns: list[TextColumn], surveys: Sequence[SurveyStatistics]
 ) -> Conversion:
-    field_kinds = np.zeros(len(columns), np.uint8)
-    for survey in surveys:
-        field_kinds |= np.frombuffer(survey.field_kinds, np.uint8)
+    field_kinds = all_field_kinds(len(columns), surveys)
     columns = without_padding_columns(columns, field_kinds)
     schema, readings = choose_schema(columns, [survey.columns for survey in surveys])
     rounded = {number for survey in surveys for number in survey.rounded}
@@ -166,7 +173,16 @@ def conversion_for(
     order = takewhile(lambda key: not key.text, keys)
     footer = with_text_keys(schema, [key.text for key in keys if key.text]).footer
     return Conversion(
-        table, tuple(columns), readings, footer, tuple(order), keys[0], doubles, empty_strings, empty_keys
+        table,
+        tuple(columns),
+        readings,
+        footer,
+        tuple(order),
+        keys[0],
+        doubles,
+        empty_strings,
+        empty_keys,
+        has_nans(field_kinds),
     )
 
 

@@ -9,10 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...errors import DataError
 from .arrays import assemble, nulls_of, offsets_of, values_of
 from .keys import INT96, JULIAN_EPOCH, NANOSECONDS_A_DAY
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+class Misfit(DataError):
+    """A value cannot be converted. Whoever knows the rows' positions adds the place to the message."""
 
 
 def from_bare(array: Any, stored: Any) -> Any:

@@ -1,5 +1,6 @@
 """What inspecting found of a Parquet input: its files, their row groups and how to read them."""
 
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -70,6 +71,10 @@ class ParquetFiles:
     @property
     def size(self) -> int:
         return round(self.estimated_rows * self.record_size)
+
+    def place_of(self, position: int) -> str:
+        file = self.files[bisect.bisect_right(self.files, position, key=lambda file: file.start) - 1]
+        return f"{file.entry.path}, row {position - file.start + 1}"
 
     def groups(self) -> Iterator[Group]:
         """Yields the row groups that have rows."""

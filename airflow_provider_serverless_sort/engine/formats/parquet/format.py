@@ -6,7 +6,7 @@ from ...errors import UsageError
 from ...execution import Job
 from ...model.demand import Workload
 from ...options import JobOptions
-from ...storage import Entry, Store
+from ...storage import Store
 from ...storage.compression import split_extension
 from ...storage.manifest import Manifest
 from ..protocols import Files, Format, Input, Target
@@ -29,9 +29,6 @@ class Parquet(Format):
         from .inspection import inspect_parquet
 
         return inspect_parquet(job, files, options)
-
-    def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
-        return True
 
     def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:
         if codec := split_extension(path.rstrip("/"))[1]:

@@ -3,10 +3,11 @@
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from ...execution import Context, Job
+from ...keys.encoding import bound_key
 from ...keys.modifiers import order_in_words
 from ...keys.partition_fields import PartitionField
 from ...options import JobOptions
@@ -14,7 +15,7 @@ from ...shuffle.boundaries import Sample
 from ...sinks import Output
 from ..protocols import Input, Reader, Split, SplitReport, Target
 from .budget import ParquetBudget
-from .file_layout import FileLayout
+from .file_layout import FileLayout, KeyColumn
 from .files import ParquetFiles
 from .key_values import KeyValues
 from .output import ParquetOutput
@@ -56,7 +57,9 @@ class ParquetInput(ParquetFiles, Input):
 
     @property
     def _records(self) -> FileLayout:
-        return project(self.layout, self.columns, [one.column for one in self.partitions if one.is_plain])
+        # Readers order a column by its stored type, so no order is claimed from the first text key on.
+        layout = replace(self.layout, order=tuple(takewhile(lambda key: not key.text, self.layout.order)))
+        return project(layout, self.columns, [one.column for one in self.partitions if one.is_plain])
 
     @property
     def partition_fields(self) -> tuple[PartitionField, ...]:
@@ -77,6 +80,9 @@ class ParquetInput(ParquetFiles, Input):
     def bound(self, values: Sequence[Any]) -> bytes:
         bound = b""
         for key, value in zip(self.layout.order, values, strict=False):
+            if key.text_key:
+                bound += bound_key(key.text_key, value)
+                continue
             place, exact = KeyValues(self.layout.schema, key).place(value)
             bound += place
             if not exact:
@@ -84,15 +90,14 @@ class ParquetInput(ParquetFiles, Input):
         return bound
 
     def locate(self, job: Job, position: int) -> str:
-        file = self.files[bisect.bisect_right(self.files, position, key=lambda file: file.start) - 1]
-        return f"{file.entry.path}, row {position - file.start + 1}"
+        return self.place_of(position)
 
     def describe_keys(self) -> list[str]:
-        fields = [self.layout.schema.value_field(key.column, key.members) for key in self.layout.order]
-        return [
-            f'Key "{field.name}": {field.logical}, {order_in_words(key.descending, key.modifiers)}.'
-            for key, field in zip(self.layout.order, fields, strict=True)
-        ]
+        return [self.describe_key(key) for key in self.layout.order]
+
+    def describe_key(self, key: KeyColumn) -> str:
+        field = self.layout.schema.value_field(key.column, key.members)
+        return f'Key "{field.name}": {field.logical}, {order_in_words(key.descending, key.modifiers)}.'
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -18,18 +18,19 @@ from ...storage.partitions import FolderValues
 from ..protocols import Files, Role
 from .budget import ParquetBudget
 from .categories import read_categories
-from .file_layout import CODECS, FileLayout
-from .files import File
+from .fields import find_field
+from .file_layout import CODECS, FileLayout, KeyColumn
+from .files import File, Supplied
 from .footer import BYTES, CODEC_NAMES, FIXED_BYTES
 from .given_schema import schema_from_arrow
 from .input import ParquetInput
 from .joined_file import JoinedFile
 from .joining import FileSchema
-from .naming import find_field, key_columns, output_columns, partition_columns
+from .naming import key_columns, output_columns, partition_columns
 from .rows import RowCodec
 from .schema import ARROW_SCHEMA, TYPE, Leaf, Schema
 from .stored_file import ReadLimits, StoredFile, TooLarge, naming_memory
-from .table import Member, join_files
+from .table import Member, Table, join_files
 from .text_keys import without_text_keys
 
 
@@ -45,45 +46,68 @@ class _Summary:
     heaviest: tuple[float, int]
 
 
+class Footers:
+    """Reads the footers of some files."""
+
+    def __init__(self, job: Job, given: Files, options: JobOptions) -> None:
+        self._budget = ParquetBudget(job.limits.memory)
+        self._entries = entries = given.entries
+        self._store_of = given.role.stores(job.environment)
+        store = self._store_of(entries[0].path)
+        self._first = StoredFile(store, entries[0])
+
+        def summarise(number: int) -> _Summary:
+            return _summary(self._opened(entries[number]), given.folder_values[number], options)
+
+        self._summaries = list(store.overlap(summarise, range(len(entries))))
+        self.members = [summary.member for summary in self._summaries]
+
+    def _opened(self, entry: Entry) -> StoredFile:
+        return self._first if entry is self._entries[0] else StoredFile(self._store_of(entry.path), entry)
+
+    def as_input(self, table: ParquetInput, supplied: Sequence[Supplied]) -> ParquetInput:
+        """Returns an input of these files. `table` comes from `without_files`."""
+        summaries = self._summaries
+        starts = accumulate((member.rows for member in self.members), initial=0)
+        files = map(File, self._entries, supplied, starts, (summary.group_rows for summary in summaries))
+        source = replace(table, files=tuple(files), mixed=_is_mixed(summaries))
+        return _measured(source, summaries, self._opened, self._budget) if source.estimated_rows else source
+
+
 def inspect_parquet(job: Job, given: Files, options: JobOptions) -> ParquetInput:
-    budget = ParquetBudget(job.limits.memory)
-    budget.require_arrow()
-    entries = given.entries
-    path = entries[0].path
-    store_of = given.role.stores(job.environment)
-    first = StoredFile(store_of(path), entries[0])
-
-    def opened(entry: Entry) -> StoredFile:
-        return first if entry is entries[0] else StoredFile(store_of(entry.path), entry)
-
-    def summarise(number: int) -> _Summary:
-        return _summary(opened(entries[number]), given.folder_values[number], options)
-
-    summaries = list(store_of(path).overlap(summarise, range(len(entries))))
+    ParquetBudget(job.limits.memory).require_arrow()
+    footers = Footers(job, given, options)
     schema = given_schema(job, options) if given.role is Role.INPUT else None
-    table = join_files([summary.member for summary in summaries], options, schema)
+    table = join_files(footers.members, options, schema)
+    keys = key_columns(table.schema, given.entries[0].path, options, given.role)
+    source = without_files(job, given, table, keys, options, has_text=given.role is Role.RESULT)
+    return footers.as_input(source, table.supplied)
+
+
+def without_files(
+    job: Job, given: Files, table: Table, keys: tuple[KeyColumn, ...], options: JobOptions, has_text: bool
+) -> ParquetInput:
+    """Returns an input that has the table's columns, keys and partitions, and no files yet."""
+    budget = ParquetBudget(job.limits.memory)
+    path = given.entries[0].path
     # Every row group that is written holds all the categories, as it holds a row.
     category_bytes = sum(len(value) for values in table.categories.values() for value in values)
     if category_bytes > budget.longest_row:
         raise budget.long_row(f"{path}: the categories of its columns take", category_bytes)
-    starts = accumulate((summary.member.rows for summary in summaries), initial=0)
-    files = map(File, entries, table.supplied, starts, (summary.group_rows for summary in summaries))
-    keys = key_columns(table.schema, path, options, given.role)
-    source = ParquetInput(
-        files=tuple(files),
+    return ParquetInput(
+        files=(),
         layout=FileLayout(
             without_text_keys(table.schema).footer, keys, CODECS[0], categories=table.categories
         ),
         columns=output_columns(table.schema, path, options),
-        partitions=partition_columns(table.schema, path, options),
+        partitions=partition_columns(table.schema, path, options, has_text),
         unique=len(options.unique_by),
         record_size=1.0,
-        mixed=_is_mixed(summaries),
+        mixed=False,
         chunk=int(options.granularity * MB),
         role=given.role,
         reader_memory=budget.reader,
     )
-    return _measured(source, summaries, opened, budget) if source.estimated_rows else source
 
 
 def given_schema(job: Job, options: JobOptions) -> Schema | None:
@@ -163,7 +187,7 @@ def _read_limits(file: StoredFile, group: int, budget: ParquetBudget, chunk: int
 def _summary(file: StoredFile, folder_values: FolderValues, options: JobOptions) -> _Summary:
     schema = file.schema
     ranges = []
-    with contextlib.suppress(DataError):  # The key may be a column that only other files have.
+    with contextlib.suppress(DataError, IndexError):  # There may be no key, or only other files may have it.
         field = schema.value_field(*find_field(options.order[0][0], schema, file.entry.path))
         leaf = schema.leaves[field.leaf]
         for low, high in [] if leaf.int96 or field.bare.num_fields else file.contents.extremes(field.leaf):

@@ -24,13 +24,18 @@ _SIGN = 1 << 63
 _WORD_DIGITS = 18
 
 
-def encode_keys(keys: Sequence[KeyColumn], arrays: Sequence[Any], unique: int = 0) -> Spans:
-    """Returns each row's key, from one array for each key column. `unique_by` names the first `unique`."""
+def encode_keys(
+    keys: Sequence[KeyColumn], arrays: Sequence[Any], unique: int = 0, spellings: Sequence[Spans] = ()
+) -> Spans:
+    """Returns each row's key, from one array for each key column. `unique_by` names the first `unique`.
+
+    `spellings` are the pieces of that part of the suffix which `keys.ordering` describes.
+    """
     columns = [_column_keys(key, array) for key, array in zip(keys, arrays, strict=True)]
     if unique:
         suffix, (sizes,) = table_of([np.dtype("<u4")], len(arrays[0]))
         sizes[:] = sum(column.ends - column.starts for column in columns[:unique])
-        columns.append(suffix)
+        columns += [*spellings, suffix]
     return interleave(columns)
 
 

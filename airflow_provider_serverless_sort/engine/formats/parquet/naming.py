@@ -1,19 +1,19 @@
 """From the names that the user gives to a Parquet table's keys, partition columns and output columns."""
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from ...errors import DataError, UsageError
-from ...keys.columns import find_column, loose, shown, unknown_column
+from ...keys.columns import find_column, shown
 from ...keys.dtypes import parse_dtype
 from ...keys.modifiers import KeySpec
 from ...keys.partition_fields import check_distinct
 from ...options import JobOptions
 from ..protocols import Role
+from .fields import find_field
 from .file_layout import KeyColumn, PartitionColumn
 from .schema import Schema
 from .text_keys import text_keys
@@ -40,7 +40,7 @@ def key_columns(schema: Schema, path: str, options: JobOptions, role: Role) -> t
                 f"Column {shown(name)} of {path} is {field.logical}, and nocase and natural compare text. "
                 "Leave them out of this key."
             )
-        text = None if modifiers.collates else sorted_as.get(column)
+        text = None if modifiers.collates else sorted_as.get((column, members))
         keys.append(KeyColumn(column, descending, int96, text, members, modifiers))
     for name, dtype in options.dtypes.items() if role is Role.INPUT else ():
         kind = schema.value_field(*find_field(name, schema, path)).stored
@@ -61,44 +61,22 @@ def key_specs(schema: Schema, options: JobOptions) -> list[KeySpec]:
     return options.key_specs(is_column)
 
 
-def find_field(name: str, schema: Schema, path: str) -> tuple[int, tuple[int, ...]]:
-    """Returns a column and the members of structs below it. A dot may also be part of a name."""
-    names = schema.logical.names
-    if "." in name and loose(name) not in map(loose, names):
-        for form in (str, loose):
-            for column, kind in enumerate(schema.stored_types):
-                for dotted, members in _members(names[column], kind):
-                    if form(dotted) == form(name):
-                        return column, members
-        paths = [
-            dotted
-            for top, kind in zip(names, schema.stored_types, strict=True)
-            for dotted, _ in _members(top, kind)
-        ]
-        raise unknown_column(name, paths, path)
-    return find_column(name, names, path), ()
-
-
-def _members(name: str, kind: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """Yields the dotted name and the positions of a column and of every member of the structs in it."""
-    yield name, ()
-    for position, member in enumerate(kind if pa.types.is_struct(kind) else ()):
-        for dotted, below in _members(f"{name}.{member.name}", member.type):
-            yield dotted, (position, *below)
-
-
 def _kind_of(kind: Any) -> str:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return "number"
     return "datetime" if pa.types.is_temporal(kind) else "text"
 
 
-def partition_columns(schema: Schema, path: str, options: JobOptions) -> tuple[PartitionColumn, ...]:
+def partition_columns(
+    schema: Schema, path: str, options: JobOptions, has_text: bool = False
+) -> tuple[PartitionColumn, ...]:
+    """A table that `has_text` files may hold times as strings. So may the result of converting one."""
     columns = []
     for given in options.partition_fields:
         column, members = find_field(given.column, schema, path)
         field = schema.value_field(column, members)
         is_time = pa.types.is_timestamp(field.stored) or pa.types.is_date(field.stored)
+        is_time |= has_text and pa.types.is_string(field.stored)
         if field.bare.num_fields or (given.unit and not is_time):
             wanted = "dates or timestamps" if given.unit else "single values"
             raise DataError(

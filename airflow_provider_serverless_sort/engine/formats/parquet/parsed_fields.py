@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...batch import Ints, Spans, padded
-from ...keys.form_kernels import ABSENT, INFINITE, NEGATIVE, POINT, TRUE
+from ...keys.form_kernels import ABSENT, FRACTIONAL, INFINITE, NEGATIVE, NUMBERS, POINT, TRUE
 from .arrays import assemble, spans_of, values_of
 from .field_kernels import SPELLING_BYTES, Parsed, read_columns, spell_numbers
 from .summary_kernels import (
@@ -31,6 +31,7 @@ from .summary_kernels import (
 _EXACT_POWER = 22
 _FLOAT_POWERS = np.array([float(10**power) for power in range(_EXACT_POWER + 1)])
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+NAN = b"NaN"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class ValueSummary:
 class ParsedFields:
     """The fields of `columns` columns of equal length, one column after another."""
 
-    def __init__(self, fields: Spans, reading: int, columns: int = 1) -> None:
+    def __init__(self, fields: Spans, reading: int, columns: int = 1, has_nans: bool = False) -> None:
+        """`has_nans` says that `NaN` among numbers is a float, and no word for null."""
         self._fields = fields
         self._reading = reading
         self._count = len(fields)
@@ -73,10 +75,19 @@ class ParsedFields:
         #: For each column, whether every field could be read. If not, its values have no meaning.
         self.readable_columns = self._readable.view(np.bool_)
         self.readable = bool(self._readable.all())
+        self._nans = np.empty(0, np.int64)
+        if has_nans and reading & NUMBERS:
+            self._nans = np.flatnonzero(self._nulls & (fields.ends - fields.starts == len(NAN)))
+            for offset, letter in enumerate(NAN):
+                self._nans = self._nans[fields.data[fields.starts[self._nans] + offset] == letter]
+            # Only a float holds it, as is true of an infinity.
+            self.parsed.traits[self._nans] = FRACTIONAL | INFINITE
 
     @property
     def _nulls(self) -> NDArray[np.bool_]:
-        return np.asarray(self.parsed.traits == ABSENT)
+        nulls = np.asarray(self.parsed.traits == ABSENT)
+        nulls[self._nans] = False
+        return nulls
 
     def summary(self) -> ValueSummary:
         """That of the first column."""
@@ -151,6 +162,16 @@ class ParsedFields:
         magnitudes = values * _FLOAT_POWERS[np.maximum(scales, 0)] / _FLOAT_POWERS[np.maximum(-scales, 0)]
         return np.asarray(np.where(traits & NEGATIVE, -magnitudes, magnitudes))
 
+    def _floats(self, size: int) -> NDArray[Any]:
+        """Raises ArrowInvalid for a number that is too large."""
+        with np.errstate(over="ignore"):
+            floats = self._doubles().astype(f"f{size}", copy=bool(len(self._nans)))
+        if (is_infinite := np.isinf(floats)).any() and not (self.parsed.traits[is_infinite] & INFINITE).all():
+            raise pa.ArrowInvalid("a number is too large for its type")
+        if len(self._nans):
+            floats[self._nans] = np.nan
+        return floats
+
     def array(self, kind: Any, bare: Any) -> Any:
         """Returns the values as the type `kind`, which they must fit, in an array of the type `bare`."""
         traits, values, scales, _ = self.parsed
@@ -160,7 +181,7 @@ class ParsedFields:
         elif pa.types.is_integer(kind):
             stored = self._integers().astype(f"i{bare.byte_width}", copy=False)
         elif pa.types.is_floating(kind):
-            stored = self._doubles().astype(f"f{bare.byte_width}", copy=False)
+            stored = self._floats(bare.byte_width)
         elif pa.types.is_decimal(kind):
             stored = values_of(self._spelled().cast(bare))
         elif pa.types.is_date(kind):

@@ -104,7 +104,7 @@ def _groups_in_range(
     if not field or field.name != stored["name"]:
         raise damage_error(lead.entry.path, "it lacks the key column that the folder's manifest names")
     int96 = schema.leaves[field.leaf].int96
-    text = text_keys(schema, lead.entry.path).get(column)
+    text = text_keys(schema, lead.entry.path).get((column, members))
     modifiers = msgspec.convert(stored.get("modifiers", {}), Modifiers)
     values = KeyValues(schema, KeyColumn(column, stored["descending"], int96, text, members, modifiers))
     start, end = _span(values, low, high)

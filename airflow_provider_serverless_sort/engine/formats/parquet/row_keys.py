@@ -11,13 +11,15 @@ import pyarrow as pa
 from ...batch import Spans
 from ...errors import DataError
 from ...keys.columns import shown
+from ...keys.encoding import forms_of
+from ...keys.form_kernels import ABSENT, ISO, NULL
 from ...keys.partitioning import PartitionValues, time_values, with_partitions
 from .arrays import assemble, nulls_of, spans_of, values_of
-from .casting import from_bare
+from .casting import Misfit, from_bare
 from .file_layout import KeyColumn, PartitionColumn
 from .folder_columns import spelled
 from .keys import INT96, JULIAN_EPOCH, encode_keys
-from .parsed_fields import PER_SECOND
+from .parsed_fields import PER_SECOND, ParsedFields
 from .schema import ValueField, schema_of
 
 _SECONDS_A_DAY = 86_400
@@ -41,6 +43,10 @@ class RowKeys:
     def encode(self, columns: Mapping[int, Any]) -> Spans:
         """`columns` has bare arrays, by their positions in the table."""
         keys = encode_keys(self.keys, [key.values(columns[key.column]) for key in self.keys], self.unique)
+        return self.partitioned(keys, columns)
+
+    def partitioned(self, keys: Spans, columns: Mapping[int, Any]) -> Spans:
+        """Returns the sort keys behind their rows' partitions."""
         schema = schema_of(self.table)
         levels = [
             partition_values(
@@ -55,6 +61,8 @@ def partition_values(array: Any, field: ValueField, unit: str | None) -> Partiti
     """Returns a bare array's values, or that `unit` of its times, as the names of folders spell them."""
     nulls = nulls_of(array)
     is_int96 = pa.types.is_timestamp(field.stored) and pa.types.is_fixed_size_binary(array.type)
+    if unit and pa.types.is_binary(array.type):
+        return _spelled_times(array, field.name, unit)
     if unit:
         return time_values(_seconds(array, field.stored, is_int96), nulls, unit)
     if pa.types.is_binary(array.type) or array.null_count == len(array):
@@ -81,6 +89,19 @@ def _spelled_range(first: int, steps: int, bare: Any, stored: Any) -> Spans:
     """Batch after batch has the same few days or small numbers, so a table of their spellings is kept."""
     numbers = np.arange(steps * _TABLE_STEP, dtype=f"i{bare.byte_width}") + first
     return spans_of(spelled(from_bare(assemble(bare, len(numbers), None, numbers), stored)), pad=True)
+
+
+def _spelled_times(array: Any, name: str, unit: str) -> PartitionValues:
+    """For strings. Raises Misfit unless they are times in ISO 8601, or missing."""
+    texts = spans_of(array, pad=True)
+    times = ParsedFields(texts, ISO)
+    if not times.readable:
+        value = texts[int(np.argmax(forms_of(texts) & (ISO | NULL) == 0))]
+        raise Misfit(
+            f"{shown(value)} in column {shown(name)} is no date or time in ISO 8601, so it has no {unit}. "
+            "Give the column's strptime pattern in dtypes, or give this value in null_values."
+        )
+    return time_values(times.parsed.values, times.parsed.traits == ABSENT, unit)
 
 
 def _seconds(array: Any, kind: Any, is_int96: bool) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby
+from typing import Any
 
 from ...batch import Batch
 from ...execution import Context
@@ -21,37 +22,40 @@ class ParquetReader:
         self._context, self._source, self._split = context, source, split
 
     def __iter__(self) -> Iterator[Batch]:
+        source = self._source
+        budget = ParquetBudget(self._context.memory)
+        keys = source.row_keys
+        codec = RowCodec([source.layout.schema.bare.field(column) for column in source.columns])
+        for row, columns in self.columns():
+            records = codec.encode([columns[column] for column in source.columns])
+            if long := budget.overlong(records):
+                raise budget.long_row(f"{source.place_of(row + long.index)}: this row takes", long.size)
+            yield Batch(keys.encode(columns), records, row, numbered=True)
+
+    def columns(self) -> Iterator[tuple[int, dict[int, Any]]]:
+        """Yields the position of each batch, and its bare arrays of the records' and the keys' columns."""
         budget = ParquetBudget(self._context.memory)
         is_tight = self._source.reader_memory > budget.reader
         with naming_memory(budget), without_huge_pages() if is_tight else nullcontext():
-            yield from self._batches(budget)
+            yield from self._columns()
         release_freed_memory()  # This worker's next task may be a reducer, which needs all of it.
 
-    def _batches(self, budget: ParquetBudget) -> Iterator[Batch]:
+    def _columns(self) -> Iterator[tuple[int, dict[int, Any]]]:
         context, source, start, end = self._context, self._source, self._split.start, self._split.end
-        keys = source.row_keys
-        codec = RowCodec([source.layout.schema.bare.field(column) for column in source.columns])
         store_of = source.role.stores_in_task(context)
         limits = ReadLimits(source.reader_memory, source.chunk)
         row = start
         wanted = (
             group for group in source.groups() if max(start, group.start) < min(end, group.start + group.rows)
         )
-        needed = sorted({*source.columns, *keys.columns})
+        needed = sorted({*source.columns, *source.row_keys.columns})
         for (entry, supplied), groups in groupby(wanted, lambda group: (group.entry, group.supplied)):
             file = JoinedFile(StoredFile(store_of(entry.path), entry), supplied, source.layout.schema)
             for group in groups:
                 first, last = row - group.start, min(end - group.start, group.rows)
                 for arrays in file.batches(group.number, limits, needed, first, last):
-                    columns = dict(zip(needed, arrays, strict=True))
-                    records = codec.encode([columns[column] for column in source.columns])
-                    if long := budget.overlong(records):
-                        number = (
-                            sum(file.stored.group_rows[: group.number]) + row - group.start + long.index + 1
-                        )
-                        raise budget.long_row(f"{entry.path}, row {number}: this row takes", long.size)
-                    yield Batch(keys.encode(columns), records, row, numbered=True)
-                    row += len(records)
+                    yield row, dict(zip(needed, arrays, strict=True))
+                    row += len(arrays[0])
                     context.progress((row - start) / (end - start))
 
     def report(self) -> SplitReport:

@@ -10,6 +10,7 @@ import msgspec
 
 from ...keys.encoding import Key
 from ..text.stored_layout import StoredKey
+from .fields import dotted_members
 from .schema import Schema
 from .stored_file import damage_error
 
@@ -26,15 +27,19 @@ def without_text_keys(schema: Schema) -> Schema:
     return schema if kept == schema.metadata else Schema.of_file(schema.footer, kept)
 
 
-def text_keys(schema: Schema, path: str) -> dict[int, Key]:
-    """By column. A program that has rewritten the file may have kept the entry, and moved the columns."""
+def text_keys(schema: Schema, path: str) -> dict[tuple[int, tuple[int, ...]], Key]:
+    """By column and members. A program that rewrote the file may have kept the entry, and moved columns."""
     try:
         stored = msgspec.json.decode(schema.metadata.get(_ENTRY, b"[]"), type=list[StoredKey])
     except (msgspec.DecodeError, UnicodeError):
         raise damage_error(path, "its metadata on how the keys were read cannot be decoded") from None
-    columns = {name: column for column, name in enumerate(schema.logical.names)}
+    fields = {
+        name: (column, members)
+        for column, top in enumerate(schema.logical.names if stored else ())
+        for name, members in dotted_members(top, schema.stored_types[column])
+    }
     return {
-        columns[key.name]: replace(key.as_key(), column=columns[key.name])
+        fields[key.name]: replace(key.as_key(), column=fields[key.name][0])
         for key in stored
-        if key.name in columns and schema.bare.types[columns[key.name]] == "binary"
+        if key.name in fields and schema.value_field(*fields[key.name]).bare == "binary"
     }

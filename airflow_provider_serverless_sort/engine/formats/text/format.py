@@ -63,7 +63,7 @@ class Text(Format):
         def inspect(chosen: JobOptions) -> input.TextInput:
             return inspect_text(job, self.kind, files, sources, chosen)
 
-        if not (self.keeps_bytes and self.takes_key):
+        if not self.takes_key:
             return inspect(options)
         in_folders = self._only_in_folders(job, files, options)
         if not in_folders and not options.partition_by:
@@ -93,9 +93,6 @@ class Text(Format):
         source, share = expansion.expand_start(job, first, encoding_of(self.kind, files, options))
         scale = sum(entry.size for entry in files.entries) / max(first.size * share, 1)
         return self._inspect_sources(job, files, [source] if source.size else [], options), scale
-
-    def has_column(self, store: Store, entry: Entry, name: str, files: Files, options: JobOptions) -> bool:
-        return has_column(self.kind, store, entry, name, files, options)
 
     def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:
         if options.row_group_size:

@@ -39,7 +39,7 @@ class Paths(NamedTuple):
 
 
 @inlined
-def _after_blanks(data: Bytes, at: int, end: int) -> int:
+def after_blanks(data: Bytes, at: int, end: int) -> int:
     while at < end and data[at] <= SPACE:
         at += 1
     return at
@@ -82,7 +82,7 @@ def _value_end(data: Bytes, at: int, end: int) -> int:
 
 
 @inlined
-def _hex(data: Bytes, at: int) -> int:
+def hex_code(data: Bytes, at: int) -> int:
     value = 0
     for digit in range(at, at + 4):
         value = value << 4 | ((data[digit] & 15) + 9 * (data[digit] > 64)) & 15
@@ -90,17 +90,17 @@ def _hex(data: Bytes, at: int) -> int:
 
 
 @helper
-def _unescape(data: Bytes, at: int, end: int, spare: int) -> int:
+def unescape(data: Bytes, at: int, end: int, spare: int) -> int:
     """Writes a string's text as UTF-8 at `spare`, and returns where it ends."""
     while at < end:
         code, at = 0 + data[at], at + 1
         if code == BACKSLASH:
             code, at = 0 + data[at], at + 1
             if code == _LETTER_U and at + 4 <= end:
-                code, at = _hex(data, at), at + 4
+                code, at = hex_code(data, at), at + 4
                 paired = at + 6 <= end and data[at] == BACKSLASH and data[at + 1] == _LETTER_U
-                if code >> 10 == 0x36 and paired and _hex(data, at + 2) >> 10 == 0x37:
-                    code, at = 0x10000 + ((code & 1023) << 10 | _hex(data, at + 2) & 1023), at + 6
+                if code >> 10 == 0x36 and paired and hex_code(data, at + 2) >> 10 == 0x37:
+                    code, at = 0x10000 + ((code & 1023) << 10 | hex_code(data, at + 2) & 1023), at + 6
                 more = (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF)
                 lead = 0xFF80 >> more & 0xFF if more else 0
                 while more:
@@ -124,20 +124,20 @@ def _locate(data: Bytes, at: int, end: int, paths: Paths, key: int, spare: int) 
     path, path_end, depth = texts.starts[key], texts.ends[key], 0
     at += 1
     while True:
-        at = _after_blanks(data, at, end)
+        at = after_blanks(data, at, end)
         if at >= end:
             return _BROKEN
         if data[at] == QUOTE:
             name = at + 1
             name_end, escaped = _string_end(data, name, end)
-            at = _after_blanks(data, name_end + 1, end)
+            at = after_blanks(data, name_end + 1, end)
             if at >= end or data[at] != _COLON:
                 return _BROKEN
-            at = _after_blanks(data, at + 1, end)
+            at = after_blanks(data, at + 1, end)
             if at >= end:
                 return _BROKEN
             if escaped:
-                name, name_end = spare, _unescape(data, name, name_end, spare)
+                name, name_end = spare, unescape(data, name, name_end, spare)
             size = name_end - name
             if size <= path_end - path and shared_length(data, name, texts.data, path, size) == size:
                 if path + size == path_end:
@@ -194,7 +194,7 @@ def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare:
         line_end, suspect = _line_end(data, start, size)
         if line_end >= size:
             break
-        first, end = _after_blanks(data, start, line_end), line_end
+        first, end = after_blanks(data, start, line_end), line_end
         while end > first and data[end - 1] <= SPACE:
             end -= 1
         if first < end:
@@ -213,7 +213,7 @@ def scan_json(scan: Scan, start: int, stop: int, size: int, paths: Paths, spare:
                         value_end, escaped = _string_end(data, at, end)
                         fault = NOT_AN_OBJECT if value_end >= end else fault
                         if escaped:
-                            at, value_end = spare, _unescape(data, at, value_end, spare)
+                            at, value_end = spare, unescape(data, at, value_end, spare)
                             spare = value_end
                     elif data[at] | 32 == _OPEN:
                         fault = NOT_FLAT

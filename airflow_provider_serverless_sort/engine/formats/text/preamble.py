@@ -228,7 +228,8 @@ def later_preamble_size(
     if row is None:
         raise DataError(
             f"{file} has the columns {listed(rows.names(rows.first_of_table))}, but {first_file} has "
-            f"{listed(header[0])}. The files of one sort must share one header."
+            f"{listed(header[0])}. The files of one sort must share one header, unless they are joined by "
+            "name: give schema, columns or a Parquet output."
         )
     end = min(row + len(header), len(rows))
     for below, values in zip(range(row + 1, end), header[1:], strict=False):

@@ -6,6 +6,7 @@ from io import BytesIO
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ...batch import MISSING
 from ...errors import InputChanged
@@ -43,9 +44,7 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
 
 def _blocks(part: Part, key: Key, start: bytes, end: bytes) -> tuple[int, int]:
     """Returns the byte range of a part that holds all its keys from `start` to `end`."""
-    marks = [
-        (offset, text) for offset, text in [*part.blocks, (part.bytes, part.last_key)] if text is not None
-    ]
+    marks = [(offset, text) for offset, text in [*part.blocks, (part.bytes, part.last_key)] if text]
     keys = write_values(key, [text.encode() for _, text in marks])
     before = bisect_left(range(len(marks)), start, key=keys.__getitem__)
     after = bisect_right(range(len(marks)), end, key=keys.__getitem__)
@@ -63,8 +62,12 @@ def _within(table: Table, text: bytes, start: bytes, end: bytes) -> Iterator[byt
     writer = KeyWriter(table.keys[:1], [0])
     while (scanned := scanner.scan(data, at, len(text), len(text))).records:
         keys = writer.write(scanned.fields, scanned.records, 0)
-        rows = range(len(scanned.records))
-        first = bisect_left(rows, start, key=keys.__getitem__)
-        last = bisect_right(rows, end, key=keys.__getitem__)
+        # Empty strings that were sorted in Parquet's order are missing here, and stand at the other end.
+        filled = np.flatnonzero(scanned.fields.starts[: len(keys)] < scanned.fields.ends[: len(keys)])
+        rows = range(len(keys))
+        if table.dialect.format in ("csv", "jsonl"):
+            rows = range(filled[0], filled[-1] + 1) if len(filled) else range(0)
+        first = rows.start + bisect_left(rows, start, key=keys.__getitem__)
+        last = rows.start + bisect_right(rows, end, key=keys.__getitem__)
         yield bytes(scanned.records.cut(first, last).joined)
         at = scanned.end

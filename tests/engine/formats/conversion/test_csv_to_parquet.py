@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -184,7 +185,6 @@ def test_a_value_that_does_not_fit_its_pinned_type_stops_the_sort(dtype, fitting
         (b"k,caf\xe9\n1,a\n", {}, "header of .* is not UTF-8"),
         (b"k,v\n1,01/02/2020\n", {"dtypes": {"v": "datetime"}}, "strptime pattern"),
         (b"k,v\n1,2\n", {"dtypes": {"v": "int7"}}, "Parquet has no type 'int7'"),
-        (b'{"k": 1}\n', {}, "Cannot convert jsonl to parquet"),
     ],
 )
 def test_what_would_lose_a_value_is_refused(data, options, words, tmp_path):
@@ -379,5 +379,11 @@ def test_each_column_of_a_wide_table_gets_its_own_type(null_values, tmp_path):
     options = {"key": "k", "null_values": null_values, "escape": "none", "num_mappers": 2}
     table = read_parts(sort_here(tmp_path / "in.csv", tmp_path / "out.parquet", **options))
     for name, (values, kind, expected) in zip(columns, cases, strict=True):
-        check(table[name][: len(values)], values, kind, expected)
+        column = table[name][: len(values)]
+        if kind == pa.float64() and "NaN" in values:
+            # This file spells null as an empty field, so its NaN is a value.
+            nans = pc.is_nan(column).fill_null(False)
+            assert nans.to_pylist() == [value == "NaN" for value in values]
+            column = pc.if_else(nans, None, column)
+        check(column, values, kind, expected)
     assert engine.validate(tmp_path / "out.parquet", against=tmp_path / "in.csv", environment=HERE, **options)

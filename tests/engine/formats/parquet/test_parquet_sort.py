@@ -226,7 +226,7 @@ def test_files_may_differ_in_nullability_and_in_how_arrow_held_them(tmp_path):
 @pytest.mark.parametrize(
     ("output", "options", "words"),
     [
-        ("out.csv", {}, "Cannot convert parquet to csv"),
+        ("out.txt", {"output_format": "lines"}, "Cannot convert parquet to lines"),
         ("out.parquet", {"key": "nested"}, "single values"),
         ("out.parquet", {"key": "kk"}, 'Its columns are "k", "nested"'),
         ("out.parquet", {"compression": "bz2"}, "use zstd, snappy"),

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from ..errors import DataError
 from ..execution import Job, SubmittedPhase
-from ..formats.protocols import BadInput, Input, Split, SplitReport
+from .protocols import BadInput, Input, Split, SplitReport
 
 
 class Reported(Protocol):

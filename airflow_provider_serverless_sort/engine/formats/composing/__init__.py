@@ -1,0 +1,1 @@
+"""Arrow columns as the records of CSV and JSON Lines."""

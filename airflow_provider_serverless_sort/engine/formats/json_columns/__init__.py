@@ -1,0 +1,1 @@
+"""JSON values as Arrow columns: `shapes` finds their types, and `arrays` converts them."""
