@@ -51,9 +51,15 @@ class JobOptions(
             raise UsageError("limit cannot go with partition_by, whose partitions have no order among them.")
         if self.segment_ranges is not None:
             raise UsageError("segment_ranges cannot go with partition_by, which decides where files end.")
-        unique = {name.strip().casefold() for name, _ in self.order[: len(self.unique_by)]}
+        unique = {spec.name.strip().casefold(): spec for spec in self.key_specs()[: len(self.unique_by)]}
         for field in self.partition_fields if unique else ():
-            if field.column.strip().casefold() not in unique:
+            spec = unique.get(field.column.strip().casefold())
+            if spec and spec.modifiers.collates:
+                raise UsageError(
+                    f"With nocase or natural, unique_by counts several spellings of {field.column!r} as one, "
+                    "but each would have its own partition. Drop the repeats in a sort of their own first."
+                )
+            if not spec:
                 raise UsageError(
                     f"Rows that unique_by counts as one could lie in several partitions of {field}. To keep "
                     f"one row in each, add {field.column!r} to unique_by and to the leading keys. Otherwise "

@@ -109,18 +109,25 @@ class ParquetOutput:
 
     @cached_property
     def _decode(self) -> Callable[[Spans], Iterator[list[Any]]]:
-        return _BlockDecoder(self.column_decoder())
+        """Turns records into batches of the files' columns."""
+        decode = self.column_decoder()
+        types = self.file.schema.bare.types
+
+        def chosen(batch: list[Any]) -> list[Any]:
+            # A struct's bare members are named by their places in the schema, which change when a column is
+            # left out. A cast would match them by those names.
+            pairs = zip((batch[column] for column in self.columns), types, strict=True)
+            return [array if array.type == kind else array.view(kind) for array, kind in pairs]
+
+        return _BlockDecoder(lambda records: map(chosen, decode(records)))
 
     @cached_property
     def _pages(self) -> PageEncoder:
         return PageEncoder(self.file)
 
     def encoder(self, sink: Writer, place: Place, record_bytes: int, memory: int) -> Encoder:
-        def to_columns(records: Spans) -> Iterator[list[Any]]:
-            return ([batch[column] for column in self.columns] for batch in self._decode(records))
-
         return ParquetEncoder(
-            self._pages, self.first_key, self.has_part_size, to_columns, sink, place, memory
+            self._pages, self.first_key, self.has_part_size, self._decode, sink, place, memory
         )
 
     def assemble(self, segments: Sequence[tuple[ScratchFile, Encoded]]) -> list[ScratchFile | bytes]:

@@ -110,8 +110,9 @@ def _without_derived_folders(members: Sequence[Member], options: JobOptions) -> 
     def is_derived(name: str, schema: Schema) -> bool:
         if loose(name) in derived:
             return True
-        column = name.partition(".")[0]
-        return column != name and column in schema.logical.names
+        return "." in name and any(
+            pa.types.is_struct(field.type) and name.startswith(f"{field.name}.") for field in schema.logical
+        )
 
     return [
         replace(

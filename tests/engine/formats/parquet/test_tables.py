@@ -14,7 +14,15 @@ import pytest
 
 from airflow_provider_serverless_sort import engine
 from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
-from tests.support.arrow_tables import FLAT_TYPES, HERE, random_table, same_values, sort_here, sorted_rows
+from tests.support.arrow_tables import (
+    FLAT_TYPES,
+    HERE,
+    NESTED_TYPES,
+    random_table,
+    same_values,
+    sort_here,
+    sorted_rows,
+)
 
 
 def saved(tmp_path, table, **options):
@@ -45,6 +53,28 @@ def test_any_column_comes_back_from_its_folders(kind, tmp_path):
         engine.validate(output, key="c1", against=source, environment=HERE)
 
 
+@pytest.mark.parametrize("kind", [*NESTED_TYPES, pa.struct({"a": pa.int64(), "b": pa.int64()})], ids=str)
+def test_nested_columns_keep_their_values_when_they_change_places(kind, tmp_path):
+    table = random_table(random.Random(2), [pa.bool_(), kind, kind], 60)
+    source = saved(tmp_path, table)
+    table = pq.read_table(source)
+    sort_here(source, tmp_path / "some.parquet", key="row", columns=["c2", "row", "c1"])
+    assert same_values(pq.read_table(tmp_path / "some.parquet"), table.select(["c2", "row", "c1"]))
+    sort_here(source, f"{tmp_path}/out/", key="row", partition_by="c0")
+    sort_here(tmp_path / "out", tmp_path / "back.parquet", key="row")
+    assert same_values(pq.read_table(tmp_path / "back.parquet"), table)
+    sort_here([tmp_path / "some.parquet", source], tmp_path / "both.parquet", key="row", unique_by="row")
+    assert same_values(
+        pq.read_table(tmp_path / "both.parquet").select(["c1", "c2"]), table.select(["c1", "c2"])
+    )
+
+
+def test_spellings_that_are_one_to_unique_by_cannot_be_partitions(tmp_path):
+    source = saved(tmp_path, {"c": ["A", "a"], "k": [1, 2]})
+    with pytest.raises(UsageError, match="each would have its own partition"):
+        sort_here(source, f"{tmp_path}/out/", key="c:nocase", unique_by="c", partition_by="c")
+
+
 def test_other_engines_read_awkward_partitions(tmp_path):
     values = ["a/b", "x=y", "two words", "é", None, "50%", "a:b", "NULL", "+1"]
     source = saved(tmp_path, {"k": range(len(values)), "p": values, "n": [7] * len(values)})
@@ -55,6 +85,31 @@ def test_other_engines_read_awkward_partitions(tmp_path):
     assert pl.read_parquet(f"{output}**/*.parquet", hive_partitioning=True).sort("k").rows() == expected
     arrow = pa.dataset.dataset(output, partitioning="hive").to_table().sort_by("k")
     assert [tuple(row.values()) for row in arrow.to_pylist()] == expected
+
+
+@pytest.mark.parametrize("writer", ["duckdb", "polars", "pyarrow"])
+def test_we_read_and_replace_other_engines_awkward_partitions(writer, tmp_path):
+    values = ["a/b", "x=y", "two words", "é", None, "50%", "a:b", "a+b", ""]
+    table = pa.table({"k": range(len(values)), "p": values, "n": [7] * len(values)})
+    folder = f"{tmp_path}/theirs/"
+    if writer == "duckdb":
+        duckdb.from_arrow(table).write_parquet(folder, partition_by=["p", "n"])
+    elif writer == "polars":
+        pl.from_arrow(table).write_parquet(folder, partition_by=["p", "n"])
+    else:
+        pq.write_to_dataset(table, folder, partition_cols=["p", "n"])
+    for _ in range(2):
+        sort_here(folder, tmp_path / "back.parquet", key="k")
+        assert pq.read_table(tmp_path / "back.parquet").to_pylist() == table.to_pylist()
+        options = {"key": "k", "partition_by": ["p", "n"], "mode": "overwrite_partitions"}
+        sort_here(saved(tmp_path, table.slice(0, 6)), folder, **options)
+
+
+def test_a_folder_whose_name_has_a_dot_is_a_column_unless_it_repeats_a_struct(tmp_path):
+    (tmp_path / "t/user.id=5").mkdir(parents=True)
+    saved(tmp_path / "t/user.id=5", {"user": ["ann"]})
+    sort_here(tmp_path / "t", tmp_path / "back.parquet", key="user")
+    assert pq.read_table(tmp_path / "back.parquet").to_pylist() == [{"user": "ann", "user.id": 5}]
 
 
 @pytest.mark.parametrize(
