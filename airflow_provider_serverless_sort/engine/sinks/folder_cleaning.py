@@ -1,7 +1,7 @@
 """Deleting what a commit leaves behind, whether it worked, failed, or was cut short."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ..storage import Store, join
 from ..storage.folder_state import FolderState, read_state
@@ -19,17 +19,14 @@ def list_folder(store: Store, folder: str) -> FolderState:
     return read_state(store, folder, store.scan(folder))
 
 
-def present_versions(
-    store: Store, folder: str, names: Collection[str], on_step: Callable[[], None] = lambda: None
-) -> dict[str, str]:
-    """Returns the version of each of these files that exists. Calls `on_step` often meanwhile."""
+def present_versions(store: Store, folder: str, names: Collection[str]) -> dict[str, str]:
+    """Returns the version of each of these files that exists."""
     if len(names) <= _MOST_LOOK_UPS:
         versions = store.each(lambda name: store.version(join(folder, name)), names)
         return {name: version for name, version in zip(names, versions, strict=True) if version}
     found = {}
     wanted = set(names)
     for entry in store.scan(folder, recursive=True):
-        on_step()
         if (name := entry.path.removeprefix(folder)) in wanted and not is_folder(entry.path):
             found[name] = entry.version
     return found
@@ -69,7 +66,13 @@ def mend(store: Store, folder: str, state: FolderState) -> None:
     """Finishes the commits that were cut short after the manifest changed."""
     for name, intent in state.intents.items():
         if _is_resolved(intent, state):
-            clean_up(store, folder, name)
+            clean_up(store, folder, name, may_land=True)
+
+
+def delete_abandoned(store: Store, folder: str, state: FolderState, names: Iterable[str]) -> None:
+    """Deletes those of these files that a commit published after it had been taken over."""
+    if late := [join(folder, name) for name in names if state.is_abandoned(name)]:
+        store.delete(late)
 
 
 def _is_resolved(intent: Intent, state: FolderState) -> bool:
@@ -77,10 +80,13 @@ def _is_resolved(intent: Intent, state: FolderState) -> bool:
     return intent.replaces not in (None, state.manifest_version)
 
 
-def clean_up(store: Store, folder: str, name: str, own: Collection[str] = ()) -> FolderState:
+def clean_up(
+    store: Store, folder: str, name: str, own: Collection[str] = (), may_land: bool = False
+) -> FolderState:
     """Deletes the files of the intent `name` that no manifest will ever list, and then the intent.
 
-    `own` are parts that no write in flight can list. The intent stays while any other part may yet be listed.
+    `own` are parts that no write in flight can list. With `may_land`, some write of the manifest may still be
+    in flight, so the intent stays until the manifest has changed.
     """
     state = list_folder(store, folder)
     named = {*state.intents.get(name, Intent(parts=[])).parts, *own}
@@ -104,6 +110,6 @@ def clean_up(store: Store, folder: str, name: str, own: Collection[str] = ()) ->
     if replaces_data:
         # Or a power cut could bring back old parts without the intent that names them.
         store.sync_deletions(folder, stale)
-    if resolved or unlisted == stale:
+    if resolved or not may_land or name not in state.intents:
         delete_intents(store, folder, [name], state)
     return state

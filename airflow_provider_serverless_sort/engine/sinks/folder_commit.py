@@ -4,8 +4,9 @@ A commit writes an intent file, publishes its parts, replaces the manifest, and 
 manifest no longer names. Replacing the manifest is the moment of commit. The intent names every file
 involved, old and new, so the same clean-up ends a commit that worked, failed, or was cut short.
 
-The intent is also a lock. A job that finds another's waits for as long as that commit shows progress, and
-then takes over by deleting it. A commit that has lost its intent stops before it touches the manifest.
+The intent is also a lock. A job that finds another's waits for as long as that commit's heartbeat goes on,
+and then takes over: it copies the intent's names into its own, and deletes it. A commit that has lost its
+intent stops before it touches the manifest, which names it as abandoned in case it publishes parts late.
 
 Its write of the manifest may already be in flight, though, and land at any time. That write is therefore
 conditional on the version that the intent records, and its parts are kept until the manifest has changed.
@@ -26,7 +27,7 @@ import msgspec
 from ..errors import Contested, InputChanged, NotFound, StorageError
 from ..execution import Job
 from ..execution.cancelling import UrgentCleanUp
-from ..storage import join
+from ..storage import Store, join
 from ..storage.folder_state import FolderState, read_state, versions_of
 from ..storage.manifest import INTENT, MANIFEST, Intent, Manifest
 from ..storage.store import changed, same_version
@@ -43,13 +44,12 @@ from .written import Staged
 
 log = logging.getLogger(__name__)
 
-#: Another job's commit that shows no progress for this long is taken over.
+#: Another job's commit that has had no heartbeat for this long is taken over.
 TAKE_OVER_SECONDS = 4.0
 
 _HEARTBEAT_SECONDS = 1.1
 _LONGEST_WAIT = 900.0
-#: Syncs come in steps of this many files, between which the heartbeat can be written.
-_FILES_A_STEP = 64
+_MOST_ABANDONED = 50
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,30 @@ def commit_folder(
     commit.finish()
 
 
+class _Heartbeat:
+    """Rewrites a file from a thread, to show waiting jobs that a slow commit is alive."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._stopped = threading.Event()
+        self._writing = threading.Lock()
+
+    def start(self, path: str) -> None:
+        threading.Thread(target=self._beat, args=[path], name="commit heartbeat", daemon=True).start()
+
+    def stop(self) -> None:
+        """No write is under way once this returns."""
+        self._stopped.set()
+        with self._writing:
+            pass
+
+    def _beat(self, path: str) -> None:
+        while not self._stopped.wait(_HEARTBEAT_SECONDS):
+            with self._writing, suppress(StorageError):
+                if not self._stopped.is_set():
+                    self._store.write(path, os.urandom(8))
+
+
 class _Commit:
     def __init__(
         self,
@@ -113,20 +137,22 @@ class _Commit:
         self.sent = 0
         self._last_try_sent = False
         self._sending = threading.Lock()
-        self._beating = threading.Lock()
-        self._last_beat = 0.0
+        self._took_over = False
+        self._heartbeat = _Heartbeat(self._store)
 
     def run(self) -> None:
         """Does everything up to the moment of commit."""
-        before, change = self._take_lock()
-        self._document = msgspec.json.encode(replace(change.manifest, commit=self._job.run_id))
-        self._store.each(self._publish, self._staged)
-        if before.manifest or change.foreign:
-            names = sorted(self._names)
-            for first in range(0, len(names), _FILES_A_STEP):
-                self._store.sync(self._folder, names[first : first + _FILES_A_STEP])
-                self._beat()
-        self._replace_manifest(before.manifest_version)
+        try:
+            before, change = self._take_lock()
+            abandoned = [*before.abandoned, *self._taken_over(before)][-_MOST_ABANDONED:]
+            manifest = replace(change.manifest, commit=self._job.run_id, abandoned=abandoned)
+            self._document = msgspec.json.encode(manifest)
+            self._store.each(self._publish, self._staged)
+            if before.manifest or change.foreign:
+                self._store.sync(self._folder, sorted(self._names))
+            self._replace_manifest(before.manifest_version)
+        finally:
+            self._heartbeat.stop()
 
     def finish(self) -> None:
         try:
@@ -149,10 +175,12 @@ class _Commit:
             )
 
     def undo(self) -> None:
+        self._heartbeat.stop()
         if intent := self._intent:
             # Aborting comes first, so that a request that is still in flight cannot publish a part later.
             self._store.each(self._store.abort_upload, [part.upload for part in self._staged])
-            clean_up(self._store, self._folder, intent, () if self.sent else self._names)
+            own = () if self.sent else self._names
+            clean_up(self._store, self._folder, intent, own, may_land=bool(self.sent) or self._took_over)
 
     def undo_unless_sent(self) -> None:
         """Called from another thread once the job is cancelled. No write of the manifest starts later."""
@@ -168,6 +196,8 @@ class _Commit:
         deadline = time.monotonic() + _LONGEST_WAIT
         while True:
             before = self._wait_for_other_commits(deadline)
+            if self._job.run_id in before.abandoned:
+                raise _contested(folder)
             change = self._plan(before)
             self._write_intent(before, change)
             seen = versions_of(store.scan(folder, "_"))
@@ -178,7 +208,9 @@ class _Commit:
             delete_intents(store, folder, [self._intent], FolderState({}, {}, None))
             self._intent = ""
             time.sleep(random.uniform(0, TAKE_OVER_SECONDS / 10))
+        self._heartbeat.start(join(folder, heartbeat_of(self._intent)))
         if before.intents:
+            self._took_over = True
             delete_foreign(store, folder, before.replaced_foreign)
             delete_intents(store, folder, before.intents, before)
         return before, change
@@ -188,18 +220,25 @@ class _Commit:
         foreign = {commit: files for one in before.intents.values() for commit, files in one.foreign.items()}
         if change.foreign:
             foreign[self._job.run_id] = change.foreign
+        # A commit that is taken over may yet land, and then the parts that it replaces must still be named.
+        inherited = {part for one in before.intents.values() for part in one.parts}
         intent = Intent(
-            parts=sorted(before.unlisted | (before.listed - kept) | self._names),
+            parts=sorted(inherited | (before.listed - kept) | self._names),
             replaces=before.manifest_version,
             adds=sorted(self._names),
             foreign=foreign,
+            commits=[*self._taken_over(before), self._job.run_id],
         )
         self._intent = f"_commit-{os.urandom(8).hex()}.json"
-        self._last_beat = time.monotonic()
         self._store.write(join(self._folder, self._intent), msgspec.json.encode(intent), private=False)
         if before.manifest or change.foreign:
             with suppress(NotFound):  # Another job has taken over, as the next listing shows.
                 self._store.sync(self._folder, [self._intent])
+
+    def _taken_over(self, before: FolderState) -> list[str]:
+        """Returns the ids of the other commits that have intents, and have not replaced the manifest."""
+        commits = {commit for intent in before.intents.values() for commit in intent.commits}
+        return sorted(commits - {self._job.run_id, before.manifest.commit if before.manifest else ""})
 
     def _wait_for_other_commits(self, deadline: float) -> FolderState:
         """Returns once the folder has no intents, or only those of commits that have stopped."""
@@ -226,19 +265,9 @@ class _Commit:
             children = list(self._store.scan(self._folder))
         raise _contested(self._folder)
 
-    def _beat(self) -> None:
-        """Shows waiting jobs that the commit has made progress. A quick commit never needs to."""
-        with self._beating:
-            is_due = time.monotonic() >= self._last_beat + _HEARTBEAT_SECONDS
-            if is_due:
-                self._last_beat = time.monotonic()
-        if is_due:
-            self._store.write(join(self._folder, heartbeat_of(self._intent)), os.urandom(8), private=False)
-
     def _publish(self, part: Staged) -> None:
         check_not_cancelled(self._job)
         self._store.finish_upload(part.upload, part.size)
-        self._beat()
 
     def _replace_manifest(self, version: str) -> None:
         path = join(self._folder, MANIFEST)
@@ -267,7 +296,9 @@ class _Commit:
     def _check_before_sending(self, manifest_version: str) -> None:
         self._last_try_sent = False
         in_partitions = [name for name in self._read if "/" in name]
-        versions = present_versions(self._store, self._folder, in_partitions, self._beat)
+        versions = present_versions(self._store, self._folder, in_partitions)
+        # Others need not wait for a write of the manifest that hangs, since it is conditional.
+        self._heartbeat.stop()
         versions |= versions_of(self._store.scan(self._folder))
         if self._intent not in versions or versions.get(MANIFEST, "") != manifest_version:
             raise _contested(self._folder)

@@ -6,11 +6,11 @@ from ..errors import InputChanged, StorageError, UsageError
 from ..execution import Job
 from ..storage import Entry, Store
 from ..storage.folder_state import FolderState, read_state
-from ..storage.manifest import MANIFEST, Manifest
+from ..storage.manifest import MANIFEST, Manifest, Write
 from ..storage.partitions import is_partition
 from ..storage.paths import as_folder
 from .committing import output_store, overlaps_with
-from .folder_cleaning import list_folder, mend
+from .folder_cleaning import delete_abandoned, list_folder, mend
 from .folder_commit import Change, commit_folder
 from .written import Staged
 
@@ -22,6 +22,7 @@ def check_folder(job: Job, folder: str, inputs: Sequence[Entry] = ()) -> None:
     children = list(store.scan(folder))
     state = read_state(store, folder, children)
     mend(store, folder, state)
+    delete_abandoned(store, folder, state, state.versions)
     _refuse_foreign(store, folder, state)
     partitions = (child.path for child in children if is_partition(child.path))
     if any(next(store.scan(partition, recursive=True), None) for partition in partitions):
@@ -56,7 +57,11 @@ def replace_parts(
         has_unread = reads_folder and any(part.bytes and part.name not in read for part in parts)
         if has_unread or not state.listed.issuperset(read):
             raise unread_parts(folder)
-        return Change(manifest)
+        writes = state.manifest.writes if state.manifest and (read or reads_folder) else []
+        if not any(write.appended for write in writes):
+            return Change(manifest)
+        own = Write(id=job.run_id, mode="overwrite", layout=manifest.layout)
+        return Change(manifest.after(writes, [], own))
 
     commit_folder(job, folder, staged, plan, read)
 

@@ -1,26 +1,25 @@
 """The sink for a folder that is written with `partition_by` or a `mode`: a table that outlives one job."""
 
 import logging
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import Contested, StorageError, UsageError
 from ..execution import Context, Job
 from ..storage import Access, Entry, join, open_store
 from ..storage.folder_state import FolderState, read_state
 from ..storage.folder_walk import is_document
-from ..storage.manifest import MANIFEST, PLAIN_VERSION, TABLE_VERSION, Manifest, Part, Write
-from ..storage.partitions import folder_values, has_hidden_step
-from ..storage.paths import ancestors, as_folder, parent
-from ..storage.tables import refuse_table_input
+from ..storage.manifest import MANIFEST, PLAIN_VERSION, Manifest, Part, Write
+from ..storage.partitions import has_hidden_step
+from ..storage.paths import as_folder, parent
 from .committing import output_store, overlaps_with
 from .folder import FolderSink
-from .folder_cleaning import mend
+from .folder_cleaning import delete_abandoned, mend
 from .folder_commit import Change, commit_folder
 from .protocols import Output
 from .replacing import needs_mode, unread_parts
+from .table_checks import check_deletable, check_format, check_partitioning, check_spellings, partition_of
 from .writer import Writer
 from .written import Committed, Written
 
@@ -40,8 +39,8 @@ class TableWrite:
     mode: str | None
     job_id: str | None
     before: FolderState
-    #: The version of each data file that no manifest lists, by its path below the folder.
-    foreign: dict[str, str]
+    #: The data files that no manifest lists, by their paths below the folder.
+    foreign: dict[str, Entry]
     #: Parts that the manifest lists, but that someone has deleted.
     deleted: frozenset[str]
     #: Each item of `partition_by`, by the name in its folders. None until the input has been inspected.
@@ -60,16 +59,15 @@ class TableWrite:
         store.check_output(folder)
         earlier = read_state(store, folder, store.scan(folder, "_"))
         mend(store, folder, earlier)
-        files = {
-            entry.path.removeprefix(folder): entry.version for entry in store.list(folder, recursive=True)
-        }
+        files = {entry.path.removeprefix(folder): entry for entry in store.list(folder, recursive=True)}
         # A commit names its parts before it publishes them, so this state knows all of ours that were seen.
         state = read_state(store, folder, store.scan(folder, "_"))
+        delete_abandoned(store, folder, state, files)
         ours = state.listed | earlier.listed
         foreign = {
-            name: version
-            for name, version in files.items()
-            if _is_data(name) and name not in ours and not state.is_dead(name, version)
+            name: entry
+            for name, entry in files.items()
+            if _is_data(name) and name not in ours and not state.is_dead(name, entry.version)
         }
         deleted = (earlier.listed & state.listed).difference(files)
         return cls(mode, job_id, state, foreign, deleted)
@@ -77,6 +75,14 @@ class TableWrite:
     @property
     def partition_names(self) -> tuple[str, ...]:
         return tuple(self.partitioning or ())
+
+    def filled(self, state: FolderState) -> list[str]:
+        """Returns the names of the table's files that may hold rows."""
+        parts = state.manifest.parts if state.manifest else []
+        own = [part.name for part in parts if part.rows and part.name not in self.deleted]
+        return own + [
+            name for name, entry in self.foreign.items() if entry.size and not has_hidden_step(name)
+        ]
 
     @property
     def appended(self) -> dict[str, str]:
@@ -99,24 +105,16 @@ class TableSink:
         return self.for_tasks.path
 
     def check(self, job: Job, inputs: Sequence[Entry] = ()) -> None:
-        self._check_state(self.table.before, self.table.foreign)
+        self._check_state(self.table.before)
         if self.table.mode in ("overwrite", "overwrite_partitions"):
-            entries = [Entry(join(self.path, name), 1, "") for name in self.table.foreign]
-            refuse_table_input(output_store(job, self.path), self.path, entries, {})
-            _refuse_links(self.path, entries)
+            check_deletable(output_store(job, self.path), self.path, list(self.table.foreign.values()))
         if self.table.deleted:
             example = join(self.path, min(self.table.deleted))
             log.warning("%s has been deleted, so the manifest will no longer list such parts.", example)
 
     def prepare(self, job: Job, output: Output, segment_bytes: Sequence[int] = ()) -> "TableSink":
-        manifest = self.table.before.manifest
-        if manifest and manifest.parts and self.table.mode != "overwrite":
-            held = manifest.layout.get("format")
-            if held != (written := output.layout().get("format")):
-                raise UsageError(
-                    f"{self.path} holds {held or 'other'} files, and this run writes {written}. Give "
-                    'output_format, or mode="overwrite".'
-                )
+        if self.table.mode != "overwrite":
+            self._check_format(self.table.before, output.layout())
         return replace(self, for_tasks=self.for_tasks.prepare(job, output, segment_bytes))
 
     def open(self, context: Context, number: int, index: int | None = None) -> Writer:
@@ -151,42 +149,44 @@ class TableSink:
         commit_folder(
             job, self.path, staged, lambda state: self._change(state, own, write, read, reads_table), read
         )
+        if name := next((part.name for part in own.parts if "=/" in part.name), None):
+            log.warning(
+                "%s is the partition of an empty string. Spark reads no table that has such a folder.",
+                parent(join(self.path, name)),
+            )
         return Committed.of(staged)
 
-    def _check_state(self, state: FolderState, foreign: dict[str, str]) -> None:
+    def _check_state(self, state: FolderState) -> None:
         """Raises unless this job's files can stand beside those that it leaves."""
         table = self.table
         if MANIFEST in state.versions and not state.manifest:
             raise StorageError(
                 f"{self.path} holds another program's {MANIFEST}. Remove it, or write elsewhere."
             )
-        filled = [part.name for part in state.manifest.parts if part.rows] if state.manifest else []
-        names = [
-            name for name in [*filled, *foreign] if name not in table.deleted and not has_hidden_step(name)
-        ]
+        names = table.filled(state)
         if names and table.mode is None:
             raise needs_mode(self.path)
-        for name in names if table.mode != "overwrite" and table.partitioning is not None else ():
-            if (columns := tuple(folder_values(name))) != table.partition_names:
-                raise UsageError(
-                    f"{join(self.path, name)} is partitioned by {', '.join(columns) or 'nothing'}, and this "
-                    f"run's files by {', '.join(table.partition_names) or 'nothing'}. Give the table's own "
-                    'partition_by, or mode="overwrite".'
-                )
+        if table.mode != "overwrite" and table.partitioning is not None:
+            check_partitioning(self.path, names, table.partition_names)
+
+    def _check_format(self, state: FolderState, layout: dict[str, Any]) -> None:
+        check_format(self.path, state.manifest, self.table.filled(state), layout.get("format"))
 
     def _change(
         self, state: FolderState, own: Manifest, write: Write, read: dict[str, str], reads_table: bool
     ) -> Change:
         """Returns the table with this job's parts, whatever other jobs have committed since it began."""
         table = self.table
-        self._check_state(state, {})
+        self._check_state(state)
         if any(path in write.appended for path in _appended(state.manifest, write.job_id)):
             raise Contested(f"Another try of this job has just appended to {self.path}. Run it again.")
-        partitions = {_partition(part.name) for part in own.parts}
+        partitions = {partition_of(part.name) for part in own.parts}
+        if table.mode == "overwrite_partitions":
+            check_spellings(self.path, table.filled(state), [part.name for part in own.parts])
 
         def is_replaced(name: str) -> bool:
             if table.mode == "overwrite_partitions":
-                return _partition(name) in partitions
+                return partition_of(name) in partitions
             return table.mode != "append"
 
         writes, parts = _writes_and_parts(state.manifest)
@@ -200,30 +200,39 @@ class TableSink:
                 kept.append(part)
             elif is_unseen and reads_table:
                 raise unread_parts(self.path)
-        seen = table.foreign | read
+        self._check_kept(state, kept, own)
+
+        versions = {name: entry.version for name, entry in table.foreign.items()} | read
         foreign = {
-            name: version for name, version in seen.items() if name not in state.listed and is_replaced(name)
+            name: version
+            for name, version in versions.items()
+            if name not in state.listed and (is_replaced(name) or name in _SUMMARIES)
         }
-        if table.mode != "append":
-            foreign |= {name: version for name, version in table.foreign.items() if name in _SUMMARIES}
         self._check_read(state, read, {*state.listed.difference(part.name for part in kept), *foreign})
 
-        # Rows that were appended may live on in parts that replaced theirs, so a rerun must still skip them.
-        forgets = table.mode == "overwrite" and not reads_table
-        live = {part.write for part in kept}
-        writes = [
-            one if one.id in live else replace(one, layout={})
-            for one in writes
-            if one.id in live or (one.appended and not forgets)
-        ]
-        parts = kept + [replace(part, write=write.id) for part in own.parts]
-        manifest = replace(own, parts=parts, rows=sum(part.rows for part in parts))
-        if writes or table.partitioning or table.mode == "append":
-            partition_by = list((table.partitioning or {}).values())
-            manifest = replace(
-                manifest, version=TABLE_VERSION, partition_by=partition_by, writes=[*writes, write]
-            )
-        return Change(manifest, foreign)
+        if table.mode == "overwrite" and not reads_table:
+            # The rows of earlier appends are gone, so their jobs may append them again.
+            live = {part.write for part in kept}
+            writes = [one for one in writes if one.id in live]
+        manifest = own.after(writes, kept, write)
+        if len(manifest.writes) == 1 and not table.partitioning and table.mode != "append":
+            return Change(own, foreign)
+        return Change(replace(manifest, partition_by=list((table.partitioning or {}).values())), foreign)
+
+    def _check_kept(self, state: FolderState, kept: Sequence[Part], own: Manifest) -> None:
+        """Parts that were committed during this job may be of another format or partitioning."""
+        if self.table.mode != "overwrite":
+            self._check_format(state, own.layout)
+        elif kept:
+            names = [part.name for part in kept]
+            try:
+                check_format(self.path, state.manifest, names, own.layout.get("format"))
+                check_partitioning(self.path, names, self.table.partition_names)
+            except UsageError:
+                raise Contested(
+                    f"Another run has just appended files of another format or partitioning to {self.path}, "
+                    "so this one has changed nothing. Run it again to replace those too."
+                ) from None
 
     def _check_read(self, state: FolderState, read: dict[str, str], replaced: set[str]) -> None:
         """Every file of the table that the job read must be replaced now, and not by another job before."""
@@ -247,11 +256,6 @@ def _is_data(name: str) -> bool:
     return not has_hidden_step(name) and not is_document(f"/{name}")
 
 
-def _partition(name: str) -> tuple[tuple[str, str | None], ...]:
-    """The same for every spelling of a partition's folder: programs escape different characters."""
-    return tuple(folder_values(name).items())
-
-
 def _appended(manifest: Manifest | None, job_id: str | None) -> dict[str, str]:
     writes = manifest.writes if manifest and job_id else []
     return {path: version for one in writes if one.job_id == job_id for path, version in one.appended.items()}
@@ -265,13 +269,3 @@ def _writes_and_parts(manifest: Manifest | None) -> tuple[list[Write], list[Part
         return manifest.writes, manifest.parts
     write = Write(id=manifest.commit or "first", mode="overwrite", layout=manifest.layout)
     return [write], [replace(part, write=write.id) for part in manifest.parts]
-
-
-def _refuse_links(folder: str, entries: Sequence[Entry]) -> None:
-    """Deleting through a link to a folder would delete files that are not the table's."""
-    below = {above for entry in entries for above in ancestors(entry.path) if len(above) > len(folder)}
-    for link in sorted(path for path in below if os.path.islink(path.rstrip("/"))):
-        raise UsageError(
-            f"{link} is a link to another folder, whose files this run would delete. Remove the link from "
-            f"{parent(link)}, or write elsewhere."
-        )

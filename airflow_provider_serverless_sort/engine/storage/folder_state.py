@@ -1,5 +1,6 @@
 """What a folder's manifest and intents say at one moment, and so which of its files hold its rows."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,9 @@ from functools import cached_property
 from .manifest import INTENT, MANIFEST, Intent, Manifest, read_intent, read_manifest
 from .paths import basename, is_folder, join
 from .store import Entry, Store, same_version
+
+#: A part's name ends in the id of the commit that publishes it.
+_COMMIT_OF_PART = re.compile(r"(?:.*/)?part-[^/.]*-([0-9a-f]+)(?:\.[^/]*)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,19 @@ class FolderState:
         found = (intent.foreign[commit] for intent in self.intents.values() if commit in intent.foreign)
         return next(found, {})
 
+    @property
+    def abandoned(self) -> list[str]:
+        return self.manifest.abandoned if self.manifest else []
+
+    def is_abandoned(self, name: str) -> bool:
+        """Whether this is a part of a commit that was taken over, which no manifest will ever list."""
+        match = _COMMIT_OF_PART.fullmatch(name) if self.abandoned else None
+        return match is not None and match[1] in self.abandoned and name not in self.listed
+
     def is_dead(self, name: str, version: str) -> bool:
         """Whether a file that exists is no part of the folder's data."""
-        return name in self.unlisted or same_version(self.replaced_foreign.get(name, "absent"), version)
+        is_replaced = name in self.replaced_foreign and same_version(self.replaced_foreign[name], version)
+        return is_replaced or name in self.unlisted or self.is_abandoned(name)
 
 
 def versions_of(children: Iterable[Entry]) -> dict[str, str]:
@@ -53,4 +67,6 @@ def read_state(store: Store, folder: str, children: Iterable[Entry]) -> FolderSt
     """`children` is a listing of the folder, which may be of just the names that start with `_`."""
     versions = versions_of(children)
     intents = {name: read_intent(store, join(folder, name)) for name in filter(INTENT.fullmatch, versions)}
-    return FolderState(versions, intents, read_manifest(store, folder) if MANIFEST in versions else None)
+    # A commit that the listing showed may have written the folder's first manifest since.
+    manifest = read_manifest(store, folder) if MANIFEST in versions or intents else None
+    return FolderState(versions, intents, manifest)

@@ -1,14 +1,14 @@
 """The data files in some folders and below them, as one whole state of each folder that has a manifest."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from ..errors import AccessDenied, InputChanged
 from .folder_state import FolderState, read_state, versions_of
-from .manifest import INTENT, MANIFEST
+from .manifest import INTENT, MANIFEST, Manifest
 from .partitions import is_hidden, is_partition
-from .paths import basename, is_folder, join, parent
+from .paths import ancestors, basename, is_folder, join, parent
 from .store import Entry, Store
 
 #: Files that people keep beside a result, such as the job's report, and that hold no rows.
@@ -75,9 +75,21 @@ class FolderWalk:
             return None
 
         empty_results = []
-        for root, state in zip(roots, self._store.each(state_of, roots), strict=True):
-            if state and (state.manifest or state.intents):
-                empty_results += self._apply(root, state, listings, files)
+        documents = [path for path in files if is_document(path)]
+        states = dict(zip(roots, self._store.each(state_of, roots), strict=True))
+        for root, state in states.items():
+            if not state or _is_replaced(root, states):
+                continue
+            if state.intents or state.abandoned:
+                for path in [path for path in files if path.startswith(root)]:
+                    if state.is_dead(path.removeprefix(root), files[path].version):
+                        del files[path]
+            if state.manifest:
+                empty_results += self._check_parts(root, state.manifest, listings, files)
+        for path in documents:
+            owners = (states.get(folder) for folder in (parent(path), table_root(parent(path))))
+            if path not in self.parts and any(state and state.manifest for state in owners):
+                files.pop(path, None)
         return [entry for entry in files.values() if entry.size] + empty_results
 
     def _list_tree(self, folders: Sequence[str]) -> dict[str, list[Entry]]:
@@ -92,16 +104,14 @@ class FolderWalk:
             self._check_count(count + len(folders))
         return listings
 
-    def _apply(
-        self, root: str, state: FolderState, listings: dict[str, list[Entry]], files: dict[str, Entry]
+    def _check_parts(
+        self, root: str, manifest: Manifest, listings: dict[str, list[Entry]], files: dict[str, Entry]
     ) -> list[Entry]:
-        """Removes from `files` what the state says is no data. Returns a part if all of them are empty."""
-        for name in [*state.unlisted, *state.replaced_foreign]:
-            if (entry := files.get(join(root, name))) and state.is_dead(name, entry.version):
-                del files[entry.path]
-        if not state.manifest:
-            return []
-        sizes = {join(root, part.name): part.bytes for part in state.manifest.parts}
+        """Raises unless `files` has the manifest's parts, or removes them if the folder is skipped.
+
+        Returns one part if all of them are empty.
+        """
+        sizes = {join(root, part.name): part.bytes for part in manifest.parts}
         if self._is_skipped(root):
             for path in sizes:
                 files.pop(path, None)
@@ -111,14 +121,21 @@ class FolderWalk:
             if path not in files or files[path].size != size:
                 raise InputChanged(
                     f"{path} is missing, or is not the part that {MANIFEST} lists. If that is on purpose, "
-                    f"name the files with a glob: {root}{'*/' * len(state.manifest.partition_by)}part-*"
+                    f"name the files with a glob: {root}{'*/' * len(manifest.partition_by)}part-*"
                 )
         self.parts.update(sizes)
-        for entry in listings.get(root, ()):
-            if is_document(entry.path) and entry.path not in sizes:
-                files.pop(entry.path, None)
         # A result with no rows is still an input.
         return [] if any(sizes.values()) else [files[path] for path in sizes][:1]
+
+
+def _is_replaced(folder: str, states: Mapping[str, FolderState | None]) -> bool:
+    """Whether a commit to a table above has replaced this folder's manifest, and not deleted it yet."""
+    own = states[folder]
+    return own is not None and any(
+        state.is_dead(join(folder, MANIFEST).removeprefix(above), own.manifest_version)
+        for above in ancestors(folder)
+        if (state := states.get(above))
+    )
 
 
 def _has_commits(children: Sequence[Entry]) -> bool:

@@ -72,7 +72,8 @@ def search_inputs(
     if output and appended:
         _refuse_changed(appended, output)
         matches = [match for match in matches if match.entry.path not in output.appended]
-    return Inputs([match.entry for match in matches], [_folder_values(match) for match in matches], appended)
+    values = [_folder_values(match, overlaps if output and output.mode else None) for match in matches]
+    return Inputs([match.entry for match in matches], values, appended)
 
 
 def _refuse_changed(appended: Sequence[Entry], output: PlannedOutput) -> None:
@@ -85,9 +86,14 @@ def _refuse_changed(appended: Sequence[Entry], output: PlannedOutput) -> None:
             )
 
 
-def _folder_values(match: Match) -> FolderValues:
+def _folder_values(match: Match, table: Overlaps | None) -> FolderValues:
+    """A file that the job replaces in the output `table` keeps its partition, however it was named."""
     path = match.entry.path
-    return folder_values(path.removeprefix(match.root)) if match.root and "=" in path else {}
+    if "=" not in path:
+        return {}
+    if table and (below := table.below_output(parent(path))) is not None:
+        return folder_values(below)
+    return folder_values(path.removeprefix(match.root)) if match.root else {}
 
 
 def _check_count(files: int) -> None:

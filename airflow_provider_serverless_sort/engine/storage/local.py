@@ -131,9 +131,7 @@ class LocalStore(Store):
 
     def sync_deletions(self, folder: str, names: Iterable[str]) -> None:
         with _storage_errors("write", folder):
-            self.each(
-                sync_folder, {folder, *(nearest_existing(parent(join(folder, name))) for name in names)}
-            )
+            self.each(_sync_nearest, {folder, *(parent(join(folder, name)) for name in names)})
 
     @contextmanager
     def _hidden_copy(
@@ -261,6 +259,14 @@ class LocalStore(Store):
 
 def _partitions_above(path: str) -> Iterator[str]:
     return takewhile(is_partition, ancestors(path))
+
+
+def _sync_nearest(folder: str) -> None:
+    """Syncs a folder or, if it went with its last file, the closest one above it."""
+    try:
+        sync_folder(folder)
+    except FileNotFoundError:
+        _sync_nearest(parent(folder))
 
 
 def _remove_empty_partitions(deleted: str) -> None:

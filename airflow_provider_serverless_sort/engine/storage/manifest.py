@@ -1,7 +1,7 @@
 """The files that say which parts make up a folder: its manifest, and the intent of a commit under way."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -61,6 +61,23 @@ class Manifest:
     partition_by: list[str] = field(default_factory=list)
     #: Empty in version 1, whose parts are all of one job.
     writes: list[Write] = field(default_factory=list)
+    #: The ids of the latest commits that were taken over. A part of theirs that appears late is no data.
+    abandoned: list[str] = field(default_factory=list)
+
+    def after(self, writes: list[Write], kept: list[Part], own: Write) -> "Manifest":
+        """Returns this manifest of one job's parts as a table, behind the parts that earlier `writes` keep.
+
+        An append is remembered even if it keeps none: its rows may live on in parts that replaced its own.
+        """
+        live = {part.write for part in kept}
+        earlier = [
+            write if write.id in live else replace(write, layout={})
+            for write in writes
+            if write.id in live or write.appended
+        ]
+        parts = kept + [replace(part, write=own.id) for part in self.parts]
+        rows = sum(part.rows for part in parts)
+        return replace(self, version=TABLE_VERSION, parts=parts, rows=rows, writes=[*earlier, own])
 
     def sorted_groups(self) -> list[tuple[dict[str, Any], list[Part]]]:
         """Returns the layout and the parts of each job that still has parts here, oldest first."""
@@ -86,6 +103,8 @@ class Intent:
     #: By the id of a commit, the versions of other programs' files that it replaces, by their names. They
     #: count as deleted once the manifest has that id.
     foreign: dict[str, dict[str, str]] = field(default_factory=dict)
+    #: The id of this commit, and those of the commits that it has taken over from.
+    commits: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,15 +3,17 @@
 import io
 import json
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_serverless_sort import engine
-from airflow_provider_serverless_sort.engine.errors import InputChanged, StorageError, UsageError
+from airflow_provider_serverless_sort.engine.errors import Contested, InputChanged, StorageError, UsageError
 from airflow_provider_serverless_sort.engine.sinks import folder_commit
 from airflow_provider_serverless_sort.engine.sinks.table import TableSink
 from airflow_provider_serverless_sort.engine.storage import search_inputs
@@ -186,20 +188,17 @@ def test_backfills_of_different_days_write_one_table_at_once(place, monkeypatch)
     assert held(place) == " ".join(f"{day}2" for day in days)
 
 
-def test_a_slow_commit_that_makes_progress_is_waited_for(place, monkeypatch):
+def test_a_commit_is_waited_for_however_slow_one_request_is(place, monkeypatch):
     monkeypatch.setattr(folder_commit, "TAKE_OVER_SECONDS", 1.5)
     monkeypatch.setattr(folder_commit, "_HEARTBEAT_SECONDS", 0.1)
-    finish = place.store.finish_upload
-    monkeypatch.setattr(place.store, "concurrency", 1)
-    monkeypatch.setattr(place.store, "finish_upload", lambda *args: (time.sleep(0.15), finish(*args)))
-    many = " ".join(f"{day}1" for day in "abcdefghijklmnopqrst")
+    publishing = threading.Event()
+    before(monkeypatch, place.store, "finish_upload", lambda: (publishing.set(), time.sleep(2.5)))
     with ThreadPoolExecutor() as threads:
-        slow = threads.submit(load, place, many, "append")
-        while not slow.done() and not list(place.store.scan(place / "t/", "_commit")):
-            time.sleep(0.01)
+        slow = threads.submit(load, place, "a1", "append")
+        assert publishing.wait(60)
         load(place, "z1", "append")
         slow.result()
-    assert held(place) == f"{many} z1"
+    assert held(place) == "a1 z1"
 
 
 class Killed(BaseException):
@@ -266,3 +265,121 @@ def test_overwrite_deletes_nothing_in_another_kind_of_table(place):
     with pytest.raises(UsageError, match="Delta"):
         load(place, "a1", "overwrite")
     assert len(table_files(place)) == 2
+
+
+def test_a_commit_that_lands_after_a_takeover_still_replaces_its_partition(place, monkeypatch):
+    load(place, "a1 b1", None)
+    in_flight = []
+
+    def send_and_die(path, data, version, check):
+        in_flight.append(lambda: place.store.write(path, data, private=False))
+        raise Killed
+
+    with monkeypatch.context() as dead:
+        dead.setattr(folder_commit._Commit, "undo", lambda commit: None)
+        dead.setattr(place.store, "write_if", send_and_die)
+        with pytest.raises(Killed):
+            load(place, "a2", "overwrite_partitions")
+    before(monkeypatch, place.store, "write_if", in_flight[0])
+    with pytest.raises(Contested):
+        load(place, "b2", "overwrite_partitions")
+    assert held(place) == "a2 b1"
+
+
+@pytest.mark.parametrize(("mode", "partition_by"), [("append", "d"), (None, None)])
+def test_a_part_that_is_published_after_a_takeover_is_no_data(place, monkeypatch, mode, partition_by):
+    options = {"partition_by": partition_by}
+    with monkeypatch.context() as dead:
+        dead.setattr(folder_commit._Commit, "undo", lambda commit: None)
+        before(dead, place.store, "finish_upload", lambda: load(place, "b1", mode, **options))
+        with pytest.raises(Contested):
+            load(place, "a1", mode, **options)
+    assert len(table_files(place)) == 3
+    assert ours(place) == "b1"
+    load(place, "a1", mode, **options)
+    assert held(place) == ("a1 b1" if mode else "a1")
+
+
+def test_a_kill_while_partitions_with_their_own_manifests_are_replaced(place, monkeypatch):
+    put_rows(place, "in/1.parquet", "a1")
+    engine.sort(place / "in/", place / "t/d=a/", key="k", environment=place.environment(in_process=True))
+    with monkeypatch.context() as dead:
+        dead.setattr(folder_commit._Commit, "finish", lambda commit: None)
+        load(place, "a2", "overwrite_partitions")
+    assert ours(place) == ours(place, "t/d=a/") == "a2"
+    load(place, "b1", "append")
+    assert held(place) == "a2 b1"
+
+
+def test_compacting_with_no_mode_does_not_forget_appends(place):
+    options = {"job_id": "night", "partition_by": None}
+    put_rows(place, "in/1.parquet", "a1")
+    run(place, "in/", "append", **options)
+    run(place, "t/", None, partition_by=None)
+    assert run(place, "in/", "append", **options).rows == 0
+    assert held(place) == "a1"
+    assert engine.read_range(place / "t/", 1, 1, environment=place.environment()).num_rows == 1
+
+
+@pytest.mark.parametrize(
+    ("theirs", "value"),
+    [
+        ("01", 1),
+        ("1.0E20", 1e20),
+        ("True", True),
+        ("NULL", None),
+        ("2027-01-02 03%3A04%3A05.120000", datetime(2027, 1, 2, 3, 4, 5, 120000, UTC)),
+    ],
+)
+def test_a_partition_in_another_spelling_is_not_left_beside_its_replacement(place, theirs, value):
+    place.put({f"t/d={theirs}/a.parquet": parquet(k=[1]), "in.parquet": parquet(d=[value], k=[2])})
+    with pytest.raises(UsageError, match="If they are one partition"):
+        run(place, "in.parquet", "overwrite_partitions")
+    assert len(table_files(place)) == 1
+    run(place, "in.parquet", "append")
+    run(place, "in.parquet", "overwrite_partitions")
+    assert len(table_files(place)) == 3
+
+
+def test_a_copy_of_a_partition_in_another_folder_is_not_deleted(place):
+    place.put({"t/backup/d=a/a.parquet": parquet(k=[1])})
+    with pytest.raises(UsageError, match="not one of the table's partitions"):
+        load(place, "a2", "overwrite_partitions")
+
+
+def test_markers_and_documents_are_no_data(place):
+    place.put({"t/d=a_$folder$": b"", "t/d=a/README.md": b"About a"})
+    load(place, "a1", None)
+    load(place, "a2", "append")
+    assert ours(place) == "a1 a2"
+
+
+def test_a_table_keeps_its_format(place, monkeypatch):
+    place.put({"in.csv": b"d,k\na,1\n", "t/d=a/theirs.parquet": parquet(k=[1])})
+    with pytest.raises(UsageError, match="holds parquet files"):
+        run(place, "in.csv", "append", partition_by="d")
+    place.store.delete([place / "t/d=a/theirs.parquet"])
+    before(monkeypatch, TableSink, "commit", lambda: load(place, "a1", "append", partition_by=None))
+    with pytest.raises(UsageError, match="holds parquet files"):
+        run(place, "in.csv", "append", partition_by=None)
+    before(monkeypatch, TableSink, "commit", lambda: load(place, "a2", "append", partition_by=None))
+    with pytest.raises(Contested, match="another format or partitioning"):
+        load(place, "a3", "overwrite")
+    assert held(place) == "a1 a2"
+
+
+@pytest.mark.parametrize("source", ["t/d=a/", "t/d=a/*.parquet"])
+def test_rows_that_are_merged_into_one_partition_keep_its_value(place, source):
+    load(place, "a1 b1", None)
+    put_rows(place, "late.parquet", "a2")
+    run(place, f"{source} late.parquet", "overwrite_partitions")
+    assert held(place) == "a1 a2 b1"
+
+
+def test_a_partition_is_not_overwritten_behind_its_tables_manifest(place):
+    load(place, "a1", None)
+    with pytest.raises(UsageError, match="is a partition of"):
+        engine.sort(
+            place / "in/", place / "t/d=a/", key="k", mode="overwrite", environment=place.environment()
+        )
+    assert held(place) == "a1"
