@@ -1,38 +1,34 @@
 """Seeded sorts that each meet a fault, on real workers and a simulated S3. For a long run:
 
-python -m tests.engine.execution.fault_run FIRST_SEED COUNT
+python -m tests.engine.execution.fault_run FIRST_SEED COUNT [--tables]
 
 The store holds back a chosen request until the fault is in place, so that no fault comes too late, and each
-trial checks that its fault struck.
+trial checks that its fault struck. `--tables` runs the trials of `table_faults` instead.
 """
 
+import argparse
 import contextlib
 import json
 import os
 import random
 import re
 import signal
-import subprocess
-import sys
 import tempfile
+import traceback
 from collections import Counter
+from functools import partial
 
 import psutil
 
+from tests.engine.execution.coordinator import HANG_SECONDS, Sort
 from tests.engine.execution.scripted import is_gone, wait_for
+from tests.engine.execution.table_faults import TableTrial, kind_of
+from tests.support.minio import minio_server
+from tests.support.places import Place
 from tests.support.shaped_store import Faults, Shape, ShapedStore, Stall
 
 HEADER = b"id,text\n"
 EARLIER = HEADER + b"0,the earlier output\n"
-_HANG_SECONDS = 120
-_SORT = """
-import json, sys
-from airflow_provider_serverless_sort import engine
-try:
-    print(json.dumps(engine.sort(**json.loads(sys.argv[1])).summary()))
-except engine.SortError as error:
-    print(json.dumps({"error": type(error).__name__, "message": str(error)}))
-"""
 
 # The requests that show where a job is.
 _START = r"PUT .*\.board"
@@ -204,10 +200,10 @@ class Trial:
     def held_sort(self, pattern, lands=False):
         """Starts a sort, and gives it with the process and the line of a request that is held meanwhile."""
         # Only the first manifest is held, so that another run can commit.
-        self.reshape(Stall(_HANG_SECONDS, pattern, lands=lands, times=1 if lands else float("inf")))
+        self.reshape(Stall(HANG_SECONDS, pattern, lands=lands, times=1 if lands else float("inf")))
         sort = self.start()
         try:
-            wait_for(lambda: self.store.counts()["stalled"] or sort.process.poll() is not None, _HANG_SECONDS)
+            wait_for(lambda: self.store.counts()["stalled"] or sort.process.poll() is not None, HANG_SECONDS)
             assert sort.process.poll() is None, sort.result()
             self.family.update(psutil.Process(sort.process.pid).children(recursive=True))
             pid, line = next((pid, line) for _, pid, line in self.store.log() if re.search(pattern, line))
@@ -240,44 +236,34 @@ class Trial:
         return b"".join(self.store.get(path).removeprefix(HEADER) for path in paths)
 
 
-class Sort:
-    """A coordinator in a process of its own."""
-
-    def __init__(self, options, variables):
-        self._temporary = tempfile.TemporaryDirectory()
-        self._printed = None
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _SORT, json.dumps(options)],
-            env=os.environ | variables | {"TMPDIR": self._temporary.name},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-
-    def result(self):
-        """Its summary or its error; None if it was killed."""
-        if self._printed is None:
-            try:
-                self._printed, logged = self.process.communicate(timeout=_HANG_SECONDS)
-            finally:
-                self.process.kill()
-            wait_for(lambda: not os.listdir(self._temporary.name))
-            self._temporary.cleanup()
-            assert self.process.returncode in (0, -signal.SIGKILL), logged.decode()
-        return json.loads(self._printed) if self.process.returncode == 0 else None
-
-
 def run_trial(seed):
     with ShapedStore() as store:
         return Trial(store, seed).run()
 
 
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    for seed in range(first, first + count):
+def run_table_trial(minio, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        place = Place(minio.new_folder(), minio) if "minio" in kind_of(seed) else Place(f"{folder}/")
+        return TableTrial(place, seed).run()
+
+
+def report(run, seeds):
+    for seed in seeds:
         try:
-            print(json.dumps({"seed": seed, **run_trial(seed)}), flush=True)
-        except Exception as error:
-            print(
-                json.dumps({"seed": seed, "FAILED": FAULTS[seed % len(FAULTS)], "why": repr(error)}),
-                flush=True,
-            )
+            print(json.dumps({"seed": seed, **run(seed)}), flush=True)
+        except Exception:
+            print(json.dumps({"seed": seed, "FAILED": traceback.format_exc()}), flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--tables", action="store_true")
+    arguments = parser.parse_args()
+    seeds = range(arguments.first, arguments.first + arguments.count)
+    if arguments.tables:
+        with minio_server() as server:
+            report(partial(run_table_trial, server), seeds)
+    else:
+        report(run_trial, seeds)
