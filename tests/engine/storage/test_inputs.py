@@ -90,7 +90,7 @@ def test_manifests_that_we_cannot_follow(place):
         place.put({"out/_manifest.json": foreign})
         assert found(place, "out") == ["out/b", "out/part-a"]
     ours = manifest(a=1)
-    for data, message in ((ours[:-9], "damaged"), (ours.replace(b'"version":1', b'"version":2'), "Upgrade")):
+    for data, message in ((ours[:-9], "damaged"), (ours.replace(b'"version":1', b'"version":3'), "Upgrade")):
         place.put({"out/_manifest.json": data})
         with pytest.raises(StorageError, match=message):
             found(place, "out")
