@@ -76,9 +76,13 @@ def partition_values(array: Any, field: ValueField, unit: str | None) -> Partiti
                 _spelled_range(first, count, array.type, field.stored).chosen(numbers - first)
             )
     # Only the distinct values are spelled.
-    coded = array.dictionary_encode(null_encoding="encode")
+    # PyArrow 22 has no dictionaries of 16-bit floats.
+    hashable = array.view(pa.uint16()) if pa.types.is_float16(array.type) else array
+    coded = hashable.dictionary_encode(null_encoding="encode")
     try:
-        texts = spelled(from_bare(coded.dictionary, pa.timestamp("us") if is_int96 else field.stored))
+        texts = spelled(
+            from_bare(coded.dictionary.view(array.type), pa.timestamp("us") if is_int96 else field.stored)
+        )
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise DataError(f"A value of column {shown(field.name)} cannot name a partition: {error}.") from None
     return PartitionValues(spans_of(texts, pad=True).chosen(values_of(coded.indices)), nulls)
