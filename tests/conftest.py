@@ -1,6 +1,9 @@
 """Fixtures that tests in any folder may use."""
 
+import logging
 import os
+
+import pytest
 
 # No test may take an identity from the machine that it runs on.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -15,3 +18,10 @@ pytest_plugins = [
     "tests.support.code_engine_api",
     "tests.support.lambda_api",
 ]
+
+
+@pytest.fixture(autouse=True)
+def _default_log_level():
+    """The command sets the package's log level, which would hide a later test's messages."""
+    yield
+    logging.getLogger("airflow_provider_serverless_sort").setLevel(logging.NOTSET)
