@@ -7,31 +7,76 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_REGIONS = ("north", "south", "east", "west")
+_DAY = timedelta(days=1)
+
 
 def write_samples(base: Path, sales_rows: int = 200_000) -> None:
     draw = random.Random(0)
-    yesterday = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=1)
-
-    def moment() -> str:
-        return f"{yesterday + timedelta(seconds=draw.randrange(86_400)):%Y-%m-%dT%H:%M:%S}"
-
-    regions = ("north", "south", "east", "west")
-    sales = (f"{row},{draw.choice(regions)},{draw.randrange(100_000) / 100}" for row in range(sales_rows))
+    yesterday = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None) - _DAY
+    sales = (f"{row},{draw.choice(_REGIONS)},{draw.randrange(100_000) / 100}" for row in range(sales_rows))
     _write(base / "sales.csv", ["sale,region,amount", *sales])
-    for source in range(3):
+    for write in (_write_orders, _write_logs, _write_customers, _write_prices):
+        write(base, yesterday, draw)
+
+
+def _write_orders(base: Path, day: datetime, draw: random.Random) -> None:
+    for shop in range(3):
         orders = (
-            f"{draw.randrange(500)},{moment()},{draw.randrange(100_000):05},{draw.randrange(10_000) / 100}"
+            f"{draw.randrange(500)},{_moment(day, draw).isoformat()},{draw.randrange(100_000):05},"
+            f"{draw.randrange(10_000) / 100}"
             for _ in range(1000)
         )
-        header = "customer,ordered_at,postcode,total"
-        _write(base / f"orders/{yesterday:%Y-%m-%d}/shop-{source}.csv", [header, *orders])
-        logs = (json.dumps({"meta": {"ts": moment(), "host": source}, "line": line}) for line in range(1000))
-        _write(base / f"logs/incoming/host-{source}.jsonl.gz", logs)
-        changes = (
-            "\t".join((str(draw.randrange(300)), r"\N" if row % 50 == 0 else moment(), draw.choice(regions)))
-            for row in range(1000)
+        _write(
+            base / f"orders/{day:%Y-%m-%d}/shop-{shop}.csv", ["customer,ordered_at,postcode,total", *orders]
         )
-        _write(base / f"customers/changes/dump-{source}.tsv", ["id\tupdated\tregion", *changes])
+
+
+def _write_logs(base: Path, day: datetime, draw: random.Random) -> None:
+    """One event in twenty arrives a day late."""
+    for host in range(3):
+        events = (
+            {
+                "ts": f"{_moment(day if line % 20 else day - _DAY, draw).isoformat()}Z",
+                "host": f"web-{host}",
+                "request": {"path": f"/item/{line}", "status": draw.choice([200, 200, 404])},
+            }
+            for line in range(1000)
+        )
+        _write(base / f"logs/{day:%Y-%m-%d}/web-{host}.jsonl.gz", map(json.dumps, events))
+
+
+def _write_customers(base: Path, day: datetime, draw: random.Random) -> None:
+    """The changes have new ids, several rows for some ids, and a column that the snapshot lacks."""
+    snapshot = [
+        {"id": number, "updated": _moment(day - _DAY, draw), "region": draw.choice(_REGIONS)}
+        for number in range(1000)
+    ]
+    (base / "lake/customers").mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.Table.from_pylist(snapshot), base / "lake/customers/snapshot.parquet")
+    changes = (
+        f"{draw.randrange(1200)},{_moment(day, draw)},{draw.choice(_REGIONS)},{draw.choice(['free', 'paid'])}"
+        for _ in range(400)
+    )
+    _write(base / f"customer_changes/{day:%Y-%m-%d}/changes.csv", ["id,updated,region,plan", *changes])
+
+
+def _write_prices(base: Path, day: datetime, draw: random.Random) -> None:
+    lines = [
+        f"{sku:06},{draw.randrange(100_000) / 100},{draw.randrange(500)},{day:%Y-%m-%d}"
+        for sku in draw.sample(range(1_000_000), 1000)
+    ]
+    lines[100] = f"000100,call us,3,{day:%Y-%m-%d}"
+    lines[500] = f"000500,1,299.00,3,{day:%Y-%m-%d}"
+    lines[900] = "000900,4.50,3,2026-02-30"
+    _write(base / f"vendor/{day:%Y-%m-%d}/prices.csv", ["sku,price,in_stock,valid_from", *lines])
+
+
+def _moment(day: datetime, draw: random.Random) -> datetime:
+    return day + timedelta(seconds=draw.randrange(86_400))
 
 
 def _write(path: Path, lines: Iterable[str]) -> None:

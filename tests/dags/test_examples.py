@@ -1,8 +1,10 @@
 import csv
 import gzip
 import json
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -28,10 +30,8 @@ def run_example(airflow_home, base):
     return run
 
 
-def rows_of(*files, delimiter=","):
-    return [
-        row for file in files for row in csv.DictReader(file.read_text().splitlines(), delimiter=delimiter)
-    ]
+def rows_of(*files):
+    return [row for file in files for row in csv.DictReader(file.read_text().splitlines())]
 
 
 def sorted_orders(base):
@@ -84,38 +84,83 @@ def test_text_in_the_form_is_not_a_template(run_example, base):
     assert (base / "{{ 6 * 7 }}.csv").exists()
 
 
-def test_csv_to_parquet(run_example, base):
-    (part,) = run_example("csv_to_parquet.py").tasks["sort"].xcom["parts"]
-    written = pq.ParquetFile(part).read(["customer", "ordered_at", "postcode"]).to_pylist()
-    assert [
-        (row["customer"], row["ordered_at"].replace(tzinfo=None), row["postcode"]) for row in written
-    ] == [
-        (int(order["customer"]), datetime.fromisoformat(order["ordered_at"]), order["postcode"])
-        for order in sorted_orders(base)
+def test_logs_by_day_files_late_events_and_doubles_nothing(run_example, base):
+    (arrivals,) = (base / "logs").iterdir()
+    held_back = (arrivals / "web-2.jsonl.gz").rename(base / "web-2.jsonl.gz")
+    assert run_example("logs_by_day.py").tasks["append"].xcom["rows"] == 2000
+    held_back.rename(arrivals / held_back.name)
+    assert run_example("logs_by_day.py").tasks["append"].xcom["rows"] == 1000
+    assert run_example("logs_by_day.py").tasks["append"].xcom["rows"] == 0
+
+    expected = {}
+    for file in arrivals.iterdir():
+        for event in map(json.loads, gzip.decompress(file.read_bytes()).splitlines()):
+            typed = event | {"ts": datetime.fromisoformat(event["ts"])}
+            expected.setdefault(f"ts_day={event['ts'][:10]}", []).append(typed)
+    written = {}
+    for part in base.glob("lake/logs/*/part-*"):
+        events = pq.ParquetFile(part).read().to_pylist()
+        assert events == sorted(events, key=lambda event: event["ts"])
+        written.setdefault(part.parent.name, []).extend(events)
+
+    def identity(event):
+        return event["host"], event["request"]["path"]
+
+    assert len(written) == len(expected) == 2
+    for day, events in expected.items():
+        assert sorted(written[day], key=identity) == sorted(events, key=identity)
+
+
+def test_merge_changes_adds_a_column_and_can_run_again(run_example, base):
+    snapshot = base / "lake/customers"
+    changes = [
+        change | {"id": int(change["id"]), "updated": datetime.fromisoformat(change["updated"])}
+        for change in rows_of(*base.glob("customer_changes/*/*.csv"))
+    ]
+    rows = changes + [row | {"plan": None} for row in pq.read_table(snapshot).to_pylist()]
+    latest = {}
+    for row in sorted(rows, key=lambda row: row["updated"], reverse=True):
+        latest.setdefault(row["id"], row)
+    for _ in range(2):
+        run_example("merge_changes.py")
+        assert pq.read_table(snapshot).to_pylist() == [latest[key] for key in sorted(latest)]
+
+
+def test_vendor_prices_keeps_its_schema_and_the_bad_lines(run_example, base):
+    tasks = run_example("vendor_prices.py").tasks
+    (file,) = base.glob("vendor/*/*.csv")
+    (rejects_file,) = base.glob("vendor_rejects/*")
+    assert tasks["report_rejects"].xcom["return_value"] == f"3 bad lines are in {rejects_file}"
+    assert "price: decimal128(9, 2)" in str(tasks["load"].rendered["schema"])
+    lines = file.read_text().splitlines()
+    bad = {
+        reject["line"]: reject["text"] for reject in map(json.loads, rejects_file.read_text().splitlines())
+    }
+    assert bad == {number: lines[number - 1] for number in (102, 502, 902)}
+
+    table = pq.read_table(base / "lake/prices")
+    assert table.schema.types == [pa.string(), pa.decimal128(9, 2), pa.int32(), pa.date32(), pa.string()]
+    good = sorted(line.split(",") for line in lines[1:] if line not in bad.values())
+    assert [tuple(row.values()) for row in table.to_pylist()] == [
+        (sku, Decimal(price), int(stock), date.fromisoformat(day), None) for sku, price, stock, day in good
     ]
 
 
-def test_logs_by_time_deletes_only_what_it_merged_and_then_skips(run_example, base):
-    def lines_of(folder, pattern):
-        return [
-            line
-            for file in sorted(folder.glob(pattern))
-            for line in gzip.decompress(file.read_bytes()).splitlines()
-        ]
-
-    incoming = base / "logs/incoming"
-    expected = sorted(lines_of(incoming, "*"), key=lambda line: json.loads(line)["meta"]["ts"])
-    (incoming / "host-9.uploading").write_text("not complete yet")
-    run_example("logs_by_time.py")
-    assert [file.name for file in incoming.iterdir()] == ["host-9.uploading"]
-    assert {task.state for task in run_example("logs_by_time.py").tasks.values()} == {"skipped"}
-    assert lines_of(base / "logs/merged", "*/part-*") == expected
+@pytest.mark.parametrize("name", ["logs_by_day.py", "merge_changes.py", "vendor_prices.py"])
+def test_a_night_with_no_files_is_skipped(airflow_home, tmp_path, name):
+    result = airflow_home.run(DAGS / name, variables={"SERVERLESS_SORT_BASE": str(tmp_path)})
+    assert {task.state for task in result.tasks.values()} == {"skipped"}, result.log
 
 
-def test_latest_rows(run_example, base):
-    run_example("latest_rows.py")
-    changes = rows_of(*sorted(base.glob("customers/changes/*")), delimiter="\t")
-    latest = {}
-    for change in sorted(changes, key=lambda change: change["updated"].removeprefix(r"\N"), reverse=True):
-        latest.setdefault(int(change["id"]), change)
-    assert rows_of(base / "customers/latest.tsv", delimiter="\t") == [latest[key] for key in sorted(latest)]
+def test_an_arrow_schema_reaches_mapped_tasks_with_native_templates(run_tasks, tmp_path):
+    pq.write_table(pa.table({"id": [2, 1]}), tmp_path / "in.parquet")
+    result = run_tasks("""
+        import pyarrow as pa
+
+        dag.render_template_as_native_obj = True
+        ServerlessSortOperator.partial(
+            task_id="sort", input_path=HERE + "/in.parquet", key="id", schema=pa.schema({"id": pa.int8()})
+        ).expand(output_path=[HERE + "/out.parquet"])
+    """)
+    assert result.state == "success", result.log
+    assert pq.read_schema(tmp_path / "out.parquet").types == [pa.int8()]

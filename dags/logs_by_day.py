@@ -1,0 +1,30 @@
+"""Each night, append the JSON logs that arrived yesterday to a Parquet table with a partition for each day.
+
+A late event joins the partition of the day on which it happened. A rerun adds only the files that are new.
+"""
+
+import os
+
+from airflow.sdk import DAG
+
+from airflow_provider_serverless_sort.operators import ServerlessSortOperator
+
+BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
+YESTERDAY = "{{ macros.ds_add(ds, -1) }}"
+
+with DAG("logs_by_day", doc_md=__doc__, schedule="@daily", tags=["serverless-sort"]):
+    ServerlessSortOperator(
+        task_id="append",
+        input_path=f"{BASE}/logs/{YESTERDAY}/*.jsonl.gz",
+        output_path=f"{BASE}/lake/logs/",
+        output_format="parquet",
+        key="ts",
+        partition_by="day(ts)",
+        mode="append",
+        # The table remembers the files of each id. The default id would cover a retry or a cleared task.
+        # This one also covers a second run for the same day.
+        job_id=f"logs-{YESTERDAY}",
+        on_empty="skip",
+        input_conn_id=os.environ.get("SERVERLESS_SORT_CONN_ID"),
+        retries=2,
+    )

@@ -1,0 +1,28 @@
+"""Each night, merge a database's CSV of changes onto its Parquet snapshot, keeping each id's latest row.
+
+Columns are joined by name, so a new one is null in the rows that have not changed since it appeared.
+"""
+
+import os
+
+from airflow.sdk import DAG
+
+from airflow_provider_serverless_sort.operators import ServerlessSortOperator
+
+BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
+SNAPSHOT = f"{BASE}/lake/customers/"
+
+# Each run reads the snapshot that it replaces, so runs take turns. Their order does not matter.
+with DAG("merge_changes", doc_md=__doc__, schedule="@daily", max_active_runs=1, tags=["serverless-sort"]):
+    ServerlessSortOperator(
+        task_id="merge",
+        # Where `updated` ties, the earlier input wins.
+        input_path=[BASE + "/customer_changes/{{ macros.ds_add(ds, -1) }}/*.csv", SNAPSHOT],
+        output_path=SNAPSHOT,
+        output_format="parquet",
+        key=["id", "updated:desc"],
+        unique_by="id",
+        mode="overwrite",
+        part_size=256,
+        on_empty="skip",
+    )
