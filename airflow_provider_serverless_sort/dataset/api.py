@@ -110,6 +110,24 @@ class Dataset:
         """The items of each pickled list; any other object is one item. Unpickling runs a file's code."""
         return cls._of(Files(input_paths(path), partition_count(partitions), read_pickles), environment)
 
+    @classmethod
+    def load_table(
+        cls,
+        path: Paths,
+        partitions: int | None = None,
+        *,
+        environment: Environment | None = None,
+        **options: Any,
+    ) -> Dataset:
+        """The rows of CSV, JSON Lines and Parquet files, as dicts that all have the same keys.
+
+        `options` are the sort's for reading, such as `delimiter`, `columns`, `dtypes` and `schema`.
+        """
+        from .tables import TableFiles, table_options
+
+        table = TableFiles(input_paths(path), partition_count(partitions), table_options(options))
+        return cls._of(table, environment)
+
     def with_options(
         self,
         *,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from ..engine.batch import Batch, Spans
 from ..engine.execution import Context
@@ -20,14 +20,11 @@ from ..engine.shuffle.exchange import DirectExchange, Exchange
 from ..engine.shuffle.runs import MapOutput
 from ..engine.sinks import ScratchFile
 from .arguments import check_callable, check_pair
-from .graph import Branch, Partitions, report_read
+from .graph import Branch, InputFiles, Partitions, report_read
 from .memory import blocks
 from .running import ActionJob, user_code
 from .shipping import dumps
 from .spools import read_spools, spool
-
-if TYPE_CHECKING:
-    from .sources import Files
 
 #: Returns a number for each pair. The pair goes to partition `number % partitions`.
 Placer: TypeAlias = Callable[[list[Any]], list[int]]
@@ -44,7 +41,7 @@ class HashExchange:
     """Pairs go where `partitioner` says for their key, and keep their order."""
 
     branches: tuple[Branch, ...]
-    files: tuple[Files, ...]
+    files: tuple[InputFiles, ...]
     partitions: int | None
     partitioner: Callable[[Any], int]
 
@@ -62,7 +59,7 @@ class RangeExchange:
     """
 
     branches: tuple[Branch, ...]
-    files: tuple[Files, ...]
+    files: tuple[InputFiles, ...]
     partitions: int | None
     key: Callable[[Any], Any]
     reverse: bool

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from ..engine.execution import Context
+from ..engine.storage import Access, Inputs, PlannedOutput
 
 if TYPE_CHECKING:
     from .running import ActionJob
-    from .sources import Files
 
 #: Turns a split, which says where one partition is, into that partition's items.
 Reader: TypeAlias = Callable[[Context, Any], Iterable[Any]]
@@ -25,7 +25,7 @@ class Partitions:
 
     read: Reader
     splits: Sequence[Any]
-    files: tuple[Files, ...] = ()
+    files: tuple[InputFiles, ...] = ()
 
     def prepare(self, action: ActionJob) -> Partitions:
         return self
@@ -33,11 +33,25 @@ class Partitions:
 
 class Origin(Protocol):
     @property
-    def files(self) -> tuple[Files, ...]:
+    def files(self) -> tuple[InputFiles, ...]:
         """The input files that it depends on."""
 
     def prepare(self, action: ActionJob) -> Partitions:
         """Runs any earlier stages, such as a shuffle, and returns the partitions."""
+
+
+class InputFiles(Origin, Protocol):
+    """A source that reads files."""
+
+    @property
+    def paths(self) -> tuple[str, ...]: ...
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The modules of the tasks that it runs itself, which workers must import."""
+
+    def find(self, access: Access, output: PlannedOutput | None) -> Inputs:
+        """Lists the files, once for each action."""
 
 
 @dataclass(frozen=True)
@@ -57,5 +71,5 @@ def followed_by(branches: Iterable[Branch], step: Step) -> tuple[Branch, ...]:
     return tuple(Branch(branch.origin, (*branch.steps, step)) for branch in branches)
 
 
-def files_of(branches: Iterable[Branch]) -> tuple[Files, ...]:
+def files_of(branches: Iterable[Branch]) -> tuple[InputFiles, ...]:
     return tuple(dict.fromkeys(files for branch in branches for files in branch.origin.files))

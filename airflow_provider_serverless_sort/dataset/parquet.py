@@ -23,8 +23,8 @@ from ..engine.sinks import ScratchFile, Sink, Written, choose_sink
 from .graph import Branch, Partitions
 from .memory import blocks
 from .row_types import columns_of, exact_array, joined_schema, schema_of_rows
-from .running import ActionJob, Options
-from .saving import write_and_commit, writing
+from .running import ActionJob, Options, running
+from .saving import write_and_commit
 from .spools import read_spools, spool
 
 
@@ -40,7 +40,7 @@ def save_parquet(
     settings = JobOptions(compression=compression)
     target = Parquet().target(path, sink.has_parts, Files([], Role.INPUT, b"", []), settings)
     schema = None if arrow_schema is None else schema_from_arrow(arrow_schema)
-    with writing(branches, options, sink) as action:
+    with running(branches, options, sink) as action:
         ParquetBudget(action.job.limits.memory).require_arrow()
         if schema is None:
             schema, branches = _infer_schema(action, branches)

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..engine.environment import Environment
-from ..engine.errors import DamagedScratch, SortError, UsageError
+from ..engine.errors import DamagedScratch, MixedLineEnds, SortError, UnnamedCompression, UsageError
 from ..engine.execution import Context, Job, Phase
 from ..engine.memory import DEFAULT_WORKER_MEMORY
 from ..engine.sinks import Sink
 from ..engine.storage import PlannedOutput
-from .graph import Branch, Consumer, Origin, Partitions, files_of
+from .graph import Branch, Consumer, InputFiles, Origin, Partitions, files_of
 from .shipping import dumps
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 _MOST_REPAIRS = 2
 #: Python's default of 700 new objects has the collector walk a growing partition over and over.
 _COLLECT_AFTER = 1_000_000
+
+#: The errors that have made an action start again, each with the source that raised it.
+Surprises = set[tuple[InputFiles, type[SortError]]]
 
 
 class FunctionFailed(SortError):
@@ -53,15 +56,35 @@ class ActionJob:
     """The job of one action. A shuffle runs once in it, however many branches start there."""
 
     def __init__(
-        self, job: Job, branches: Sequence[Branch], max_workers: int | None, output_path: str | None
+        self,
+        job: Job,
+        branches: Sequence[Branch],
+        max_workers: int | None,
+        output_path: str | None,
+        surprises: Surprises,
     ) -> None:
         self.job = job
+        self.surprises = surprises
+        self.output_path = output_path
         self.workers = min(max_workers or job.limits.concurrency, job.limits.concurrency)
         output = PlannedOutput(output_path, job.environment.output_access) if output_path else None
         self.inputs = {
             files: files.find(job.environment.input_access, output) for files in files_of(branches)
         }
+        self.input_entries = [entry for inputs in self.inputs.values() for entry in inputs.entries]
         self._prepared: dict[Origin, Partitions] = {}
+
+    def inspect_files(self) -> bool:
+        """Returns False if the job must start again, with one more of its `surprises`."""
+        for files in self.inputs:
+            try:
+                self._partitions(Branch(files))
+            except (UnnamedCompression, MixedLineEnds) as error:
+                if (files, type(error)) in self.surprises:
+                    raise
+                self.surprises.add((files, type(error)))
+                return False
+        return True
 
     def _partitions(self, branch: Branch) -> Partitions:
         if branch.origin not in self._prepared:
@@ -114,20 +137,36 @@ class ActionJob:
 
 @contextmanager
 def running(branches: Sequence[Branch], options: Options, sink: Sink | None = None) -> Iterator[ActionJob]:
-    output_path = sink.path if sink else None
-    job = Job(
+    """Starts an action's job, checks any destination, and inspects the input files.
+
+    A task may find that a table is compressed, or ends its rows, otherwise than its start showed. That
+    ends the job, so a new one begins, as it does for a sort. No user's function has run by then.
+    """
+    surprises: Surprises = set()
+    while True:
+        job = _new_job(branches, options, sink)
+        action = ActionJob(job, branches, options.max_workers, sink.path if sink else None, surprises)
+        with job:
+            job.set_limits(workers=action.workers)
+            if sink:
+                sink.check(job, action.input_entries)
+            if action.inspect_files():
+                yield action
+                return
+
+
+def _new_job(branches: Sequence[Branch], options: Options, sink: Sink | None) -> Job:
+    sources = files_of(branches)
+    modules = [__name__, *(module for files in sources for module in files.modules)]
+    return Job(
         options.environment or Environment(),
-        beside=output_path,
-        modules=[__name__, *sink.modules] if sink else [__name__],
+        beside=sink.path if sink else None,
+        modules=[*modules, *sink.modules] if sink else modules,
         scratch_path=options.scratch_path,
         # No budget binds users' functions, so the default does not shrink to fit more workers.
         worker_memory=options.worker_memory or DEFAULT_WORKER_MEMORY,
-        paths=[path for files in files_of(branches) for path in files.paths],
+        paths=[path for files in sources for path in files.paths],
     )
-    action = ActionJob(job, branches, options.max_workers, output_path)
-    with job:
-        job.set_limits(workers=action.workers)
-        yield action
 
 
 def run_partition(context: Context, program: bytes, item: bytes) -> bytes:

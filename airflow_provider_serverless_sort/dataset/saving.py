@@ -1,14 +1,12 @@
 """Writing a data set to a sink, all or nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from ..engine.execution import Context
 from ..engine.memory import MemoryBudget
 from ..engine.sinks import Output, RawOutput, Sink, Written, choose_sink
-from ..engine.storage import Entry
 from ..engine.storage.compression import compress, file_ending, split_extension
 from .graph import Branch
 from .memory import blocks, portions
@@ -19,14 +17,6 @@ from .shipping import dumps
 PartitionWriter = Callable[[Sink, Context, int, Iterator[Any]], list[Written]]
 
 
-@contextmanager
-def writing(branches: Sequence[Branch], options: Options, sink: Sink) -> Iterator[ActionJob]:
-    """Starts the job of a save, and checks the destination before any work."""
-    with running(branches, options, sink) as action:
-        sink.check(action.job, _input_entries(action))
-        yield action
-
-
 def write_and_commit(
     action: ActionJob, branches: Sequence[Branch], sink: Sink, output: Output, write: PartitionWriter
 ) -> list[str]:
@@ -34,24 +24,20 @@ def write_and_commit(
     sink = sink.prepare(action.job, output)
     written = [one for task in action.stage("save", branches, partial(write, sink)) for one in task]
     input_paths = [path for files in action.inputs for path in files.paths]
-    return sink.commit(action.job, written, _input_entries(action), input_paths).paths
-
-
-def _input_entries(action: ActionJob) -> list[Entry]:
-    return [entry for entries in action.inputs.values() for entry in entries]
+    return sink.commit(action.job, written, action.input_entries, input_paths).paths
 
 
 def save_pickles(branches: Sequence[Branch], options: Options, path: str) -> list[str]:
     sink = choose_sink(path)
     output = RawOutput("pkl", manifest_layout={"dataset": "pickle"})
-    with writing(branches, options, sink) as action:
+    with running(branches, options, sink) as action:
         return write_and_commit(action, branches, sink, output, _write_pickles)
 
 
 def save_text(branches: Sequence[Branch], options: Options, path: str) -> list[str]:
     sink = choose_sink(path)
     output = RawOutput("txt", manifest_layout={"dataset": "text"})
-    with writing(branches, options, sink) as action:
+    with running(branches, options, sink) as action:
         write = partial(_write_text, action.count_partitions(branches))
         return write_and_commit(action, branches, sink, output, write)
 

@@ -8,13 +8,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
 from ..engine.errors import EmptyInput
 from ..engine.execution import Context
 from ..engine.memory import MB, MemoryBudget
 from ..engine.options import MAX_TASKS
-from ..engine.storage import Access, Entry, PlannedOutput, Store, find_inputs, open_store, read_chunks
+from ..engine.storage import (
+    Access,
+    Entry,
+    Inputs,
+    PlannedOutput,
+    Store,
+    open_store,
+    read_chunks,
+    search_inputs,
+)
 from ..engine.storage.compression import MOST_LAYERS, decompressed
 from ..engine.storage.manifest import read_manifest
 from .graph import Partitions, report_read
@@ -104,31 +113,36 @@ class Files:
     #: Whether a file can be cut into ranges.
     splittable: Callable[[Entry], bool] = lambda entry: False
 
+    modules: ClassVar[tuple[str, ...]] = ()
+
     @property
     def files(self) -> tuple[Files, ...]:
         return (self,)
 
-    def find(self, access: Access, output: PlannedOutput | None) -> list[Entry]:
-        entries = find_inputs(self.paths, access, output)
+    def find(self, access: Access, output: PlannedOutput | None) -> Inputs:
+        inputs = search_inputs(self.paths, access, output)
         # An empty data set that was saved still has a manifest.
-        if entries or any(read_manifest(open_store(path, access), path) for path in self.paths):
-            return entries
+        if inputs.entries or any(read_manifest(open_store(path, access), path) for path in self.paths):
+            return inputs
         raise EmptyInput(f"There are no files in {', '.join(self.paths)}.")
 
     def prepare(self, action: ActionJob) -> Partitions:
-        entries = action.inputs[self]
-        limits = action.job.limits
+        entries = action.inputs[self].entries
         read = self.read  # The function below is pickled, and should not carry all of `self`.
         size = sum(entry.size + _FILE_COST for entry in entries)
-        least = _LEAST_REMOTE_SPLIT if limits.remote else _LEAST_LOCAL_SPLIT
-        usual = max(
-            min(_usual_count(action), size // least),
-            math.ceil(size / MemoryBudget(limits.memory).dataset_split),
-        )
-        splits = cut(entries, self.partitions or min(usual, MAX_TASKS), self.splittable) or [[]]
+        splits = cut(entries, self.partitions or split_count(action, size), self.splittable) or [[]]
         return Partitions(
             lambda context, split: chain.from_iterable(_read_ranges(read, context, split)), splits
         )
+
+
+def split_count(action: ActionJob, size: int) -> int:
+    """Returns the default number of partitions for `size` bytes of input."""
+    limits = action.job.limits
+    least = _LEAST_REMOTE_SPLIT if limits.remote else _LEAST_LOCAL_SPLIT
+    for_workers = min(_usual_count(action), size // least)
+    for_memory = math.ceil(size / MemoryBudget(limits.memory).dataset_split)
+    return min(max(for_workers, for_memory, 1), MAX_TASKS)
 
 
 def cut(entries: Sequence[Entry], count: int, splittable: Callable[[Entry], bool]) -> list[list[Range]]:

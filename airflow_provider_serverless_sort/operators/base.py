@@ -12,6 +12,7 @@ from airflow.sdk import BaseOperator, ObjectStoragePath
 from .lineage import Transfer, operator_lineage, update_asset_events
 from .paths import SharedConnection, with_conn_id
 from .running import mistakes_fail_at_once, task_environment, task_job_id
+from .schemas import serializable
 
 if TYPE_CHECKING:
     from threading import Event
@@ -64,7 +65,7 @@ class EngineOperator(BaseOperator):
 
     def store_arguments(self, arguments: Mapping[str, Any]) -> None:
         for name in self.engine_fields:
-            setattr(self, name, arguments[name])
+            setattr(self, name, serializable(arguments[name]))
 
     def storage_connections(self) -> tuple[SharedConnection, SharedConnection]:
         """The connections for input and for output."""

@@ -5,10 +5,12 @@ import os
 import signal
 import time
 from dataclasses import dataclass
+from io import BytesIO
 from operator import add
 from random import random
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from numpy.random import rand
 
@@ -148,3 +150,15 @@ def test_functions_of_a_dag_file_run_on_workers_without_airflow(
     ]
     with pytest.raises(UsageError, match="scratch_path"):
         Dataset.load([1], environment=remote_backend.environment(minio)).count()
+
+
+def test_tables_in_a_bucket_on_remote_workers(remote_backend, minio):
+    place = Place(minio.new_folder(), minio)
+    place.put({"in/shop=1/a.csv": b"id,qty\n1,5\n2,6\n", "in/shop=2/b.jsonl": b'{"id": 3, "note": "x"}\n'})
+    table = Dataset.load_table(place.root + "in/", 2, environment=remote_backend.environment(minio))
+    table.save_as_parquet(place.root + "out.parquet")
+    assert pq.read_table(BytesIO(place.contents()["out.parquet"])).to_pylist() == [
+        {"id": 1, "qty": 5, "note": None, "shop": 1},
+        {"id": 2, "qty": 6, "note": None, "shop": 1},
+        {"id": 3, "qty": None, "note": "x", "shop": 2},
+    ]

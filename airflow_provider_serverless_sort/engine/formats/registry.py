@@ -48,7 +48,7 @@ def input_format(path: str, files: Files, options: JobOptions) -> Format:
     """The format that the user named, or else the one that a file's first bytes or extension show."""
     extension = split_extension(path)[0]
     head = files.head
-    has_key = bool(options.key)
+    has_key = options.needs_columns
     if files.compression and is_parquet(head):
         raise DataError(
             f"{path} is a Parquet file that was compressed as a whole, with {files.compression}. "

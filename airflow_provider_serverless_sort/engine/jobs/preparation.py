@@ -14,7 +14,7 @@ from ..formats.registry import format_for_output, input_formats
 from ..memory import MB
 from ..model.demand import Workload
 from ..options import JobOptions, Paths
-from ..storage import Entry, PlannedOutput, normalise, search_inputs
+from ..storage import Entry, Inputs, PlannedOutput, normalise, search_inputs
 from ..storage.compression import decompressed, peek, split_extension, stored_codec
 from ..storage.paths import as_folder
 from . import tasks
@@ -93,7 +93,16 @@ def find_files(
             raise AlreadyAppended(inputs.appended)
     if not inputs.entries:
         raise EmptyInput(f"There are no files in {path}.")
-    store_of = role.stores(environment)
+    files, formats = identify_files(inputs, options, role, expand_all)
+    chosen = formats[0] if output_path is None else format_for_output(formats, output_path, options)
+    return InputFiles(files, chosen, formats)
+
+
+def identify_files(
+    inputs: Inputs, options: JobOptions, role: Role, expand_all: bool
+) -> tuple[Files, list[Format]]:
+    """Looks at the files' first bytes, for their compression and each one's format."""
+    store_of = role.stores(options.environment)
     first = next((entry for entry in inputs.entries if entry.size), inputs.entries[0])
 
     def start_of(entry: Entry) -> tuple[str | None, bytes]:
@@ -105,9 +114,7 @@ def find_files(
     codec, head = start_of(first)
     is_unnamed = bool(codec) and not split_extension(first.path)[1]
     files = Files(inputs.entries, role, head, inputs.folder_values, codec, expand_all or is_unnamed)
-    formats = input_formats(first, files, options, lambda entry: start_of(entry)[1])
-    chosen = formats[0] if output_path is None else format_for_output(formats, output_path, options)
-    return InputFiles(files, chosen, formats)
+    return files, input_formats(first, files, options, lambda entry: start_of(entry)[1])
 
 
 def open_job(

@@ -39,6 +39,11 @@ class JobOptions(
     #: Not an option. A job sets it, and starts again, when it meets rows that end in a lone CR among LFs.
     cr_ends_rows = False
 
+    @property
+    def needs_columns(self) -> bool:
+        """Whether the input must be read as a table, and not as whole lines."""
+        return bool(self.key)
+
     def check(self) -> None:
         super().check()
         whole_number("worker_memory", self.worker_memory or 128, least=128)

@@ -1,6 +1,7 @@
 """Local files, S3 and IBM COS behind one small interface. No SDK is imported until a bucket is opened."""
 
 from .access import Access as Access
+from .inputs import Inputs as Inputs
 from .inputs import find_inputs as find_inputs
 from .inputs import search_inputs as search_inputs
 from .overlaps import PlannedOutput as PlannedOutput

@@ -216,7 +216,7 @@ class _Search:
         if headers and (not hints.names or headers[-1] < rows.comments):
             return headers[-1]
         if headers or (verdicts[first] is None and not hints.names):
-            remedy = "Use" if hints.names else "Name the key, or use"
+            remedy = "Name the key, or use" if hints.keys and not hints.names else "Use"
             raise DataError(
                 f"{self._file}, line {rows.line(first)}: nothing tells whether the row "
                 f"{listed(rows.names(first))} is a header. {remedy} header=True or header=False."

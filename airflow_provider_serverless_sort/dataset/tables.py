@@ -1,0 +1,147 @@
+"""CSV, JSON Lines and Parquet as rows, read by what the sort uses to convert them to Parquet."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from ..engine.errors import DataError, EmptyInput, MixedLineEnds, UnnamedCompression, UsageError
+from ..engine.execution import Context, Job, Phase
+from ..engine.formats.joined.format import TABULAR, Joined
+from ..engine.formats.joined.input import JoinedInput
+from ..engine.formats.joined.surveying import SurveyedSplit
+from ..engine.formats.parquet.format import Parquet
+from ..engine.formats.parquet.marks import marked_types
+from ..engine.formats.protocols import BadRecord, Reader, Reject, Role, Split, SplitReport
+from ..engine.formats.rejecting import Rejecting, read_split
+from ..engine.formats.splits import confirmed, located_errors
+from ..engine.jobs.preparation import identify_files
+from ..engine.jobs.rejects import check_rejects, check_rejects_path, rejecting, write_rejects
+from ..engine.keys.columns import shown
+from ..engine.options import JobOptions
+from ..engine.options.groups import LoadingOptions, ReadingOptions
+from ..engine.storage import Access, Inputs, PlannedOutput, search_inputs
+from ..engine.tagged import Tagged
+from .graph import Partitions
+from .row_values import rows_of
+from .running import ActionJob
+from .sources import split_count
+
+_OPTIONS = (*ReadingOptions.definitions, *LoadingOptions.definitions, "columns", "dtypes", "null_values")
+
+
+class _TableOptions(JobOptions):
+    @property
+    def needs_columns(self) -> bool:
+        return True
+
+
+def table_options(given: dict[str, Any]) -> JobOptions:
+    if unknown := sorted(given.keys() - _OPTIONS):
+        raise UsageError(f"load_table has no option {unknown[0]}. It has: {', '.join(_OPTIONS)}.")
+    options = _TableOptions(**given)
+    if options.format not in (None, *TABULAR):
+        raise UsageError(f"load_table reads {', '.join(TABULAR)}. For lines of text, use load_text_file.")
+    return options
+
+
+@dataclass(frozen=True, eq=False)
+class TableFiles:
+    paths: tuple[str, ...]
+    partitions: int | None
+    options: JobOptions
+
+    modules: ClassVar[tuple[str, ...]] = (__name__, *Joined.modules)
+
+    @property
+    def files(self) -> tuple[TableFiles, ...]:
+        return (self,)
+
+    def find(self, access: Access, output: PlannedOutput | None) -> Inputs:
+        inputs = search_inputs(self.paths, access, output)
+        if not inputs.entries:
+            raise EmptyInput(f"There are no files in {', '.join(self.paths)}.")
+        return inputs
+
+    def prepare(self, action: ActionJob) -> Partitions:
+        job = action.job
+        options = copy.copy(self.options)
+        options.environment = job.environment
+        options.cr_ends_rows = (self, MixedLineEnds) in action.surprises
+        expand_all = (self, UnnamedCompression) in action.surprises
+        check_rejects_path(action.output_path or job.folder, action.inputs[self].entries, options)
+        files, formats = identify_files(action.inputs[self], options, Role.INPUT, expand_all)
+        conversion = Joined(formats, Parquet(), None)
+        source = conversion.inspect(job, files, options, action.workers)
+        assert isinstance(source, JoinedInput)
+        _refuse_repeated_names(source, files.entries[0].path)
+        splits = source.splits(self.partitions or split_count(action, source.size))
+        read = partial(_read_rows, Tagged.of(source))
+        if not conversion.surveys(files, options):
+            return Partitions(read, [[split] for split in splits])
+        by_split = _check_splits(job, source, splits, options)
+        write_rejects(job, source, [report for reports in by_split for report in reports], (), options)
+        exact = [[Split(one.began, one.ended, True) for one in reports if one.rows] for reports in by_split]
+        return Partitions(read, exact)
+
+
+def _refuse_repeated_names(source: JoinedInput, path: str) -> None:
+    names = source.table.layout.schema.logical.names
+    for name, count in Counter(names[column] for column in source.table.columns).items():
+        if count > 1:
+            raise DataError(f"{path} has {count} columns named {shown(name)}. Choose one with columns.")
+
+
+@dataclass(frozen=True)
+class CheckPlan:
+    source: Tagged[JoinedInput]
+    rejecting: Rejecting | None
+
+    def read(self, context: Context, split: Split) -> Reader:
+        return self.source.value.record_batches(context, split)
+
+    def reject(self, context: Context, record: BadRecord) -> Reject | None:
+        return self.source.value.reject(context, record)
+
+
+def check_split(context: Context, plan: CheckPlan, split: Split) -> SurveyedSplit:
+    _, reports = read_split(context, plan, split, plan.rejecting, partial(deque, maxlen=0))
+    return SurveyedSplit(reports)
+
+
+def _check_splits(
+    job: Job, source: JoinedInput, splits: list[Split], options: JobOptions
+) -> list[list[SplitReport]]:
+    """Reads text without using it, and returns where each split's good records start and end.
+
+    A reader that starts inside a file guesses where a record begins. The sort takes back a wrong guess,
+    but a user's function must never see one.
+    """
+    plan = CheckPlan(Tagged.of(source), rejecting(options))
+    phase = job.submit(Phase("check", check_split, plan, splits, speculative=True))
+    with located_errors(job, source, [phase]):
+        checked = dict(confirmed(job, phase, splits))
+        by_split = [checked[number].reports for number in range(len(splits))]
+        check_rejects([report for reports in by_split for report in reports], options)
+    return by_split
+
+
+def _read_rows(
+    tagged: Tagged[JoinedInput], context: Context, splits: list[Split]
+) -> Iterator[dict[str, Any]]:
+    source = tagged.value
+    types = marked_types(source.table.layout.schema)
+    kinds = [types[column] for column in source.table.columns]
+    for split in splits:
+        reader = source.record_batches(context, split)
+        for batch in reader:
+            yield from rows_of(batch, kinds)
+        report = reader.report()
+        if report.bad_record:
+            raise DataError(report.bad_record.message)
+        if not kinds:  # A batch with no columns does not know its length.
+            yield from ({} for _ in range(report.rows))
