@@ -10,6 +10,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -179,3 +180,15 @@ def test_workers_infer_from_the_rows_that_they_write(tmp_path):
     rows.save_as_parquet(tmp_path / "out.parquet")
     table = pq.read_table(tmp_path / "out.parquet")
     assert [column.null_count for column in table.columns] == [5] * 6
+
+
+def test_memory_does_not_grow_with_the_rows(tmp_path):
+    def row(number):
+        memory = 0 if number % 1000 else psutil.Process().memory_info().rss
+        return {"text": os.urandom(8).hex() * 125, "memory": memory}
+
+    rows = Dataset.load(range(150_000), 1).map(row).with_options(worker_memory=320)
+    rows.save_as_parquet(tmp_path / "out.parquet", schema={"text": pa.string(), "memory": pa.int64()})
+    assert (
+        max(pq.read_table(tmp_path / "out.parquet", columns=["memory"])["memory"].to_pylist()) < 320 * 2**20
+    )

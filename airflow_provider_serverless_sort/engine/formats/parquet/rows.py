@@ -156,4 +156,7 @@ class RowCodec:
                 return assemble(kind, count, nulls, offsets.astype(np.int32), children=items)
             return assemble(kind, count, nulls, next(slots).copy())
 
-        return [next_column(field) for field in self._fields]
+        columns = list(map(next_column, self._fields))
+        # The function refers to itself, which would keep `rows` alive until the garbage collector next runs.
+        next_column = None  # type: ignore[assignment]
+        return columns
