@@ -119,3 +119,11 @@ def test_tabix_indexes_and_queries(tmp_path, calls, name):
         assert found == as_text(
             call for call in calls if call[0] == chromosome and 2_000_000 <= call[1] <= 9_000_000
         )
+
+
+def test_converted_and_partitioned_parts(tmp_path):
+    (tmp_path / "in.jsonl").write_text("".join(f'{{"p": {n % 3}, "k": {-n}}}\n' for n in range(6)))
+    options = {"output_format": "csv", "partition_by": "p", "compression": "bgzf", "environment": HERE}
+    parts = sort(tmp_path / "in.jsonl", f"{tmp_path}/out/", key="k", **options).parts
+    texts = [content_of(Path(part).read_bytes()).decode() for part in parts]
+    assert texts == [f"p,k\n{p},{-p - 3}\n{p},{-p}\n" for p in range(3)]
