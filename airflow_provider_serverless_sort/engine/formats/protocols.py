@@ -262,6 +262,10 @@ class Format(Protocol):
         """Whether `inspect` runs tasks that read every record."""
         return False
 
+    def check_replacing(self, table: str, files: Files, options: JobOptions) -> None:
+        """Raises UsageError if the output would lack a column of the files that it replaces in `table`."""
+        return
+
     def target(self, path: str, has_parts: bool, files: Files, options: JobOptions) -> Target:
         """Checks the output's name and options before any work. Raises `UsageError` if they do not fit."""
         return Target()

@@ -39,6 +39,8 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
     target = found.format.target(sink.path, sink.has_parts, files, options)
     is_encoded = bool(target.compression) or not found.format.keeps_bytes
     boundaries = given_boundaries(options)
+    if destination.table:
+        found.format.check_replacing(sink.path, files, options)
     check_rejects_path(sink.path, files.entries, options)
 
     with open_job([found], sink.path, options, sink.modules) as job:

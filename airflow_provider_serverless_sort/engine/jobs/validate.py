@@ -1,5 +1,6 @@
 """Checks a result in parallel: its order, and that it holds its input's records."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..batch import Batch, Spans
-from ..errors import AccessDenied, CheckFailed
+from ..errors import AccessDenied, CheckFailed, EmptyInput
 from ..execution import Context, Job, Phase, backend_limits
 from ..formats.protocols import Files, Input, Reject, Role, Split, SplitReport
 from ..formats.registry import conversion
@@ -21,9 +22,10 @@ from ..keys.partitioning import partition_prefix
 from ..model.demand import Workload
 from ..options import JobOptions, ValidateOptions, accepts
 from ..shuffle.geometry import sample_reads
-from ..storage import join, parent
+from ..storage import join, normalise, parent
 from ..storage.folder_walk import table_root
 from ..storage.manifest import read_manifest
+from ..storage.paths import as_folder
 from ..tagged import Tagged
 from .checksum_kernels import crc_sum
 from .limiting import count_output
@@ -89,7 +91,12 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
 
     Raises `CheckFailed`, which has the `result`, if it does not.
     """
-    checked = find_files(options.path, options, Role.RESULT, expand_all=expand_all)
+    try:
+        checked = find_files(options.path, options, Role.RESULT, expand_all=expand_all)
+    except EmptyInput:
+        if not _is_empty_table(options):
+            raise
+        return _validate_empty_table(options, expand_all)
     groups = _sorted_groups(checked, options)
     original = (
         None if options.against is None else find_files(options.against, options, expand_all=expand_all)
@@ -147,6 +154,26 @@ def validate(options: ValidateOptions, expand_all: bool) -> ValidateResult:
             f"{expected.checksum:x}.",
             result,
         )
+    return result
+
+
+def _is_empty_table(options: ValidateOptions) -> bool:
+    """A partitioned result with no rows has a manifest and no parts."""
+    if not isinstance(options.path, str | os.PathLike):
+        return False
+    folder = as_folder(normalise(options.path))
+    manifest = read_manifest(Role.RESULT.stores(options.environment)(folder), folder)
+    return manifest is not None and not manifest.parts
+
+
+def _validate_empty_table(options: ValidateOptions, expand_all: bool) -> ValidateResult:
+    result = ValidateResult(0, "0", sorted=True)
+    if options.against is not None:
+        original = find_files(options.against, options, expand_all=expand_all)
+        with open_job([original], original.files.entries[0].path, options, [__name__]) as job:
+            rows = _read_all(job, inspect(job, original, options), options, workers=1).rows
+        if rows:
+            raise CheckFailed(f"{options.path} has no rows, but {options.against} has {rows:,}.", result)
     return result
 
 

@@ -30,6 +30,28 @@ def table_root(folder: str) -> str:
     return folder
 
 
+def without_dead(store: Store, files: Sequence[Entry]) -> list[Entry]:
+    """Drops from a glob's matches what a commit has not committed yet, or has replaced and not deleted."""
+
+    def state_of(root: str) -> FolderState | None:
+        with suppress(AccessDenied):
+            children = list(store.scan(root, "_"))
+            if any(map(INTENT.fullmatch, versions_of(children))):
+                return read_state(store, root, children)
+        return None
+
+    folders = {parent(entry.path) for entry in files if basename(entry.path).startswith("part-")}
+    roots = sorted(set(map(table_root, folders)))
+    for root, state in zip(roots, store.overlap(state_of, roots), strict=True):
+        if state:
+            files = [entry for entry in files if not _is_dead(entry, root, state)]
+    return list(files)
+
+
+def _is_dead(entry: Entry, root: str, state: FolderState) -> bool:
+    return entry.path.startswith(root) and state.is_dead(entry.path.removeprefix(root), entry.version)
+
+
 class FolderWalk:
     """`children` lists one folder. `is_skipped` picks folders whose manifests' parts are no input."""
 
@@ -81,9 +103,7 @@ class FolderWalk:
             if not state or _is_replaced(root, states):
                 continue
             if state.intents or state.abandoned:
-                for path in [path for path in files if path.startswith(root)]:
-                    if state.is_dead(path.removeprefix(root), files[path].version):
-                        del files[path]
+                files = {path: entry for path, entry in files.items() if not _is_dead(entry, root, state)}
             if state.manifest:
                 empty_results += self._check_parts(root, state.manifest, listings, files)
         for path in documents:

@@ -9,7 +9,7 @@ from itertools import islice
 
 from ..errors import AccessDenied, NotFound, UsageError
 from .access import Access
-from .folder_walk import FolderWalk, is_document
+from .folder_walk import FolderWalk, is_document, without_dead
 from .overlaps import Match, Overlaps, PlannedOutput
 from .partitions import FolderValues, folder_values, is_hidden
 from .paths import HIDDEN, as_folder, basename, encodable, is_folder, normalise, parent
@@ -157,7 +157,7 @@ class _Search:
         if wildcard := _WILDCARD.search(path):
             self._root = parent(path[: wildcard.end()])
             matches = list(self._match(self._root, path[len(self._root) :].split("/")))
-            files = [entry for entry in matches if entry.size]
+            files = without_dead(self.store, [entry for entry in matches if entry.size])
             return files + self._walk.files([entry.path for entry in matches if is_folder(entry.path)])
         if self._may_be_absent and (is_folder(path) or "." not in basename(path)):
             return []

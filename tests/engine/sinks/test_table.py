@@ -13,7 +13,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_serverless_sort import engine
-from airflow_provider_serverless_sort.engine.errors import Contested, InputChanged, StorageError, UsageError
+from airflow_provider_serverless_sort.engine.errors import (
+    CheckFailed,
+    Contested,
+    InputChanged,
+    StorageError,
+    UsageError,
+)
 from airflow_provider_serverless_sort.engine.sinks import folder_commit
 from airflow_provider_serverless_sort.engine.sinks.table import TableSink
 from airflow_provider_serverless_sort.engine.storage import search_inputs
@@ -229,7 +235,7 @@ def test_after_a_kill_in_mid_commit_we_see_one_state_and_the_next_run_mends(
         with pytest.raises(Killed):
             load(place, "a3 c3", mode, job_id="j")
     state = after if step == "delete" else "a1 a2 b1"
-    assert ours(place) == state
+    assert ours(place) == ours(place, "t/*/*.parquet") == state
     assert ours(place, "t/d=a/") == " ".join(row for row in state.split() if row[0] == "a")
     load(place, "z1", "append")
     assert held(place) == f"{state} z1"
@@ -383,3 +389,21 @@ def test_a_partition_is_not_overwritten_behind_its_tables_manifest(place):
             place / "in/", place / "t/d=a/", key="k", mode="overwrite", environment=place.environment()
         )
     assert held(place) == "a1"
+
+
+def test_text_that_replaces_itself_keeps_the_columns_of_its_folders(place):
+    place.put({"t/d=a/ts_day=2027-01-02/theirs.csv": b"k,ts\n1,2027-01-02\n"})
+    with pytest.raises(UsageError, match='"d" is only in folder names'):
+        run(place, "t/", "overwrite", partition_by=None)
+    run(place, "t/", "overwrite")
+    [part] = run(place, "t/", "overwrite", partition_by=None, columns=["d", "k"]).parts
+    assert place.store.read(part) == b"d,k\na,1\n"
+
+
+def test_a_table_with_no_rows_is_valid_only_for_an_input_with_none(place):
+    place.put({"none.csv": b"d,k\n", "one.csv": b"d,k\na,1\n"})
+    run(place, "none.csv", None)
+    options = {"key": "k", "environment": place.environment(in_process=True)}
+    assert engine.validate(place / "t/", against=place / "none.csv", **options).rows == 0
+    with pytest.raises(CheckFailed, match="has no rows"):
+        engine.validate(place / "t/", against=place / "one.csv", **options)

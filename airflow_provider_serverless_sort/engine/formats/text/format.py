@@ -7,11 +7,12 @@ from typing import Any
 
 from ...errors import DataError, UsageError
 from ...execution import Job
-from ...keys.columns import loose
+from ...keys.columns import loose, shown
 from ...options import JobOptions
-from ...storage import Entry, Store
+from ...storage import Entry, Store, parent
 from ...storage.compression import EXTENSIONS, split_extension
 from ...storage.manifest import Manifest
+from ...storage.overlaps import Overlaps, PlannedOutput
 from ..protocols import Files, Format, Input, Target
 from . import expansion, input, partitioned
 from .inspection import TERAGEN_RECORD, encoding_of, has_column, inspect_text
@@ -24,6 +25,8 @@ from .table import Table
 _JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?[\s\x1e]*(?:\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 #: Parts inherit an extension such as .log from the input, unless it names another format.
 _OWN_EXTENSION = re.compile(r"\.[a-z]{1,8}")
+#: What the folders of `day(ts)` or of `user.id` add to the name of a field.
+_DERIVED_FOLDER = re.compile(r"^.*\.|_(year|month|day|hour)$")
 CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
 JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
 _FORMAT_EXTENSIONS = (*CSV_EXTENSIONS, *JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
@@ -102,6 +105,28 @@ class Text(Format):
         if is_misleading or not _OWN_EXTENSION.fullmatch(extension):
             extension = self.usual_extension
         return Target(_output_codec(path, has_parts, files.compression, options.compression), extension)
+
+    def check_replacing(self, table: str, files: Files, options: JobOptions) -> None:
+        """Records gain no field, so a table that replaces itself must keep the folders that they lack."""
+        environment = options.environment
+        overlaps = Overlaps(environment.input_access, PlannedOutput(table, environment.output_access))
+        kept = {loose(field.name) for field in options.partition_fields}
+        examples = {
+            name: entry
+            for entry, values in zip(files.entries, files.folder_values, strict=True)
+            for name in values
+            if entry.size
+            and loose(name) not in kept
+            and overlaps.below_output(parent(entry.path)) is not None
+        }
+        for name, entry in examples.items():
+            store = files.role.stores(environment)(entry.path)
+            sources = {name, _DERIVED_FOLDER.sub("", name)}
+            if not any(has_column(self.kind, store, entry, one, files, options) for one in sources):
+                raise UsageError(
+                    f"The column {shown(name)} is only in folder names, as in {entry.path}, which this run "
+                    "would delete. Add it to partition_by, or to the records with columns."
+                )
 
     def read_range(self, store: Store, folder: str, manifest: Manifest, low: Any, high: Any) -> Any:
         if not manifest.layout["keys"]:
