@@ -4,6 +4,7 @@ import base64
 import json
 import random
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -106,3 +107,66 @@ def test_the_rejects_replace_no_data(output, rejects, tmp_path):
     (tmp_path / "in.csv").write_text("k,v\n1,a\n")
     with pytest.raises(UsageError, match="rejects_path"):
         sort_here(tmp_path / "in.csv", f"{tmp_path}/{output}", key="k", rejects_path=f"{tmp_path}/{rejects}")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("mappers", [1, 4])
+def test_a_line_that_is_cut_inside_quotes_takes_no_whole_rows_with_it(suffix, mappers, tmp_path):
+    bad = ['7,"cut', '8,"cut too', '9,"cut again', '10,"she said\nyes, "no" and left"']
+    lines = ["k,v", '1,"a"', '1,"b"', bad[0], "2,c", bad[1], "3,d", '4,"e"', bad[2], '5,"f"', bad[3], "6,g"]
+    (tmp_path / "in.csv").write_text("".join(f"{line}\n" for line in lines))
+    options = {"key": "k", "rejects_path": tmp_path / "r.jsonl", "num_mappers": mappers}
+    assert sort_here(tmp_path / "in.csv", tmp_path / f"out.{suffix}", **options).rows == 7
+    assert [one["text"] for one in rejects_in(tmp_path / "r.jsonl")] == bad
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_an_invalid_id_is_set_aside_while_other_invalid_keys_go_last(suffix, tmp_path):
+    (tmp_path / "in.csv").write_text("id,n\n1,5\n2,soon\nx,1\n3,7\n")
+    options = {"key": ["id", "n"], "unique_by": "id", "invalid": "last", "rejects_path": tmp_path / "r.jsonl"}
+    result = sort_here(tmp_path / "in.csv", tmp_path / f"out.{suffix}", **options)
+    assert (result.rows, result.invalid_rows) == (3, 1)
+    assert [one["text"] for one in rejects_in(tmp_path / "r.jsonl")] == ["x,1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "line", "days"),
+    [
+        ("in.csv", "k,ts\n", "1,{}\n", ["2027-01-30", "2027-01-31"]),
+        ("in.csv", "k,ts\n", "1,{}\n", ["01/30/2027", "01/31/2027"]),
+        ("in.jsonl", "", '{{"k":1,"ts":"{}"}}\n', ["2027-01-30", "2027-01-31"]),
+    ],
+)
+def test_a_rejected_time_does_not_make_its_column_text(name, head, line, days, tmp_path):
+    (tmp_path / name).write_text(head + "".join(map(line.format, [days[0], "soon", days[1]])))
+    options = {"key": "k", "partition_by": "day(ts)", "rejects_path": tmp_path / "r.jsonl"}
+    result = sort_here(tmp_path / name, f"{tmp_path}/t/", output_format="parquet", **options)
+    assert (result.rows, result.rejected_rows, result.partitions) == (2, 1, 2)
+    assert pq.read_schema(result.parts[0]).field("ts").type == pa.date32()
+    engine.validate(f"{tmp_path}/t/", against=tmp_path / name, environment=HERE, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("new.csv", "k,v\nx,a\n2,b\n"), ("new.jsonl", '{"k":"x"}\n{"k":2}\n')]
+)
+def test_an_invalid_key_in_changes_to_a_snapshot_is_set_aside(name, text, tmp_path):
+    pq.write_table(pa.table({"k": pa.array([10], pa.int32())}), tmp_path / "old.parquet")
+    (tmp_path / name).write_text(text)
+    inputs = [tmp_path / name, tmp_path / "old.parquet"]
+    options = {"key": "k", "rejects_path": tmp_path / "r.jsonl", "environment": HERE}
+    assert engine.sort(inputs, tmp_path / "out.parquet", **options).rejected_rows == 1
+    assert pq.read_table(tmp_path / "out.parquet")["k"].chunk(0).equals(pa.array([2, 10], pa.int32()))
+    engine.validate(tmp_path / "out.parquet", against=inputs, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("new.csv", "k,t\n1,{}\n"), ("new.jsonl", '{{"k":1,"t":"{}"}}\n')]
+)
+@pytest.mark.parametrize("time", ["2027-01-01T00:00:00+02:00", "2027-01-01T00:00:00Z"])
+def test_a_zone_is_not_dropped_to_fit_another_files_local_times(name, text, time, tmp_path):
+    pq.write_table(pa.table({"k": [0], "t": pa.array([0], pa.timestamp("ms"))}), tmp_path / "old.parquet")
+    (tmp_path / name).write_text(text.format(time))
+    with pytest.raises(DataError, match="no type holds both"):
+        engine.sort(
+            [tmp_path / name, tmp_path / "old.parquet"], tmp_path / "o.parquet", key="k", environment=HERE
+        )

@@ -108,6 +108,8 @@ def holds_unchanged(kind: Any, reading: int, summary: ValueSummary) -> bool:
         return False
     if summary.traits & LOSSY and reading != BOOLEAN:
         return False
+    if pa.types.is_temporal(parsed) and summary.traits & ZONED and not getattr(parsed, "tz", None):
+        return False
     if pa.types.is_floating(parsed):
         digits = np.finfo(f"f{parsed.byte_width}").precision
         if summary.traits & INEXACT or (parsed != pa.float64() and summary.whole + summary.scale > digits):

@@ -12,8 +12,10 @@ from ...errors import DataError
 from ...execution import Job
 from ...keys.columns import loose
 from ...keys.encoding import Key, Tally
+from ...keys.type_inference import Doubt, KeyChoice, choose_key_reading
 from ...options import JobOptions
 from ...tagged import Tagged
+from ..conversion.column_types import dtype_of, parsed_type
 from ..json_columns.shapes import Shape
 from ..json_columns.syntax_kernels import STRING
 from ..parquet.fields import find_field
@@ -27,6 +29,7 @@ from ..parquet.table import Member, Table, join_files
 from ..parquet.text_keys import with_text_keys
 from ..protocols import BadInput, Files, Role
 from ..text.input import TextInput
+from ..text.invalid_keys import rejects_invalid
 from . import csv_part, json_part
 from .composed import Composition
 from .csv_part import CsvPart
@@ -37,6 +40,7 @@ from .known_types import KnownTypes
 from .parquet_part import ParquetPart
 from .parts import Part, Projection
 from .surveying import choose_reading, key_tallies, survey
+from .text_part import TextPart
 from .text_parts import Naming
 
 log = logging.getLogger(__name__)
@@ -107,13 +111,13 @@ class Inspection:
             keys = self._naming.keys
             tallies = key_tallies(len(keys), self._texts, surveyed.statistics)
             if self._is_untyped:
-                keys, has_invalid = self._read_keys(tallies)
-                if has_invalid and self._options.invalid != "last":
-                    # The records with invalid keys are set aside, and may not decide any column's type.
-                    strict = {
-                        number: replace(part, rejects_invalid=True) for number, part in self._texts.items()
-                    }
-                    surveyed = survey(self._job, self._edges, strict, self._options, tasks, is_preview)
+                choices = self._read_keys(tallies)
+                keys = tuple(choice.key for choice in choices)
+            else:
+                choices = list(map(self._known_reading, keys, tallies))
+            if strict := self._strict_parts(choices):
+                # The records with invalid keys are set aside, and may not decide any column's type.
+                surveyed = survey(self._job, self._edges, strict, self._options, tasks, is_preview)
             self._choose_types(surveyed.statistics)
         except BadInput as bad:
             raise self._located(bad) from None
@@ -124,7 +128,10 @@ class Inspection:
                 find_field(name, table.schema, self._path)
         text_keys = TextKeys()
         if self._is_untyped:
-            order, text_keys = text_key_columns(table, keys, tallies, self._path, self._is_verbatim)
+            count = len(self._options.key)
+            order, text_keys = text_key_columns(
+                table, keys[:count], tallies[:count], self._path, self._is_verbatim
+            )
         else:
             options = copy.copy(self._options)
             options.dtypes = {} if self._texts else options.dtypes
@@ -145,8 +152,8 @@ class Inspection:
         part = next(part for part in self._texts.values() if position in part.span)
         return DataError(f"{part.locate(self._job, position)}: {bad.record.message}")
 
-    def _read_keys(self, tallies: Sequence[Tally]) -> tuple[tuple[Key, ...], bool]:
-        """Gives the parts' keys their readings. Returns the keys, and whether any has invalid values."""
+    def _read_keys(self, tallies: Sequence[Tally]) -> list[KeyChoice]:
+        """Gives the parts' keys their readings."""
         parts = list(self._texts.values())
         choices = [
             choose_reading(self._job, key, number, tallies[number], parts, self._options)
@@ -157,7 +164,32 @@ class Inspection:
             if own := [choices[key_number].key for key_number in part.key_numbers]:
                 part = replace(part.with_key_types(own), counts_invalid=has_invalid)
                 self._texts[number] = csv_part.with_key_readings(part) if isinstance(part, CsvPart) else part
-        return tuple(choice.key for choice in choices), has_invalid
+        return choices
+
+    def _known_reading(self, key: Key, tally: Tally) -> KeyChoice:
+        """How the text of a key is read, if Parquet files have it as numbers or times."""
+        kind = self._known.type_of(key.name)
+        if kind is None or self._known.are_fixed or pa.types.is_boolean(kind) or parsed_type(kind) is None:
+            return KeyChoice(key)
+        typed = replace(key, dtype=key.dtype or dtype_of(kind))
+        return choose_key_reading(typed, tally, self._options.decimal, True, False, booleans=False)
+
+    def _strict_parts(self, choices: Sequence[KeyChoice]) -> dict[int, TextPart]:
+        """Returns parts to which an invalid key is a bad record, or none if no record is to be set aside."""
+        options = self._options
+        strict = {
+            number
+            for number, choice in enumerate(choices)
+            if choice.doubt is Doubt.MISFIT
+            and (number >= len(options.key) or rejects_invalid(number, options))
+        }
+        parts = {}
+        for number, part in self._texts.items() if strict else ():
+            own = tuple(at for at, key_number in enumerate(part.key_numbers) if key_number in strict)
+            if own:
+                part = part.with_key_types([choices[key_number].key for key_number in part.key_numbers])
+            parts[number] = replace(part, strict_keys=own)
+        return parts
 
     def _choose_types(self, statistics: Mapping[int, Sequence[bytes]]) -> None:
         """JSON takes the known types where they fit, and CSV takes those and JSON's."""

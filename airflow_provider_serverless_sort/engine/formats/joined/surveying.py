@@ -17,6 +17,7 @@ from ...tagged import Tagged
 from ..protocols import BadInput, BadRecord, Reader, Reject, Split, SplitReport
 from ..rejecting import Rejecting, read_split, too_many
 from ..splits import confirmed
+from ..text.invalid_keys import rejects_invalid, sorts_invalid_last
 from ..text.split_reader import TextStatistics
 from .parts import PartsReader, StoppingReader, even_splits
 from .text_part import TextPart
@@ -132,7 +133,7 @@ def choose_reading(
     values that are not of the key's type, and are to be sorted last or set aside."""
     has_commas = all(part.table.dialect.delimiter == b"," for part in parts)
     is_unique = number < len(options.unique_by)
-    may_be_invalid = not is_unique if options.invalid == "last" else bool(options.rejects_path)
+    may_be_invalid = sorts_invalid_last(number, options) or rejects_invalid(number, options)
     choice = choose_key_reading(key, tally, options.decimal, has_commas, False, booleans=False)
     if choice.doubt and not (choice.doubt is Doubt.MISFIT and may_be_invalid):
         message = refusal(choice, partial(_key_value, job, parts, number), options.null_values, is_unique)

@@ -10,6 +10,7 @@ from ...keys.columns import find_column, is_position, loose
 from ...keys.dtypes import parse_dtype
 from ...keys.encoding import Key, text_key
 from ...keys.key_kernels import PINNED_TEXT
+from ...keys.modifiers import KeySpec, Modifiers
 from ...options import JobOptions
 from ..conversion.columns import text_columns
 from ..conversion.input import refuse_undecodable_header
@@ -24,6 +25,7 @@ from .text_part import TextPart
 class Naming:
     """What the options say about columns. A position is replaced by the first file's name for it."""
 
+    #: The sort keys. With `rejects_path`, the times of `partition_by` follow, to be checked as keys are.
     keys: tuple[Key, ...]
     dtypes: dict[str, str]
     #: The `loose` names of the only columns whose types matter. None stands for all.
@@ -44,6 +46,11 @@ class Naming:
         for spec in options.key_specs(lambda name: loose(name) in columns):
             name = named(spec.name)
             keys.append(text_key(spec._replace(name=name), name, pins.get(loose(name))))
+        for field in options.partition_fields if options.rejects_path else ():
+            name = named(field.column)
+            if field.unit and loose(name) not in (loose(key.name) for key in keys):
+                dtype = pins.get(loose(name), parse_dtype("datetime"))
+                keys.append(text_key(KeySpec(name, False, Modifiers()), name, dtype))
         needed = [key.name for key in keys] + [named(field.column) for field in options.partition_fields]
         if not is_verbatim:
             needed += map(named, options.columns)

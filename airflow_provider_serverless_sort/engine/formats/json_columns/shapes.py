@@ -170,7 +170,7 @@ def _pinned_type(shape: Shape, pin: Dtype) -> Any:
 def _string_type(shape: Shape, preferred: Any) -> Any:
     """Strings are times only if all have one form, which loses no offset from UTC."""
     is_dated = pa.types.is_timestamp(preferred) or pa.types.is_date(preferred)
-    may_have_offsets = shape.forms & NO_TIME and pa.types.is_timestamp(preferred)
+    may_have_offsets = shape.forms & NO_TIME and pa.types.is_timestamp(preferred) and preferred.tz
     if may_have_offsets or (is_spelled_as_string(preferred) and not is_dated and preferred != pa.binary()):
         # Each value is checked as it is converted.
         return preferred

@@ -25,8 +25,8 @@ from .table import Table
 _JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf)?[\s\x1e]*(?:\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 #: Parts inherit an extension such as .log from the input, unless it names another format.
 _OWN_EXTENSION = re.compile(r"\.[a-z]{1,8}")
-#: What the folders of `day(ts)` or of `user.id` add to the name of a field.
-_DERIVED_FOLDER = re.compile(r"^.*\.|_(year|month|day|hour)$")
+#: What the folders of `day(ts)` add to the name of a field.
+_DERIVED_FOLDER = re.compile(r"_(year|month|day|hour)$")
 CSV_EXTENSIONS = (".csv", ".tsv", ".psv", ".tab")
 JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
 _FORMAT_EXTENSIONS = (*CSV_EXTENSIONS, *JSON_EXTENSIONS, ".parquet", ".pq", ".parq")
@@ -68,26 +68,29 @@ class Text(Format):
 
         if not self.takes_key:
             return inspect(options)
-        in_folders = self._only_in_folders(job, files, options)
+        in_folders = self._taken_from_folders(job, files, options)
         if not in_folders and not options.partition_by:
             return inspect(options)
         return partitioned.PartitionedText.of(inspect, files, in_folders, options)
 
-    def _only_in_folders(self, job: Job, files: Files, options: JobOptions) -> set[str]:
-        """The `loose` names of the keys and partition columns that folders have, and their files do not."""
-        wanted = {loose(name) for name, _ in options.order} | {
-            loose(one.column) for one in options.partition_fields
-        }
+    def _taken_from_folders(self, job: Job, files: Files, options: JobOptions) -> set[str]:
+        """The `loose` names of the keys and partition columns whose values the files may lack.
+
+        CSV files share one header. But one file of JSON says nothing about the members of the next.
+        """
+        names = [name for name, _ in options.order] + [field.column for field in options.partition_fields]
         examples: dict[str, tuple[str, Entry]] = {}
         for entry, values in zip(files.entries, files.folder_values, strict=True):
-            for name in values:
+            for name in values if entry.size else ():
                 examples.setdefault(loose(name), (name, entry))
-        store_of = files.role.stores(job.environment)
-        return {
-            key
-            for key, (name, entry) in examples.items()
-            if key in wanted and not has_column(self.kind, store_of(entry.path), entry, name, files, options)
-        }
+        wanted = examples.keys() & map(loose, names)
+        if self.kind == "jsonl":
+            return wanted
+        return {name for name in wanted if not self._has_column(*examples[name], files, options)}
+
+    def _has_column(self, name: str, entry: Entry, files: Files, options: JobOptions) -> bool:
+        store = files.role.stores(options.environment)(entry.path)
+        return has_column(self.kind, store, entry, name, files, options)
 
     def preview(self, job: Job, files: Files, options: JobOptions) -> tuple[Input, float]:
         if not self.expands(files, options):
@@ -120,9 +123,8 @@ class Text(Format):
             and overlaps.below_output(parent(entry.path)) is not None
         }
         for name, entry in examples.items():
-            store = files.role.stores(environment)(entry.path)
             sources = {name, _DERIVED_FOLDER.sub("", name)}
-            if not any(has_column(self.kind, store, entry, one, files, options) for one in sources):
+            if not any(self._has_column(one, entry, files, options) for one in sources):
                 raise UsageError(
                     f"The column {shown(name)} is only in folder names, as in {entry.path}, which this run "
                     "would delete. Add it to partition_by, or to the records with columns."

@@ -25,7 +25,7 @@ from ...options import JobOptions
 from ...shuffle.boundaries import Sample
 from ...sinks import Output
 from ..protocols import BadInput, BadRecord, Input, Reader, Reject, Role, Split, SplitReport, Target
-from .invalid_keys import StrictKeyBuilder
+from .invalid_keys import StrictKeyBuilder, rejects_invalid, sorts_invalid_last
 from .output import TextOutput
 from .scanner import MAX_RECORD, TERASORT_RECORD, Scanner, buffer_of
 from .sources import Source, SourceReader
@@ -59,8 +59,8 @@ class TextInput(Input):
     role: Role
     #: The first file's codec.
     compression: str | None
-    #: For `rejects_path`, once the keys' types are known: whether an invalid key is a bad record.
-    rejects_invalid: bool = field(default=False, kw_only=True)
+    #: For `rejects_path`, once the keys' types are known: the keys whose invalid values make a bad record.
+    strict_keys: tuple[int, ...] = field(default=(), kw_only=True)
 
     @property
     def stores_booleans(self) -> bool:
@@ -92,8 +92,8 @@ class TextInput(Input):
         reader = _task_reader(context, self.role)
         memory = MemoryBudget(context.memory)
         chunk = memory.chunk(self.chunk)
-        if self.rejects_invalid:
-            key_builder = StrictKeyBuilder(self.table, key_builder)
+        if self.strict_keys:
+            key_builder = StrictKeyBuilder(self.table, self.strict_keys, key_builder)
         return TextReader(
             self.table, self.sources, reader, split, chunk, memory, context.progress, key_builder
         )
@@ -171,10 +171,12 @@ class TextInput(Input):
                     message += f" If this row has units, use header_rows={len(self.table.header) + 1}."
                 raise BadInput(BadRecord(message, position))
         reviewed = self._with_keys([choice.key for choice in choices])
-        may_have_invalid = reviewed != self or any(report.invalid_rows for report in reports)
-        if options.rejects_path and options.invalid != "last" and may_have_invalid:
-            return replace(reviewed, rejects_invalid=True)
+        if reviewed != self or any(report.invalid_rows for report in reports):
+            return replace(reviewed, strict_keys=self._rejecting_keys(options))
         return reviewed
+
+    def _rejecting_keys(self, options: JobOptions) -> tuple[int, ...]:
+        return tuple(number for number in range(len(self.table.keys)) if rejects_invalid(number, options))
 
     def _key_at(self, job: Job, key: int, position: int) -> bytes:
         return self.table.key_value(self._record_at(job, position), key)
@@ -188,7 +190,7 @@ class TextInput(Input):
                 tally,
                 options.decimal,
                 commas,
-                number >= self.table.unique if options.invalid == "last" else bool(options.rejects_path),
+                sorts_invalid_last(number, options) or number in self._rejecting_keys(options),
                 self.stores_booleans,
             )
             for number, (key, tally) in enumerate(zip(self.table.keys, tallies, strict=True))
@@ -217,7 +219,7 @@ class TextInput(Input):
 
     def _check_paths(self, job: Job, seen: int) -> None:
         """Raises DataError for a JSON key that no record has. `seen` has a bit for each key that one has."""
-        for number, path in enumerate(dict.fromkeys(key.name for key in self.table.keys)):
+        for number, path in enumerate(dict.fromkeys(str(key.column) for key in self.table.keys)):
             if not seen >> number & 1:
                 first = self._record_at(job, self.splits(1)[0].start)
                 known = f" The first has {listed(_paths(first))}." if _paths(first) else ""
@@ -240,7 +242,7 @@ class TextInput(Input):
             size *= 2
 
     def reject(self, context: Context, record: BadRecord) -> Reject | None:
-        """An unclosed quote takes its record to the end of its line. The lines after that are read anew."""
+        """A record with an unclosed quote ends with that quote's line. The lines after it are read anew."""
         if record.position is None or self.table.dialect.format == "terasort":
             return None
         start = record.position if record.record_start is None else record.record_start

@@ -158,7 +158,8 @@ def has_column(
     if encoding := encoding_of(kind, files, options):
         head = head.decode(byte_order(encoding, files.head), "replace").encode()
     if kind == "jsonl":
-        return f'"{name}"'.casefold() in head.decode(errors="replace").casefold()
+        lines = head.removeprefix(codecs.BOM_UTF8).decode(errors="replace").casefold()
+        return bool(Scanner(Dialect(kind), [name.casefold()]).scan_all(f"{lines}\n".encode()).seen)
     try:
         preamble = read_preamble(head, True, _given_dialect("csv", options), [name], options, entry.path)
     except (DataError, UsageError):

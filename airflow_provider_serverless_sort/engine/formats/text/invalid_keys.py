@@ -1,22 +1,32 @@
 """Stops a reader at the first record whose key is not of its column's type, so that it can be rejected."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ...batch import Batch
 from ...keys.columns import shown
 from ...keys.encoding import KeyWriter
-from ...keys.form_kernels import NUMBERS
+from ...keys.type_inference import spelling_of
+from ...options import JobOptions
 from ..protocols import BadInput, BadRecord
 from .scanner import Scanned
 from .table import KeyBuilder, Table
 
 
-class StrictKeyBuilder(KeyBuilder):
-    """Wraps another builder, and raises `BadInput` where that would count an invalid row."""
+def sorts_invalid_last(key: int, options: JobOptions) -> bool:
+    """`invalid="last"` does not cover the keys of `unique_by`, whose invalid values would all be one id."""
+    return options.invalid == "last" and key >= len(options.unique_by)
 
-    def __init__(self, table: Table, inner: KeyBuilder) -> None:
-        self._keys = table.keys
+
+def rejects_invalid(key: int, options: JobOptions) -> bool:
+    return bool(options.rejects_path) and not sorts_invalid_last(key, options)
+
+
+class StrictKeyBuilder(KeyBuilder):
+    """Wraps another builder, and raises `BadInput` for an invalid value in any of the `strict_keys`."""
+
+    def __init__(self, table: Table, strict_keys: Sequence[int], inner: KeyBuilder) -> None:
+        self._keys = [table.keys[number] for number in strict_keys]
         self._batch: Callable[[Scanned, int], Batch] = inner.batch
         self.scanner = inner.scanner
         self.writer = inner.writer
@@ -31,8 +41,7 @@ class StrictKeyBuilder(KeyBuilder):
             return batch
         key = self._keys[number]
         value = self.scanner.values(scanned, key.column)[row]
-        kind = "a number" if key.reading & NUMBERS else "a date"
-        message = f"{shown(value)} in column {shown(key.name)} is not {kind}, as the column's others are."
+        message = f"{shown(value)} in column {shown(key.name)} is invalid in a key of {spelling_of(key)}."
         raise BadInput(BadRecord(message, base + int(scanned.records.starts[row])))
 
     def _first_invalid(self, scanned: Scanned, number: int) -> int:

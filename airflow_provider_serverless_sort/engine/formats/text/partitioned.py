@@ -19,6 +19,7 @@ from ...keys.modifiers import KeySpec, Modifiers
 from ...keys.partition_fields import PartitionField, check_distinct
 from ...keys.partitioning import PartitionValues, time_values, with_partitions
 from ...native.span_kernels import take
+from ...native.spans import interleave
 from ...options import MAX_KEYS, JobOptions
 from ...sinks import Output
 from ..protocols import Files, SplitReport, Target
@@ -36,7 +37,8 @@ class PartitionedText(TextInput):
     typed and checked as any key is."""
 
     levels: tuple[PartitionField, ...]
-    #: For each key that is a column of folders, by its number: the value in each source.
+    #: For each key that is a column of folders, by its number: the value in each source. A record of JSON
+    #: may have a value of its own, which then counts instead.
     folder_keys: dict[int, list[bytes]]
 
     @property
@@ -65,13 +67,18 @@ class PartitionedText(TextInput):
         return super().describe_keys()[: self.sort_keys]
 
     def _key_at(self, job: Job, key: int, position: int) -> bytes:
-        if key in self.folder_keys:
-            return self.folder_keys[key][self.sources.index(self._source_at(position))]
-        return super()._key_at(job, key, position)
+        if key not in self.folder_keys:
+            return super()._key_at(job, key, position)
+        own = super()._key_at(job, key, position) if self.table.dialect.format == "jsonl" else b""
+        return own or self.folder_keys[key][self.sources.index(self._source_at(position))]
+
+    def _rejecting_keys(self, options: JobOptions) -> tuple[int, ...]:
+        """A folder's invalid value is a fault of whole files, and stops the sort."""
+        return tuple(number for number in super()._rejecting_keys(options) if number not in self.folder_keys)
 
     def _check_paths(self, job: Job, seen: int) -> None:
-        in_folders = {self.table.keys[number].name for number in self.folder_keys}
-        paths = dict.fromkeys(key.name for key in self.table.keys)
+        in_folders = {self.table.keys[number].column for number in self.folder_keys}
+        paths = dict.fromkeys(key.column for key in self.table.keys)
         super()._check_paths(
             job, seen | sum(1 << bit for bit, path in enumerate(paths) if path in in_folders)
         )
@@ -84,7 +91,7 @@ class PartitionedText(TextInput):
         in_folders: Collection[str],
         options: JobOptions,
     ) -> Self:
-        """`in_folders` are the `loose` names of the keys and partition columns that only folders have."""
+        """`in_folders` are the `loose` names of the keys and partition columns to take from folders."""
         fields = options.partition_fields
         given = [*options.key, *(f"{field.column}:asc" for field in fields)]
         specs = [*options.key_specs(), *(KeySpec(field.column, False, Modifiers()) for field in fields)]
@@ -111,8 +118,8 @@ class PartitionedText(TextInput):
                 keys.append(next(stored))
                 continue
             name = spelling[loose(spec.name)]
-            # The scanner extracts something for it all the same, which is not used.
-            column = name if source.table.dialect.format == "jsonl" else 0
+            # The scanner needs a column for every key. In CSV, what it extracts for this one is not used.
+            column = spec.name if source.table.dialect.format == "jsonl" else 0
             keys.append(text_key(spec._replace(name=name), column, pinned.get(loose(name))))
             values = (_folder_value(values_of[one.name], name) for one in source.sources)
             folder_keys[number] = [
@@ -207,12 +214,11 @@ class _PartitionKeyBuilder(KeyBuilder):
             files, rows = np.unique(
                 np.searchsorted(self._bases, self._positions, "right") - 1, return_inverse=True
             )
-        columns = [
-            Spans.of([source.folder_keys[number][file] for file in files.tolist()]).chosen(rows)
-            if number in source.folder_keys
-            else self.scanner.values(scanned, key.column)
-            for number, key in enumerate(source.table.keys)
-        ]
+        columns = [self.scanner.values(scanned, key.column) for key in source.table.keys]
+        for number, by_file in source.folder_keys.items():
+            supplied = Spans.of([by_file[file] for file in files.tolist()]).chosen(rows)
+            is_json = source.table.dialect.format == "jsonl"
+            columns[number] = _filled_in(columns[number], supplied) if is_json else supplied
         sizes = [column.ends - column.starts for column in columns]
         total = sum(int(own.sum()) for own in sizes)
         fields = Spans(padded(total), *np.zeros((2, len(columns) * self.scanner.room), np.int64))
@@ -222,6 +228,12 @@ class _PartitionKeyBuilder(KeyBuilder):
             fields.starts[at : at + count] = fields.ends[at : at + count] - own
             filled += take(column, np.arange(count), count, fields.data[filled:])
         return fields, total
+
+
+def _filled_in(own: Spans, supplied: Spans) -> Spans:
+    """Returns each row's own value, or the supplied one where that is empty."""
+    ends = np.where(own.starts == own.ends, supplied.ends, supplied.starts)
+    return interleave([own, Spans(supplied.data, supplied.starts, ends)])
 
 
 def _seconds(times: Spans) -> Any:

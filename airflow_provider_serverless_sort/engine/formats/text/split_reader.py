@@ -17,7 +17,7 @@ from ...storage.signatures import refuse_binary
 from ..protocols import BadInput, BadRecord, Split, SplitReport
 from .faults import EXCERPT, MAKE_LINE_ENDS_ALIKE, explain, unclosed_quote
 from .preamble import first_line_end, later_preamble_size, lines_size, terminated
-from .scan_kernels import MIXED_LINE_ENDS
+from .scan_kernels import MIXED_LINE_ENDS, STRAY_QUOTE
 from .scanner import MAX_RECORD, Scanned, Scanner, scan_buffer
 from .sources import OVERRUN, Source, SourceReader
 from .table import KeyBuilder, Table
@@ -122,7 +122,9 @@ class TextReader:
                 if scanned.fault == MIXED_LINE_ENDS and self._crs_end_rows(scanned.end, size):
                     raise _mixed_line_ends(source)
                 if scanned.fault:
-                    raise BadInput(BadRecord(self._explain(scanned, size), source.base + at))
+                    is_cut = scanned.fault == STRAY_QUOTE and self._is_cut_short(scanned.end, size)
+                    record_start = source.base + at if is_cut else None
+                    raise BadInput(BadRecord(self._explain(scanned, size), source.base + at, record_start))
                 if len(scanned.records) < self._key_builder.scanner.room:
                     break
             if at < stop and (final or at == start):
@@ -137,6 +139,17 @@ class TextReader:
         end = Scanner(dialect).scan(self._buffer, start, start + 1, size).end
         rows = Scanner(replace(dialect, line_end=b"\r")).scan(self._buffer, start, end, size)
         return rows.has_only_rows_of(dialect.width)
+
+    def _is_cut_short(self, start: int, size: int) -> bool:
+        """Whether the record at `start` in the buffer is a line that ends inside quotes, and then whole rows.
+
+        The quote that seems to close the first line's field is then one that opens a later row's.
+        """
+        dialect = self._table.dialect
+        end = Scanner(dialect).scan(self._buffer, start, start + 1, size).end
+        later_lines = self._buffer[start:end].tobytes().partition(dialect.line_end[-1:])[2]
+        rows = Scanner(dialect).scan_all(later_lines)
+        return bool(rows.records) and not rows.anomalies and rows.has_only_rows_of(dialect.width)
 
     def _explain(self, scanned: Scanned, size: int) -> str:
         text = self._buffer[scanned.end : min(size, scanned.end + EXCERPT)].tobytes()

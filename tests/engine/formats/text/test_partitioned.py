@@ -91,3 +91,36 @@ def test_what_cannot_be_partitioned_is_refused(text, options, words, tmp_path):
     (tmp_path / "in.csv").write_text(text)
     with pytest.raises((DataError, UsageError), match=words):
         sort_here(tmp_path / "in.csv", f"{tmp_path}/out/", partition_by="day(t)", **options)
+
+
+def write_files(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+@pytest.mark.parametrize("own_first", [True, False])
+def test_json_takes_a_folders_value_only_where_a_record_has_none(own_first, tmp_path):
+    own, bare = '{"k":1,"y":1}\n', '{"k":2,"about":{"y":0}}\n'
+    names = ["t/y=1/a.jsonl", "t/y=1/b.jsonl"]
+    write_files(tmp_path, dict(zip(names, [own, bare] if own_first else [bare, own], strict=True)))
+    (tmp_path / "new.jsonl").write_text('{"k":3,"y":2}\n')
+    inputs = [tmp_path / "t", tmp_path / "new.jsonl"]
+    result = engine.sort(inputs, f"{tmp_path}/out/", key="k", partition_by="y", environment=HERE)
+    assert by_folder(result) == {"y=1": [own + bare], "y=2": ['{"k":3,"y":2}\n']}
+
+
+def test_a_folders_invalid_key_is_not_blamed_on_records(tmp_path):
+    write_files(tmp_path, {f"t/y={y}/a.csv": "k,v\na,1\n" for y in ("1", "2", "soon")})
+    with pytest.raises(DataError, match='"soon" in column "y"'):
+        sort_here(tmp_path / "t", tmp_path / "out.csv", key="y", rejects_path=tmp_path / "r.jsonl")
+
+
+def test_a_folders_column_is_not_taken_for_a_value_or_a_nested_member_of_its_name(tmp_path):
+    text = '{"k":1,"m":{"ts":"2027-01-01","y":0},"about":"y"}\n'
+    write_files(tmp_path, {"t/y=1/m.ts_day=2027-01-01/a.jsonl": text})
+    table = f"{tmp_path}/t/"
+    with pytest.raises(UsageError, match='"y" is only in folder names'):
+        sort_here(table, table, key="k", mode="overwrite")
+    result = sort_here(table, table, key="k", mode="overwrite", partition_by=["y", "month(m.ts)"])
+    assert by_folder(result) == {"y=1/m.ts_month=2027-01": [text]}
