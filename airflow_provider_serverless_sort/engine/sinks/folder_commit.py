@@ -111,7 +111,7 @@ class _Heartbeat:
         while not self._stopped.wait(_HEARTBEAT_SECONDS):
             with self._writing, suppress(StorageError):
                 if not self._stopped.is_set():
-                    self._store.write(path, os.urandom(8))
+                    self._store.write_verified(path, os.urandom(8))
 
 
 class _Commit:
@@ -209,6 +209,9 @@ class _Commit:
             self._intent = ""
             time.sleep(random.uniform(0, TAKE_OVER_SECONDS / 10))
         self._heartbeat.start(join(folder, heartbeat_of(self._intent)))
+        if before.manifest or change.foreign:
+            with suppress(NotFound):  # Another job has taken over, as the last check will show.
+                store.sync(folder, [self._intent])
         if before.intents:
             self._took_over = True
             delete_foreign(store, folder, before.replaced_foreign)
@@ -231,9 +234,6 @@ class _Commit:
         )
         self._intent = f"_commit-{os.urandom(8).hex()}.json"
         self._store.write(join(self._folder, self._intent), msgspec.json.encode(intent), private=False)
-        if before.manifest or change.foreign:
-            with suppress(NotFound):  # Another job has taken over, as the next listing shows.
-                self._store.sync(self._folder, [self._intent])
 
     def _taken_over(self, before: FolderState) -> list[str]:
         """Returns the ids of the other commits that have intents, and have not replaced the manifest."""

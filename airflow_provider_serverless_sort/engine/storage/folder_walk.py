@@ -89,9 +89,11 @@ class FolderWalk:
         roots = sorted(partitioned | committed)
 
         def state_of(root: str) -> FolderState | None:
-            # Partitions were listed after their root, so a commit may have begun since.
             if root not in partitioned:
-                return read_state(self._store, root, listings[root])
+                state = read_state(self._store, root, listings[root])
+                if not any(name.startswith("part-") for name in state.versions.keys() - state.listed):
+                    return state
+            # A commit may have begun during the listing, so the state must be newer than the files seen.
             with suppress(AccessDenied):
                 return read_state(self._store, root, self._store.scan(root, "_"))
             return None

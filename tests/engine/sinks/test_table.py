@@ -23,6 +23,7 @@ from airflow_provider_serverless_sort.engine.errors import (
 from airflow_provider_serverless_sort.engine.sinks import folder_commit
 from airflow_provider_serverless_sort.engine.sinks.table import TableSink
 from airflow_provider_serverless_sort.engine.storage import search_inputs
+from airflow_provider_serverless_sort.engine.storage.folder_walk import FolderWalk
 from tests.engine.sinks.test_races import before
 from tests.support.places import only_on
 
@@ -407,3 +408,19 @@ def test_a_table_with_no_rows_is_valid_only_for_an_input_with_none(place):
     assert engine.validate(place / "t/", against=place / "none.csv", **options).rows == 0
     with pytest.raises(CheckFailed, match="has no rows"):
         engine.validate(place / "t/", against=place / "one.csv", **options)
+
+
+def test_a_commit_that_begins_during_a_long_listing_is_not_read(place, monkeypatch):
+    load(place, "a1", "append", partition_by=None)
+    scan = place.store.scan
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(place.store, "scan", scan)
+        first_page = list(scan(*arguments))
+        monkeypatch.setattr(folder_commit._Commit, "_replace_manifest", lambda *_: None)
+        monkeypatch.setattr(folder_commit._Commit, "finish", lambda commit: None)
+        [part] = load(place, "a2", "append", partition_by=None).parts
+        return iter([*first_page, place.store.stat(part)])
+
+    before(monkeypatch, FolderWalk, "files", lambda: monkeypatch.setattr(place.store, "scan", interrupted))
+    assert ours(place) == "a1"
