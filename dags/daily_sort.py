@@ -8,13 +8,15 @@ from airflow.sdk import DAG, Asset, task
 from airflow_provider_serverless_sort.operators import ServerlessSortOperator
 
 BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
+# A run that is triggered by hand may have no logical date.
+YESTERDAY = "{{ macros.ds_add((dag_run.logical_date or dag_run.run_after) | ds, -1) }}"
 SORTED_ORDERS = Asset("sorted_orders")
 
 with DAG("daily_sort", doc_md=__doc__, schedule="@daily", tags=["serverless-sort"]):
     ServerlessSortOperator(
         task_id="sort",
-        input_path=BASE + "/orders/{{ macros.ds_add(ds, -1) }}/",
-        output_path=BASE + "/sorted_orders/{{ macros.ds_add(ds, -1) }}.csv",
+        input_path=f"{BASE}/orders/{YESTERDAY}/",
+        output_path=f"{BASE}/sorted_orders/{YESTERDAY}.csv",
         key=["customer", "ordered_at"],
         on_empty="skip",
         outlets=[SORTED_ORDERS],

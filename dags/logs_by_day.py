@@ -10,7 +10,8 @@ from airflow.sdk import DAG
 from airflow_provider_serverless_sort.operators import ServerlessSortOperator
 
 BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
-YESTERDAY = "{{ macros.ds_add(ds, -1) }}"
+# A run that is triggered by hand may have no logical date.
+YESTERDAY = "{{ macros.ds_add((dag_run.logical_date or dag_run.run_after) | ds, -1) }}"
 
 with DAG("logs_by_day", doc_md=__doc__, schedule="@daily", tags=["serverless-sort"]):
     ServerlessSortOperator(

@@ -10,6 +10,8 @@ from airflow.sdk import DAG
 from airflow_provider_serverless_sort.operators import ServerlessSortOperator
 
 BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
+# A run that is triggered by hand may have no logical date.
+YESTERDAY = "{{ macros.ds_add((dag_run.logical_date or dag_run.run_after) | ds, -1) }}"
 SNAPSHOT = f"{BASE}/lake/customers/"
 
 # Each run reads the snapshot that it replaces, so runs take turns. Their order does not matter.
@@ -17,7 +19,7 @@ with DAG("merge_changes", doc_md=__doc__, schedule="@daily", max_active_runs=1, 
     ServerlessSortOperator(
         task_id="merge",
         # Where `updated` ties, the earlier input wins.
-        input_path=[BASE + "/customer_changes/{{ macros.ds_add(ds, -1) }}/*.csv", SNAPSHOT],
+        input_path=[f"{BASE}/customer_changes/{YESTERDAY}/*.csv", SNAPSHOT],
         output_path=SNAPSHOT,
         output_format="parquet",
         key=["id", "updated:desc"],

@@ -11,7 +11,8 @@ from airflow.sdk import DAG, task
 from airflow_provider_serverless_sort.operators import ServerlessSortOperator
 
 BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
-YESTERDAY = "{{ macros.ds_add(ds, -1) }}"
+# A run that is triggered by hand may have no logical date.
+YESTERDAY = "{{ macros.ds_add((dag_run.logical_date or dag_run.run_after) | ds, -1) }}"
 REJECTS = f"{BASE}/vendor_rejects/{YESTERDAY}.jsonl"
 SCHEMA = pa.schema(
     [
