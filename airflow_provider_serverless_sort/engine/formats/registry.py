@@ -79,10 +79,11 @@ def input_format(path: str, files: Files, options: JobOptions) -> Format:
 
 
 def input_formats(
-    first: Entry, files: Files, options: JobOptions, head_of: Callable[[Entry], bytes]
+    first: Entry, files: Files, options: JobOptions, start_of: Callable[[Entry], tuple[str | None, bytes]]
 ) -> list[Format]:
     """Returns each file's format. One file is looked at for each extension that names a format, and one for
-    all the other extensions together. `first` is the file whose first bytes `files` has."""
+    all the other extensions together. `first` is the file whose first bytes `files` has, and `start_of`
+    returns another's codec and first bytes."""
     chosen = input_format(first.path, files, options)
     if options.format or chosen.name not in TABULAR or files.role is Role.RESULT:
         return [chosen] * len(files.entries)
@@ -93,9 +94,11 @@ def input_formats(
 
     by_kind = {kind_of(first): chosen}
     for entry in files.entries:
-        if entry.size and kind_of(entry) not in by_kind and (head := head_of(entry)).strip():
-            own = replace(files, head=head, compression=split_extension(entry.path)[1])
-            by_kind[kind_of(entry)] = input_format(entry.path, own, options)
+        if entry.size and kind_of(entry) not in by_kind:
+            codec, head = start_of(entry)
+            if head.strip():
+                own = replace(files, head=head, compression=codec)
+                by_kind[kind_of(entry)] = input_format(entry.path, own, options)
     first_text = next((one for one in by_kind.values() if one.name != "parquet"), chosen)
     return [by_kind.get(kind_of(entry), first_text) for entry in files.entries]
 

@@ -114,7 +114,7 @@ def identify_files(
     codec, head = start_of(first)
     is_unnamed = bool(codec) and not split_extension(first.path)[1]
     files = Files(inputs.entries, role, head, inputs.folder_values, codec, expand_all or is_unnamed)
-    return files, input_formats(first, files, options, lambda entry: start_of(entry)[1])
+    return files, input_formats(first, files, options, start_of)
 
 
 def open_job(

@@ -219,7 +219,6 @@ def test_the_first_builder_that_works_is_used(monkeypatch):
         ({"environment": Environment()}, "no Lithops configuration"),
         ({"environment": Environment(lithops_config={"lithops": "k8s"}), "backend": "k8s"}, "be a mapping"),
     ],
-    ids=str,
 )
 def test_a_mistake_is_refused_before_anything_is_built(arguments, message, calls):
     with pytest.raises(UsageError, match=message):
