@@ -131,6 +131,15 @@ def _output_delimiter(path: str, options: JobOptions) -> bytes:
     return delimiter
 
 
+def _refuse_input_dialect(sources: Sequence[Format], options: JobOptions) -> None:
+    """With no CSV to read, these options can only be meant for the output, which they would not change."""
+    if options.delimiter and not options.output_delimiter:
+        raise UsageError("delimiter is for CSV that is read, and this input has none. Use output_delimiter.")
+    if options.header is False or (options.foreign_encoding and JSON_LINES not in sources):
+        option = "header" if options.header is False else "encoding"
+        raise UsageError(f"{option} is for the input. A conversion writes CSV in UTF-8, with a header.")
+
+
 def format_for_output(sources: Sequence[Format], output_path: str, options: JobOptions) -> Format:
     """Returns the `Format` that reads files of these formats and writes the output.
 
@@ -148,6 +157,8 @@ def format_for_output(sources: Sequence[Format], output_path: str, options: JobO
         wanted = format_named(options.output_format, "output_format")
     if named and named is not wanted:
         raise UsageError(f'{output_path} is named as {named.name}, but output_format is "{wanted.name}".')
+    if wanted is CSV and CSV not in sources and source.name in TABULAR:
+        _refuse_input_dialect(sources, options)
     if found := conversion(sources, wanted, output_path, options):
         return found
     raise UsageError(

@@ -1,6 +1,7 @@
 """Which Arrow type holds a CSV column's values under a reading. Only a pinned float may round them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -115,6 +116,14 @@ def holds_unchanged(kind: Any, reading: int, summary: ValueSummary) -> bool:
         if summary.traits & INEXACT or (parsed != pa.float64() and summary.whole + summary.scale > digits):
             return False
     return fits(parsed, summary)
+
+
+def with_wider_decimal(kind: Any, summaries: Iterable[ValueSummary]) -> list[Any]:
+    """Returns `kind` and, if it is a decimal, one that may also hold these numbers, as a double would not."""
+    if not pa.types.is_decimal(kind):
+        return [kind]
+    scale = max([kind.scale, *(summary.scale for summary in summaries)])
+    return [kind, pa.decimal128(_DECIMAL_DIGITS, min(scale, _DECIMAL_DIGITS))]
 
 
 def _choices(reading: int, summary: ValueSummary, pattern: str | None) -> list[Any]:

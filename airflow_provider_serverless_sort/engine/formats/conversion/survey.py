@@ -4,7 +4,7 @@ import bisect
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -155,11 +155,16 @@ def reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int,
         has_commas = POINT not in summaries or summaries[POINT].traits & GROUPED
         marked = COMMA if COMMA in types and summaries[COMMA].traits & FRACTIONAL and has_commas else 0
         reading, *others = best_readings(counts, marked, column.comma_separated)
-        if not others:
+        if not others and not _may_be_fractions(column, reading, summaries, types):
             return reading, types[reading]
     if not column.must_fit:
         return TEXT, pa.string()
-    if COMMA in types:
+    if COMMA in types and POINT not in types:
+        raise DataError(
+            f"No value in column {shown(column.name)} shows what its dots mean. "
+            'Use decimal="." if they are decimal marks, or decimal="," if they separate thousands.'
+        )
+    if POINT in types:
         raise DataError(
             f"No value in column {shown(column.name)} shows what its commas mean. "
             'Use decimal="," if they are decimal marks, or decimal="." if they separate thousands.'
@@ -171,3 +176,13 @@ def reading_and_type(column: TextColumn, summaries: ColumnSummary) -> tuple[int,
             f"Give a strptime pattern, as in {either(patterns)}."
         )
     raise DataError(f"The values of {_misfit(column, 'are not all spelled alike, or do not all fit')}")
+
+
+def _may_be_fractions(
+    column: TextColumn, reading: int, summaries: ColumnSummary, types: Collection[int]
+) -> bool:
+    """Whether `reading` takes 2.500 for 2500 only because the column's dtype cannot hold 2.5."""
+    other = {POINT: COMMA, COMMA: POINT}.get(reading)
+    if other not in summaries or other in types or (reading == POINT and column.comma_separated):
+        return False
+    return bool(column.dtype and summaries[reading].traits & GROUPED)

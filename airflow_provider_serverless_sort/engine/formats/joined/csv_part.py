@@ -9,11 +9,19 @@ import msgspec
 import pyarrow as pa
 
 from ...execution import Context
+from ...keys.form_kernels import NUMBERS
 from ...keys.key_kernels import TEXT
-from ...keys.type_inference import conversion_readings
+from ...keys.type_inference import conversion_readings, is_safe_guess
 from ..conversion.backslashes import refuse_escapes
 from ..conversion.blanks import empty_string_kinds, has_nans, without_padding_columns
-from ..conversion.column_types import ColumnSummary, TextColumn, dtype_of, holds_unchanged, parsed_type
+from ..conversion.column_types import (
+    ColumnSummary,
+    TextColumn,
+    dtype_of,
+    holds_unchanged,
+    parsed_type,
+    with_wider_decimal,
+)
 from ..conversion.converter import Converter
 from ..conversion.splitting import Splitter, Unconvertible
 from ..conversion.survey import merged_summaries, reading_and_type
@@ -156,8 +164,14 @@ def _chosen(column: TextColumn, splits: Sequence[ColumnSummary], known: KnownTyp
         # A column with no readings was not surveyed, since the output does not need it.
         if parsed_type(kind) is None or not column.readings:
             return TEXT, pa.string() if kind == pa.binary() else kind
-        holding = {reading: one for reading, one in summaries.items() if holds_unchanged(kind, reading, one)}
-        reading, _ = reading_and_type(replace(column, dtype=dtype_of(kind)), holding)
-        if reading != TEXT:
-            return reading, kind
+        sure = {
+            reading: one
+            for reading, one in summaries.items()
+            if not reading & NUMBERS or is_safe_guess(reading, one.traits, column.decimal_given, False)
+        }
+        for wide in with_wider_decimal(kind, sure.values()):
+            holding = {reading: one for reading, one in sure.items() if holds_unchanged(wide, reading, one)}
+            reading, _ = reading_and_type(replace(column, dtype=dtype_of(wide)), holding)
+            if reading != TEXT:
+                return reading, wide
     return reading_and_type(column, summaries)

@@ -11,17 +11,18 @@ import pyarrow as pa
 from ...errors import DataError
 from ...execution import Job
 from ...keys.columns import loose
-from ...keys.encoding import Key, Tally
+from ...keys.encoding import Tally
 from ...keys.type_inference import Doubt, KeyChoice, choose_key_reading
 from ...options import JobOptions
 from ...tagged import Tagged
 from ..conversion.column_types import dtype_of, parsed_type
 from ..json_columns.shapes import Shape
 from ..json_columns.syntax_kernels import STRING
-from ..parquet.fields import find_field
+from ..parquet.files import Supplied
+from ..parquet.folder_columns import as_bytes
 from ..parquet.input import ParquetInput
 from ..parquet.inspection import Footers, given_schema, without_files
-from ..parquet.joining import FileSchema, join_columns
+from ..parquet.joining import FileSchema, join_columns, matched
 from ..parquet.marks import marked_types
 from ..parquet.naming import key_columns
 from ..parquet.schema import Schema, schema_of
@@ -31,6 +32,7 @@ from ..protocols import BadInput, Files, Role
 from ..text.input import TextInput
 from ..text.invalid_keys import rejects_invalid
 from . import csv_part, json_part
+from .checks import check_pinned, check_related
 from .composed import Composition
 from .csv_part import CsvPart
 from .input import JoinedInput
@@ -86,6 +88,8 @@ class Inspection:
         self._naming = Naming.of(list(texts.values()), self._known, options, surveys_only_keys)
         self._texts = {number: self._naming.part(run, self._known, options) for number, run in texts.items()}
         self._json_shape = Shape()
+        json_runs = (run for run in texts.values() if run.table.dialect.format == "jsonl")
+        self._json_files = {source.name for run in json_runs for source in run.sources}
 
     def _known_types(self) -> KnownTypes:
         if self._given:
@@ -114,7 +118,7 @@ class Inspection:
                 choices = self._read_keys(tallies)
                 keys = tuple(choice.key for choice in choices)
             else:
-                choices = list(map(self._known_reading, keys, tallies))
+                choices = [self._known_reading(number, tally) for number, tally in enumerate(tallies)]
             if strict := self._strict_parts(choices):
                 # The records with invalid keys are set aside, and may not decide any column's type.
                 surveyed = survey(self._job, self._edges, strict, self._options, tasks, is_preview)
@@ -123,9 +127,9 @@ class Inspection:
             raise self._located(bad) from None
 
         table = self._joined_table()
-        for name in self._naming.dtypes if self._texts else ():
+        for name, dtype in self._naming.dtypes.items() if self._texts else ():
             if loose(name) not in (loose(key.name) for key in keys):
-                find_field(name, table.schema, self._path)
+                check_pinned(name, dtype, table, self._texts.values(), self._path)
         text_keys = TextKeys()
         if self._is_untyped:
             count = len(self._options.key)
@@ -166,9 +170,12 @@ class Inspection:
                 self._texts[number] = csv_part.with_key_readings(part) if isinstance(part, CsvPart) else part
         return choices
 
-    def _known_reading(self, key: Key, tally: Tally) -> KeyChoice:
-        """How the text of a key is read, if Parquet files have it as numbers or times."""
+    def _known_reading(self, number: int, tally: Tally) -> KeyChoice:
+        """Finds a key's invalid values, where Parquet files or `schema` decide how it is sorted."""
+        key = self._naming.keys[number]
         kind = self._known.type_of(key.name)
+        if kind is None and not self._given:
+            return choose_reading(self._job, key, number, tally, list(self._texts.values()), self._options)
         if kind is None or self._known.are_fixed or pa.types.is_boolean(kind) or parsed_type(kind) is None:
             return KeyChoice(key)
         typed = replace(key, dtype=key.dtype or dtype_of(kind))
@@ -225,7 +232,25 @@ class Inspection:
                 members += self._footers[number].members
         if not any(member.file.schema.leaves for member in members):
             members.append(Member(FileSchema(self._path, self._schema_of_nothing()), 0, {}, {}))
-        return join_files(members, self._options, self._given)
+        if not self._given:
+            check_related([member.file for member in members], self._texts.values())
+        table = join_files(members, self._options, self._given)
+        pairs = zip(table.supplied, members, strict=True)
+        return replace(table, supplied=[self._for_absent_members(*pair, table) for pair in pairs])
+
+    def _for_absent_members(self, supplied: Supplied, member: Member, table: Table) -> Supplied:
+        """Adds the folders' values of the columns that some records of JSON have, and others lack."""
+        shapes = self._json_shape.members or {}
+        if not member.folder_values or member.file.path not in self._json_files:
+            return supplied
+        names = table.schema.logical.names
+        places = zip(matched(list(member.folder_values), names), member.folder_values.values(), strict=True)
+        constants = {
+            place: as_bytes(value)
+            for place, value in places
+            if place is not None and shapes.get(names[place], Shape()).count < self._json_shape.count
+        }
+        return replace(supplied, constants=constants | supplied.constants)
 
     def _schema_of_nothing(self) -> Schema:
         """Files with no records have the columns that the options name."""

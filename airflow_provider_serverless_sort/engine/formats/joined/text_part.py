@@ -173,6 +173,8 @@ class _TableColumns:
             bare = self.table.bare.field(column)
             if column in self.sources:
                 array = self._as_bare(column, decoded[self.sources[column]])
+                if array.null_count and supplied.constants.get(column) is not None:
+                    array = array.fill_null(self._repeated(column, supplied.constants[column], 1)[0])
             elif column in supplied.constants:
                 array = self._repeated(column, supplied.constants[column], count)
             else:
@@ -185,7 +187,11 @@ class _TableColumns:
 
     def _repeated(self, column: int, value: bytes | None, count: int) -> Any:
         if (column, value) not in self.constants:
-            one = parsed([value], self.table.stored_types[column])
+            try:
+                one = parsed([value], self.table.stored_types[column])
+            except pa.ArrowInvalid:
+                name = shown(self.table.logical.field(column).name)
+                raise Misfit(f"its folder's {shown(value or b'')} does not fit column {name}.") from None
             self.constants[column, value] = self._as_bare(column, one)
         return self.constants[column, value].take(assemble(pa.int8(), count, None, np.zeros(count, np.int8)))
 

@@ -11,7 +11,7 @@ from ...batch import Spans
 from ...keys.dtypes import Dtype
 from ...keys.encoding import iso_dates
 from ...keys.form_kernels import ISO, POINT
-from ..conversion.column_types import holds_unchanged, inferred_type
+from ..conversion.column_types import holds_unchanged, inferred_type, with_wider_decimal
 from ..parquet.parsed_fields import ParsedFields, ValueSummary
 from .arrays import is_spelled_as_string
 from .split_kernels import DATE, LOCAL_TIME, NO_TIME, UTC_TIME, time_forms
@@ -124,8 +124,9 @@ class ShapeSurvey:
         if shape.kind == BOOL:
             return pa.bool_()
         if shape.kind == NUMBER and shape.summary:
-            if holds_unchanged(preferred, POINT, shape.summary):
-                return preferred
+            for kind in with_wider_decimal(preferred, [shape.summary]):
+                if holds_unchanged(kind, POINT, shape.summary):
+                    return kind
             return inferred_type(POINT, shape.summary) or pa.json_()
         if shape.kind == STRING:
             return _string_type(shape, preferred)

@@ -14,6 +14,7 @@ from ...keys.dtypes import parse_dtype
 from ...options import JobOptions
 from ...storage.partitions import FolderValues
 from .categories import Categories, with_categories
+from .fields import find_field
 from .files import Supplied
 from .folder_columns import as_bytes, folder_type, parsed, spelled
 from .given_schema import fitted_columns, refuse_unlisted
@@ -99,6 +100,7 @@ def join_files(members: Sequence[Member], options: JobOptions, given: Schema | N
             ranges[names.index(index.column_name(own))] = (index.start, index.step)
         supplied.append(Supplied(constants, ranges))
     _check_constants(schema, members, supplied)
+    _check_ids(schema, members, supplied, options)
     return Table(schema, supplied, categories)
 
 
@@ -190,3 +192,21 @@ def _check_constants(schema: Schema, members: Sequence[Member], supplied: Sequen
                 f"{path} is in a folder that gives {shown(schema.logical.names[column])} the value "
                 f"{shown(value or '')}, but that column is {spelling(kind)}. Rename the folder."
             ) from None
+
+
+def _check_ids(
+    schema: Schema, members: Sequence[Member], supplied: Sequence[Supplied], options: JobOptions
+) -> None:
+    """A file with no column of `unique_by` would have null for every id, and keep only one of its rows."""
+    ids = set()
+    for name, _ in options.order[: len(options.unique_by)]:
+        with contextlib.suppress(DataError):
+            ids.add(find_field(name, schema, "")[0])
+    stored = functools.cache(lambda own: set(matched(own.logical.names, schema.logical.names)))
+    for member, own in zip(members, supplied, strict=True) if ids else ():
+        has = stored(member.file.schema)
+        if has and ids.isdisjoint([*has, *own.constants, *own.ranges]):
+            raise DataError(
+                f"{member.file.path} has no column {shown(schema.logical.names[min(ids)])}, so unique_by "
+                "would keep only one of its rows. Give the file that column, or leave it out."
+            )

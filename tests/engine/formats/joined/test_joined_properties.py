@@ -103,7 +103,7 @@ def check_conversions_agree_with_duckdb(seed, folder, environment=HERE):
     if rng.random() < 0.3:
         options["schema"] = schema
     choice = rng.choice(["plain", "unique", "limit", "partitions"])
-    if choice == "unique":
+    if choice == "unique" and all(keys[0] in row for row in everything):
         options["unique_by"] = keys[0]
         query += f" qualify row_number() over (partition by {keys[0]} order by {order}, id) = 1"
     query += f" order by {order}, id"
