@@ -75,6 +75,8 @@ def decompressed(
             if not inner:
                 break
             codec = inner
+            if bgzf.is_bgzf(head):
+                file = io.BufferedReader(bgzf.EndChecker(file, path))
             if codec in _READERS:
                 file = io.BufferedReader(_READERS[codec](file, memory.decompressor if memory else None))
             else:

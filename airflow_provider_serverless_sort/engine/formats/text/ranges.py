@@ -13,6 +13,7 @@ from ...errors import InputChanged
 from ...keys.collation import least_key
 from ...keys.encoding import Key, KeyWriter, bound_key, write_values
 from ...storage import Store, join
+from ...storage.compression import file_ending
 from ...storage.manifest import Manifest, Part
 from .expansion import blocks_of, decode
 from .scanner import buffer_of
@@ -36,7 +37,7 @@ def text_range(store: Store, folder: str, manifest: Manifest, low: Any, high: An
         if len(text) < stop - begin:
             raise InputChanged(f"{join(folder, part.name)} is shorter than its manifest says. Sort again.")
         if text and layout.compression:
-            text = b"".join(blocks_of(BytesIO(text), part.name))
+            text = b"".join(blocks_of(BytesIO(text + file_ending(layout.compression)), part.name))
         return list(_within(table, decode(text, layout.encoding) if layout.encoding else text, start, end))
 
     return table, b"".join(text for texts in store.each(read, manifest.parts) for text in texts)

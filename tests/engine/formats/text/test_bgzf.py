@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_serverless_sort.engine import Dataset, Environment, read_range, sort, validate
-from airflow_provider_serverless_sort.engine.errors import UsageError
+from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.storage.compression import compress, file_ending
 
 HERE = Environment(in_process=True)
@@ -99,6 +99,28 @@ def test_a_data_set_is_saved_and_loaded(tmp_path, count):
     lines = [str(number) for number in range(count)]
     assert content_of(path.read_bytes()).decode().splitlines() == lines
     assert Dataset.load_text_file(path, 3, environment=HERE).collect() == lines
+
+
+@pytest.mark.parametrize("name", ["in.csv.bgz", "in.csv.gz", "in.csv"])
+@pytest.mark.parametrize("rows", [1, 50_000])
+def test_a_file_cut_between_blocks_is_refused(tmp_path, name, rows):
+    draw = random.Random(0)
+    text = "k\n" + "".join(f"{draw.random()}\n" for _ in range(rows))
+    path = tmp_path / name
+    path.write_bytes(compress(text.encode(), "bgzf"))
+    with pytest.raises(DataError, match=f"{name} is cut short"):
+        sort(path, tmp_path / "out.csv", key="k", environment=HERE)
+    for load in (Dataset.load_text_file, Dataset.load_table):
+        with pytest.raises(DataError, match=f"{name} is cut short"):
+            load(path, environment=HERE).count()
+
+
+@pytest.mark.parametrize(
+    "more", [compress(b"2\n", "bgzf") + EOF_BLOCK + bytes(9), gzip.compress(b"2\n", mtime=0)]
+)
+def test_whole_files_may_follow_each_other(tmp_path, more):
+    (tmp_path / "in.gz").write_bytes(compress(b"1\n", "bgzf") + EOF_BLOCK + more)
+    assert Dataset.load_text_file(tmp_path / "in.gz", environment=HERE).collect() == ["1", "2"]
 
 
 @pytest.mark.skipif(not shutil.which("tabix"), reason="tabix is not installed")
