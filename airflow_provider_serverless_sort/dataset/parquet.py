@@ -57,7 +57,9 @@ def _infer_schema(action: ActionJob, branches: Sequence[Branch]) -> tuple[Schema
     try:
         schema = schema_from_arrow(arrow_schema)
     except UsageError as error:
-        raise DataError(f"The rows' {error} Convert those values with map, or give a schema.") from None
+        raise DataError(
+            f"The rows' {str(error).rstrip('.')}. Convert those values with map, or give a schema."
+        ) from None
     return schema, [Branch(Partitions(read_spools, [[file] for file, _ in surveyed]))]
 
 
@@ -100,9 +102,9 @@ def _bare_columns(rows: Sequence[Any], schema: Schema) -> list[Any]:
         if has_forbidden_nulls(array, bare):
             raise DataError(f"Column {shown(field.name)} is absent or has a null, which the schema forbids.")
         arrays.append(array)
-    for name in columns:
+    if columns:
         raise DataError(
-            f"A row has the column {shown(name)}, which the schema lacks. Add it to the schema, or leave it "
-            "out with map."
+            f"A row has the column {shown(next(iter(columns)))}, which the schema lacks. Add it to the "
+            "schema, or leave it out with map."
         )
     return arrays

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,8 @@ from ..engine.keys.columns import shown
 _LISTS = (list, tuple, np.ndarray)
 #: Arrow stores these as they are, so they need no check.
 _EXACT = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string(), bytes: pa.binary()}
+_EMPTY_DICT = pa.struct([])
+_ANY_INTEGER = pa.decimal128(20, 0)
 _ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -61,7 +64,23 @@ def _naming_column(name: str) -> Iterator[None]:
 
 
 def _widest(types: Sequence[Any]) -> Any:
-    schemas = [pa.schema({"value": kind}) for kind in dict.fromkeys(types)]
+    """Arrow joins the single values. Nested types are opened here, so that these rules hold at any depth."""
+    types = [kind for kind in dict.fromkeys(types) if not pa.types.is_null(kind)] or [pa.null()]
+    if any(map(pa.types.is_map, types)):
+        types = [kind for kind in types if kind != _EMPTY_DICT]
+    if all(map(pa.types.is_map, types)):
+        return pa.map_(_widest([one.key_type for one in types]), _widest([one.item_type for one in types]))
+    if all(map(pa.types.is_list, types)):
+        return pa.list_(_widest([kind.value_type for kind in types]))
+    if all(map(pa.types.is_struct, types)):
+        members: dict[str, list[Any]] = {}
+        for field in chain.from_iterable(types):
+            members.setdefault(field.name, []).append(field.type)
+        return pa.struct({name: _widest(kinds) for name, kinds in members.items()})
+    if any(map(pa.types.is_decimal, types)):
+        # Arrow would allow an integer one digit too few.
+        types = [_ANY_INTEGER if pa.types.is_integer(kind) else kind for kind in types]
+    schemas = [pa.schema({"value": kind}) for kind in types]
     return pa.unify_schemas(schemas, promote_options="permissive").types[0]
 
 
@@ -69,7 +88,7 @@ def _type_of(values: Sequence[Any]) -> Any:
     """Arrow's own inference goes by the first values, so each class is given to it by itself."""
     classes = [kind for kind in dict.fromkeys(map(type, values)) if kind is not NoneType]
     types = [_type_of_class([value for value in values if type(value) is kind]) for kind in classes]
-    return _widest([pa.null(), *types])
+    return _widest(types)
 
 
 def _type_of_class(values: Sequence[Any]) -> Any:
@@ -86,6 +105,8 @@ def _type_of_class(values: Sequence[Any]) -> Any:
         unit = "ns" if any(getattr(value, "nanosecond", 0) for value in values) else "us"
         zones = {None if value.tzinfo is None else "UTC" for value in values}
         return _widest([pa.timestamp(unit, zone) for zone in zones])
+    if isinstance(first, UUID):
+        return pa.uuid()
     if type(first) is int and not -(2**63) <= min(values) <= max(values) < 2**63:
         return pa.decimal128(38, 0)
     return pa.infer_type(values)
@@ -106,12 +127,39 @@ def exact_array(name: str, values: Sequence[Any], kind: Any) -> Any:
 def _array_if_exact(values: Sequence[Any], kind: Any) -> Any:
     """Arrow by itself would drop a time of day, a zone, a fraction or a member without a word."""
     try:
-        array = pa.array(values, kind)
+        array = _as_array(values, kind)
         if all(one is NoneType or _EXACT.get(one) == kind for one in set(map(type, values))):
             return array
         return array if all(map(_is_same, values, array.to_pylist())) else None
     except _ARROW_ERRORS:
         return None
+
+
+def _as_array(values: Sequence[Any], kind: Any) -> Any:
+    storage = _without_extensions(kind)
+    if storage == kind:
+        return pa.array(values, kind)
+    return pa.array(list(map(_uuids_as_bytes, values)), storage).cast(kind)
+
+
+def _without_extensions(kind: Any) -> Any:
+    """Arrow cannot build a nested column that has an extension type, such as UUID, but can cast to it."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_extensions(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_without_extensions(kind.value_type)))
+    if pa.types.is_map(kind):
+        item = kind.item_field.with_type(_without_extensions(kind.item_type))
+        return pa.map_(_without_extensions(kind.key_type), item, kind.keys_sorted)
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def _uuids_as_bytes(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_uuids_as_bytes(key): _uuids_as_bytes(item) for key, item in value.items()}
+    if isinstance(value, _LISTS):
+        return tuple(map(_uuids_as_bytes, value))
+    return value.bytes if isinstance(value, UUID) else value
 
 
 def _is_same(value: Any, stored: Any) -> bool:

@@ -8,22 +8,43 @@ from uuid import UUID
 
 import pyarrow as pa
 
+from ..engine.errors import DataError
+from ..engine.keys.columns import shown
+
 #: As Python objects, rows take many times their size in a batch, so only this much is converted at once.
 _BYTES_AT_ONCE = 2**17
 
 
 def rows_of(batch: Any, kinds: Sequence[Any]) -> Iterator[dict[str, Any]]:
-    """`kinds` are the columns' types, with JSON and UUID marked."""
+    """Yields a dict for each row. `kinds` are the columns' types, as `marked_types` gives them."""
     names = batch.schema.names
     step = max(64, len(batch) * _BYTES_AT_ONCE // max(batch.nbytes, 1))
     for start in range(0, len(batch), step):
-        columns = map(_values_of, batch.slice(start, step).columns, kinds)
+        columns = map(_values_of, names, batch.slice(start, step).columns, kinds)
         yield from [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _values_of(array: Any, kind: Any) -> list[Any]:
+def _values_of(name: str, array: Any, kind: Any) -> list[Any]:
+    if _has_nanosecond_times(array):
+        raise DataError(
+            f"Column {shown(name)} has a time of day with nanoseconds, which Python's time cannot hold. "
+            "Leave it out with columns."
+        )
     values: list[Any] = array.to_pylist()
     return [_decoded(value, kind) for value in values] if _needs_decoding(kind) else values
+
+
+def _has_nanosecond_times(array: Any) -> bool:
+    """Arrow would drop the nanoseconds without a word."""
+    if pa.types.is_struct(array.type):
+        return any(map(_has_nanosecond_times, array.flatten()))
+    if pa.types.is_map(array.type):
+        return _has_nanosecond_times(array.values)
+    if array.type.num_fields:
+        return _has_nanosecond_times(array.flatten())
+    if array.type != pa.time64("ns"):
+        return False
+    return bool((array.drop_null().view(pa.int64()).to_numpy() % 1000).any())
 
 
 def _needs_decoding(kind: Any) -> bool:

@@ -75,7 +75,11 @@ class ActionJob:
         self._prepared: dict[Origin, Partitions] = {}
 
     def inspect_files(self) -> bool:
-        """Returns False if the job must start again, with one more of its `surprises`."""
+        """Prepares every source that reads files.
+
+        Returns False if one met unexpected compression or line ends. That is noted in `surprises`, so that
+        a new job can expect it.
+        """
         for files in self.inputs:
             try:
                 self._partitions(Branch(files))
@@ -139,8 +143,8 @@ class ActionJob:
 def running(branches: Sequence[Branch], options: Options, sink: Sink | None = None) -> Iterator[ActionJob]:
     """Starts an action's job, checks any destination, and inspects the input files.
 
-    A task may find that a table is compressed, or ends its rows, otherwise than its start showed. That
-    ends the job, so a new one begins, as it does for a sort. No user's function has run by then.
+    A task may meet compression or line ends that the first file did not show. The job then starts again,
+    as a sort does. No user's function has run by then.
     """
     surprises: Surprises = set()
     while True:

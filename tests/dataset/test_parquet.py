@@ -73,7 +73,13 @@ def test_random_rows_come_back(seed, save):
         ([(1, 2), np.array([3, 4])], [[1, 2], [3, 4]]),
         ([np.int32(1), 2**40], [1, 2**40]),
         ([Decimal("0.5"), 3], [Decimal("0.5"), 3]),
+        ([Decimal("0.5"), 2**62], [Decimal("0.5"), 2**62]),
+        ([[2**62], [Decimal("0.5")]], [[2**62], [Decimal("0.5")]]),
+        ([{}, {1: "x"}], [[], [(1, "x")]]),
+        ([{"a": [{1: "x"}]}, {"a": [{}]}], [{"a": [[(1, "x")]]}, {"a": [[]]}]),
         ([UUID(int=5), None], [UUID(int=5), None]),
+        ([{"a": [UUID(int=5), None]}, None], [{"a": [UUID(int=5), None]}, None]),
+        ([{1: UUID(int=5)}, None], [[(1, UUID(int=5))], None]),
         (
             [None, datetime(2026, 10, 25, 2, fold=1, tzinfo=PARIS)],
             [None, datetime(2026, 10, 25, 1, tzinfo=UTC)],

@@ -4,7 +4,7 @@ import csv
 import gzip
 import json
 import random
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 from uuid import UUID
 
@@ -153,3 +153,20 @@ def test_mistakes_are_named(load, tmp_path):
         Dataset.load_table(tmp_path, key="id")
     with pytest.raises(UsageError, match="load_text_file"):
         Dataset.load_table(tmp_path, format="lines")
+
+
+@pytest.mark.parametrize(
+    ("nest", "kind"),
+    [
+        (lambda value: value, pa.time64("ns")),
+        (lambda value: [{"at": value}], pa.list_(pa.struct({"at": pa.time64("ns")}))),
+        (lambda value: {1: value}, pa.map_(pa.int8(), pa.time64("ns"))),
+    ],
+)
+def test_a_time_of_day_never_loses_its_nanoseconds(nest, kind, load, tmp_path):
+    path = tmp_path / "in.parquet"
+    pq.write_table(pa.table({"v": pa.array([nest(2000), None], kind)}), path)
+    assert load(path) == [{"v": nest(time(microsecond=2))}, {"v": None}]
+    pq.write_table(pa.table({"v": pa.array([nest(2001), None], kind)}), path)
+    with pytest.raises(DataError, match='"v" has a time of day with nanoseconds'):
+        load(path)
