@@ -5,6 +5,7 @@ A late event joins the partition of the day on which it happened. A rerun adds o
 
 import os
 
+import pyarrow as pa
 from airflow.sdk import DAG
 
 from airflow_provider_serverless_sort.operators import ServerlessSortOperator
@@ -12,6 +13,14 @@ from airflow_provider_serverless_sort.operators import ServerlessSortOperator
 BASE = os.environ.get("SERVERLESS_SORT_BASE", os.path.expanduser("~/serverless-sort"))
 # A run that is triggered by hand may have no logical date.
 YESTERDAY = "{{ macros.ds_add((dag_run.logical_date or dag_run.run_after) | ds, -1) }}"
+# Without a schema, each night's types would come from that night's events, and might not fit the table's.
+SCHEMA = pa.schema(
+    {
+        "ts": pa.timestamp("us", "UTC"),
+        "host": pa.string(),
+        "request": pa.struct({"path": pa.string(), "status": pa.int32()}),
+    }
+)
 
 with DAG("logs_by_day", doc_md=__doc__, schedule="@daily", tags=["serverless-sort"]):
     ServerlessSortOperator(
@@ -19,6 +28,7 @@ with DAG("logs_by_day", doc_md=__doc__, schedule="@daily", tags=["serverless-sor
         input_path=f"{BASE}/logs/{YESTERDAY}/*.jsonl.gz",
         output_path=f"{BASE}/lake/logs/",
         output_format="parquet",
+        schema=SCHEMA,
         key="ts",
         partition_by="day(ts)",
         mode="append",

@@ -1,6 +1,7 @@
 """Each night, merge a database's CSV of changes onto its Parquet snapshot, keeping each id's latest row.
 
 Columns are joined by name, so a new one is null in the rows that have not changed since it appeared.
+Its type comes from the first night that has values, unless you give it in `dtypes`.
 """
 
 import os
@@ -18,7 +19,7 @@ SNAPSHOT = f"{BASE}/lake/customers/"
 with DAG("merge_changes", doc_md=__doc__, schedule="@daily", max_active_runs=1, tags=["serverless-sort"]):
     ServerlessSortOperator(
         task_id="merge",
-        # Where `updated` ties, the earlier input wins.
+        # Where `updated` ties, the first row wins: a change beats the snapshot, and any later line.
         input_path=[f"{BASE}/customer_changes/{YESTERDAY}/*.csv", SNAPSHOT],
         output_path=SNAPSHOT,
         output_format="parquet",

@@ -1,6 +1,7 @@
 """Each night, load a vendor's price list into a Parquet table whose schema never changes.
 
 A few bad lines are set aside with their reasons. Too many fail the task, and the earlier list then stays.
+Every run replaces the table, so clearing an old night brings back that night's prices.
 """
 
 import os

@@ -99,6 +99,7 @@ def test_logs_by_day_files_late_events_and_doubles_nothing(run_example, base):
             expected.setdefault(f"ts_day={event['ts'][:10]}", []).append(typed)
     written = {}
     for part in base.glob("lake/logs/*/part-*"):
+        assert pq.read_schema(part).field("request").type["status"].type == pa.int32()
         events = pq.ParquetFile(part).read().to_pylist()
         assert events == sorted(events, key=lambda event: event["ts"])
         written.setdefault(part.parent.name, []).extend(events)
