@@ -24,7 +24,7 @@ from ..engine.jobs.rejects import check_rejects, check_rejects_path, rejecting, 
 from ..engine.keys.columns import shown
 from ..engine.options import JobOptions
 from ..engine.options.groups import LoadingOptions, ReadingOptions
-from ..engine.storage import Access, Inputs, PlannedOutput, search_inputs
+from ..engine.storage import Access, Inputs, PlannedOutput, normalise, search_inputs
 from ..engine.tagged import Tagged
 from .graph import Partitions
 from .row_values import rows_of
@@ -73,7 +73,8 @@ class TableFiles:
         options.environment = job.environment
         options.cr_ends_rows = (self, MixedLineEnds) in action.surprises
         expand_all = (self, UnnamedCompression) in action.surprises
-        check_rejects_path(action.output_path or job.folder, action.inputs[self].entries, options)
+        check_rejects_path(action.output_path or job.folder, action.input_entries, options)
+        self._refuse_shared_rejects(action)
         files, formats = identify_files(action.inputs[self], options, Role.INPUT, expand_all)
         conversion = Joined(formats, Parquet(), None)
         source = conversion.inspect(job, files, options, action.workers)
@@ -85,8 +86,20 @@ class TableFiles:
             return Partitions(read, [[split] for split in splits])
         by_split = _check_splits(job, source, splits, options)
         write_rejects(job, source, [report for reports in by_split for report in reports], (), options)
-        exact = [[Split(one.began, one.ended, True) for one in reports if one.rows] for reports in by_split]
+        exact = [[_good_records(one) for one in reports if one.rows] for reports in by_split]
         return Partitions(read, exact)
+
+    def _refuse_shared_rejects(self, action: ActionJob) -> None:
+        tables = (files for files in action.inputs if isinstance(files, TableFiles))
+        paths = [normalise(table.options.rejects_path) for table in tables if table.options.rejects_path]
+        for path, count in Counter(paths).items():
+            if count > 1:
+                raise UsageError(f"{count} tables would each replace {path}. Give each its own rejects_path.")
+
+
+def _good_records(report: SplitReport) -> Split:
+    """A split's first report begins where the split does, which may be at a rejected record."""
+    return Split(report.rejects[-1].end if report.rejects else report.began, report.ended, exact=True)
 
 
 def _refuse_repeated_names(source: JoinedInput, path: str) -> None:

@@ -170,3 +170,22 @@ def test_a_time_of_day_never_loses_its_nanoseconds(nest, kind, load, tmp_path):
     pq.write_table(pa.table({"v": pa.array([nest(2001), None], kind)}), path)
     with pytest.raises(DataError, match='"v" has a time of day with nanoseconds'):
         load(path)
+
+
+@pytest.mark.parametrize("partitions", [1, 2, 7, 30])
+def test_a_partition_may_start_with_a_bad_record(partitions, load, tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text("id,qty\n" + "".join(f"{n},{1 if n % 3 else 'x'}\n" for n in range(30)))
+    rows = load(path, partitions, dtypes={"qty": "int8"}, rejects_path=tmp_path / "r.jsonl")
+    assert [row["id"] for row in rows] == [n for n in range(30) if n % 3]
+
+
+def test_one_tables_rejects_replace_neither_another_nor_its_rejects(here, tmp_path):
+    def table(name, rejects):
+        (tmp_path / name).write_text('{"k": 1}\n')
+        return Dataset.load_table(tmp_path / name, environment=here, rejects_path=tmp_path / rejects)
+
+    with pytest.raises(UsageError, match="also an input"):
+        table("a.jsonl", "b.jsonl").union(table("b.jsonl", "r.jsonl")).count()
+    with pytest.raises(UsageError, match="its own rejects_path"):
+        table("a.jsonl", "r.jsonl").union(table("b.jsonl", "r.jsonl")).count()
