@@ -170,3 +170,31 @@ def test_a_zone_is_not_dropped_to_fit_another_files_local_times(name, text, time
         engine.sort(
             [tmp_path / name, tmp_path / "old.parquet"], tmp_path / "o.parquet", key="k", environment=HERE
         )
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("1.50,2027-01-02", "1.50,31/01/2027"),
+        ("1.50,31/01/2027", "1.50,2027-01-02"),
+        ("1.50,2027-01-02", "$1.50,2027-01-02"),
+        ("$1.50,2027-01-02", "1.50,2027-01-02"),
+        ("1.50,2027-01-02", '"1,50",2027-01-02'),
+    ],
+)
+@pytest.mark.parametrize(
+    "types",
+    [
+        {"schema": pa.schema({"k": pa.int64(), "price": pa.decimal128(9, 2), "day": pa.date32()})},
+        {"dtypes": {"price": "decimal(9, 2)", "day": "date"}},
+    ],
+    ids=["schema", "dtypes"],
+)
+def test_the_rarer_spelling_is_set_aside_wherever_it_stands(good, bad, types, tmp_path):
+    wrong = (0, 7, 8, 19)
+    lines = [f"{k},{bad if k in wrong else good}\n" for k in range(20)]
+    (tmp_path / "in.csv").write_text("k,price,day\n" + "".join(lines))
+    options = {"key": "k", "rejects_path": tmp_path / "r.jsonl", **types}
+    sort_here(tmp_path / "in.csv", tmp_path / "out.parquet", num_mappers=3, **options)
+    assert [one["line"] - 2 for one in rejects_in(tmp_path / "r.jsonl")] == list(wrong)
+    engine.validate(tmp_path / "out.parquet", against=tmp_path / "in.csv", environment=HERE, **options)

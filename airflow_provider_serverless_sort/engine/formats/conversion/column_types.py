@@ -51,6 +51,8 @@ class TextColumn:
     unnamed: bool
     #: Whether `dtype` comes from the option `schema`.
     in_schema: bool = False
+    #: The hash of the unit that every value must have, with 0 for none. If None, the first value decides.
+    unit: int | None = None
 
     @property
     def pattern(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ...batch import Spans
@@ -29,6 +29,7 @@ from .surveying import (
     conversion_for,
     surveys_of,
 )
+from .usual_spellings import Spelling, usual_spellings, with_spellings
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +52,15 @@ class CsvForParquet(TextInput):
     exact: tuple[int, ...] = ()
     #: `Conversion.empty_keys`, once an earlier pass has found it.
     empty_keys: int = 0
+    spellings: dict[int, Spelling] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: TextInput, options: JobOptions) -> Self:
+    def of(cls, job: Job, source: TextInput, options: JobOptions) -> Self:
         """Raises now whatever is wrong with the column names or the `dtypes`, before any record is read."""
         converting = cls(**vars(source), dtypes=options.dtypes, decimal=options.decimal)
         refuse_undecodable_header(source, [column.name for column in converting.columns()])
+        if options.rejects_path:
+            return replace(converting, spellings=usual_spellings(job, source, converting.columns()))
         return converting
 
     @property
@@ -65,7 +69,7 @@ class CsvForParquet(TextInput):
 
     def columns(self) -> list[TextColumn]:
         file = self.sources[0].name if self.sources else "The input"
-        return text_columns(self.table, self.dtypes, self.decimal, file)
+        return with_spellings(text_columns(self.table, self.dtypes, self.decimal, file), self.spellings)
 
     def read(self, context: Context, split: Split) -> Reader:
         if self.conversion:
@@ -99,7 +103,7 @@ class CsvForParquet(TextInput):
     def output(self, target: Target, reports: Sequence[SplitReport], options: JobOptions) -> Output:
         conversion = conversion_for(self.table, self.columns(), surveys_of(reports))
         fields = schema_of(conversion.footer).logical
-        log.info("Parquet columns: %s.", ", ".join(f"{field.name} {field.type}" for field in fields))
+        log.info("Parquet columns: %s.", ", ".join(f"{one.name} {one.type}" for one in fields))
         layout = FileLayout(conversion.footer, conversion.order, CODECS[0])
         return ConvertedOutput.of(layout, conversion.first_key, target, options, conversion=conversion)
 

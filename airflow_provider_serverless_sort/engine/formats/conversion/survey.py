@@ -20,7 +20,7 @@ from ...keys.type_inference import best_readings
 from ..parquet.arrays import Flags
 from ..parquet.parsed_fields import ParsedFields, ValueSummary
 from ..parquet.schema import Schema
-from ..parquet.summary_kernels import PRESENT, SUMMARY_WORDS
+from ..parquet.summary_kernels import PRESENT, SUMMARY_WORDS, TRAITS, UNIT
 from ..text.scanner import Scanned
 from ..text.table import Table
 from .blanks import note_field_kinds
@@ -41,6 +41,10 @@ class Survey:
             for reading in column.readings:
                 self._fits[reading, column.pattern][number] = True
         self._summaries = {trial: np.zeros((len(columns), SUMMARY_WORDS), np.int64) for trial in self._fits}
+        for number, column in enumerate(columns):
+            if column.unit is not None:
+                for reading in column.readings:
+                    self._summaries[reading, column.pattern][number, [TRAITS, UNIT]] = PRESENT, column.unit
         self._must_fit = np.array([column.must_fit for column in columns])
         #: For each column, the bits of `blank_kernels` for the kinds of field that it has.
         self.field_kinds = np.zeros(len(columns), np.uint8)

@@ -96,7 +96,7 @@ class Joined(Format):
                 texts and self._changes_nothing(texts[0].table.dialect.delimiter, files, options)
             ):
                 text = inspect_text(job, "csv", files, list(texts[0].sources) if texts else [], options)
-                return CsvForParquet.of(text, options) if is_direct else text, scale
+                return CsvForParquet.of(job, text, options) if is_direct else text, scale
         inspection = Inspection(job, files, runs, Writing(self.output.name, self.delimiter), options)
         return inspection.input(tasks, is_preview), scale
 

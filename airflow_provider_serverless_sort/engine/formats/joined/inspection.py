@@ -86,7 +86,9 @@ class Inspection:
         # For CSV, the survey of JSON must tell which columns are strings.
         surveys_only_keys = self._is_verbatim and kinds == {writing.format}
         self._naming = Naming.of(list(texts.values()), self._known, options, surveys_only_keys)
-        self._texts = {number: self._naming.part(run, self._known, options) for number, run in texts.items()}
+        self._texts = {
+            number: self._naming.part(job, run, self._known, options) for number, run in texts.items()
+        }
         self._json_shape = Shape()
         json_runs = (run for run in texts.values() if run.table.dialect.format == "jsonl")
         self._json_files = {source.name for run in json_runs for source in run.sources}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ...errors import DataError
+from ...execution import Job
 from ...keys.columns import find_column, is_position, loose
 from ...keys.dtypes import parse_dtype
 from ...keys.encoding import Key, text_key
@@ -14,6 +15,7 @@ from ...keys.modifiers import KeySpec, Modifiers
 from ...options import JobOptions
 from ..conversion.columns import text_columns
 from ..conversion.input import refuse_undecodable_header
+from ..conversion.usual_spellings import usual_spellings, with_spellings
 from ..text.input import TextInput
 from .csv_part import CsvPart, prepared
 from .json_part import JsonPart
@@ -61,16 +63,16 @@ class Naming:
         is_all = any(map(str.isdigit, needed)) or not (options.columns or is_verbatim)
         return cls(tuple(keys), dtypes, None if is_all else frozenset(map(loose, starts)))
 
-    def part(self, run: TextInput, known: KnownTypes, options: JobOptions) -> TextPart:
+    def part(self, job: Job, run: TextInput, known: KnownTypes, options: JobOptions) -> TextPart:
         if run.table.dialect.format == "csv":
-            return self._csv_part(run, known, options)
+            return self._csv_part(job, run, known, options)
         pins = {path: parse_dtype(dtype) for path, dtype in self.dtypes.items()}
         own = _with_keys(run, self.keys or (Key("", "", reading=PINNED_TEXT),))
         return JsonPart(
             **vars(own), key_numbers=tuple(range(len(self.keys))), pins=pins, surveyed=self.surveyed
         )
 
-    def _csv_part(self, run: TextInput, known: KnownTypes, options: JobOptions) -> CsvPart:
+    def _csv_part(self, job: Job, run: TextInput, known: KnownTypes, options: JobOptions) -> CsvPart:
         names = _names(run)
         refuse_undecodable_header(run, names)
         places = {name: _position(name, names) for name in [*self.dtypes, *(key.name for key in self.keys)]}
@@ -98,6 +100,8 @@ class Naming:
                         column, readings=(), must_fit=False, in_schema=known.are_fixed and kind is not None
                     )
                 )
+        if options.rejects_path:
+            columns = with_spellings(columns, usual_spellings(job, run, columns))
         own = _with_keys(run, tuple(keys.values()) or (Key(names[0], 0, reading=PINNED_TEXT),))
         return CsvPart(**vars(own), key_numbers=tuple(keys), columns=tuple(columns))
 

@@ -118,6 +118,9 @@ class TextInput(Input):
         sample.add(batch, self.size / max(scanned.end, 1), positions=positions)
         return source, sample
 
+    def sampled_records(self, job: Job, reads: int) -> bytes:
+        return b"".join(self._probe(job, reads)[1])
+
     def _probe(self, job: Job, reads: int) -> tuple[list[int], list[bytes]]:
         """Reads a few whole records from each of `reads` equal ranges. Returns their positions and text."""
         reader = self._job_reader(job)
