@@ -66,7 +66,9 @@ def sort(options: SortOptions, expand_all: bool) -> SortResult:
             mapped = writing = map_input(job, sample(job, source, options, request), options, reduce_segment)
             segment_bytes = mapped.driver.segment_bytes
         read = what_was_read(files.entries, mapped.source, mapped.reports)
-        if options.on_empty and not read.usable_rows and not read.rejected_rows:
+        if options.on_empty and not read.usable_rows:
+            if read.rejected_rows:
+                write_rejects(job, mapped.source, mapped.reports, appended, options)
             raise EmptyInput(f"There are no rows in {options.input_path}.")
 
         sink = sink.prepare(job, mapped.source.output(target, mapped.reports, options), segment_bytes)

@@ -81,8 +81,7 @@ def _refuse_changed(appended: Sequence[Entry], output: PlannedOutput) -> None:
         if not same_version(output.appended[entry.path], entry.version):
             raise UsageError(
                 f"{entry.path} has changed since this job appended it to {output.path}, so appending it "
-                'again could double rows. Use mode="overwrite_partitions" or mode="overwrite" to load it '
-                "anew, or another job_id to add its rows once more."
+                "again could double rows. Remove its earlier rows from the table, and give another job_id."
             )
 
 

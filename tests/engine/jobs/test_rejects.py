@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_serverless_sort import engine
-from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
+from airflow_provider_serverless_sort.engine.errors import DataError, EmptyInput, UsageError
 from tests.support.arrow_tables import HERE, sort_here
 
 #: For each input and output format: a good line with its key, and lines that would stop the sort.
@@ -198,3 +198,15 @@ def test_the_rarer_spelling_is_set_aside_wherever_it_stands(good, bad, types, tm
     sort_here(tmp_path / "in.csv", tmp_path / "out.parquet", num_mappers=3, **options)
     assert [one["line"] - 2 for one in rejects_in(tmp_path / "r.jsonl")] == list(wrong)
     engine.validate(tmp_path / "out.parquet", against=tmp_path / "in.csv", environment=HERE, **options)
+
+
+def test_an_input_of_only_rejects_is_empty_and_replaces_nothing(tmp_path):
+    options = {"key": "k", "dtypes": {"k": "number"}, "mode": "overwrite", "on_empty": "skip"}
+    options["rejects_path"] = tmp_path / "r.jsonl"
+    (tmp_path / "good.jsonl").write_text('{"k":1}\n')
+    (tmp_path / "bad.jsonl").write_text('{"k":"x"}\n')
+    sort_here(tmp_path / "good.jsonl", f"{tmp_path}/t/", **options)
+    with pytest.raises(EmptyInput):
+        sort_here(tmp_path / "bad.jsonl", f"{tmp_path}/t/", **options)
+    assert engine.read_range(f"{tmp_path}/t/", None, None).num_rows == 1
+    assert [one["text"] for one in rejects_in(tmp_path / "r.jsonl")] == ['{"k":"x"}']
