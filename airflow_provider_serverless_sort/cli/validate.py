@@ -6,12 +6,18 @@ from .. import engine
 from ..engine.environment import Environment
 from ..engine.errors import CheckFailed
 from ..engine.options import ValidateOptions
-from ..engine.options.groups import OrderOptions, ReadingOptions, WorkerOptions
+from ..engine.options.groups import LoadingOptions, OrderOptions, ReadingOptions, WorkerOptions
 from ..report.units import counted
 from .outcome import Outcome
 
-_GROUPS = (ValidateOptions, OrderOptions, ReadingOptions, WorkerOptions)
-OPTIONS = [option for option in ValidateOptions.definitions.values() if option.group in _GROUPS]
+_GROUPS = (ValidateOptions, OrderOptions, ReadingOptions, LoadingOptions, WorkerOptions)
+#: The sort's options for writing that decide what the result's records are.
+_SHAPING = ("output_format", "output_delimiter", "columns", "partition_by")
+OPTIONS = [
+    option
+    for name, option in ValidateOptions.definitions.items()
+    if option.group in _GROUPS or name in _SHAPING
+]
 
 
 def run(given: dict[str, Any], environment: Environment) -> Outcome:

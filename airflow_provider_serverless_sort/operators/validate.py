@@ -45,6 +45,8 @@ class ValidateSortOperator(InputOutputOperator):
         invalid: str | None = None,
         unique_by: Key | None = None,
         limit: int | str | None = None,
+        output_format: str | None = None,
+        output_delimiter: str | None = None,
         columns: Key | None = None,
         partition_by: Key | None = None,
         schema: Any = None,

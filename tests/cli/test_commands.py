@@ -56,6 +56,13 @@ def test_teragen_sort_validate():
     assert checked.stdout == "1,000 rows, in order, matching the input. Checksum 1f5dfb3631a.\n"
 
 
+def test_validate_takes_the_options_that_shaped_the_result(folder):
+    (folder / "in.tsv").write_text(f"{TABLE}x\ty\n")
+    options = "--key id --column name --column id --output-delimiter ; --rejects-path rejects.jsonl"
+    command(f"sort in.tsv out.csv {options}")
+    assert "3 rows, in order, matching" in command(f"validate out.csv {options} --against in.tsv").stdout
+
+
 def test_plan_explains_and_writes_nothing(folder):
     text = command("plan in.tsv --key id").stdout
     assert all(word in text for word in ("id", "number", "best p is 1", "map", "reduce", "requests"))

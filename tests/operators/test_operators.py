@@ -302,6 +302,7 @@ def test_arguments_and_docstrings_follow_the_definitions(airflow_home):
             described = {"path", "against", "key", "worker_memory"}
             expected = described | {*groups.OrderOptions.definitions, *groups.ReadingOptions.definitions}
             expected |= {*groups.LoadingOptions.definitions, "columns", "partition_by"}
+            expected |= {"output_format", "output_delimiter"}
         assert {*arguments} == expected
         _, *params = " ".join(docstring.split()).split(" :param ")
         assert {*params} == {f"{argument}: {definitions[argument].description}" for argument in described}
