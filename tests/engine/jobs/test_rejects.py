@@ -210,3 +210,10 @@ def test_an_input_of_only_rejects_is_empty_and_replaces_nothing(tmp_path):
         sort_here(tmp_path / "bad.jsonl", f"{tmp_path}/t/", **options)
     assert engine.read_range(f"{tmp_path}/t/", None, None).num_rows == 1
     assert [one["text"] for one in rejects_in(tmp_path / "r.jsonl")] == ['{"k":"x"}']
+
+
+def test_an_unclosed_quote_ends_at_an_lf_among_crs(tmp_path):
+    (tmp_path / "in.csv").write_bytes(b'k,v\r3,a\r4,b\r\n5,c\r6,d\r2,"open\n1,b\r')
+    result = sort_here(tmp_path / "in.csv", tmp_path / "out.csv", key="k", rejects_path=tmp_path / "r.jsonl")
+    assert result.rows == 5
+    assert [(one["line"], one["text"]) for one in rejects_in(tmp_path / "r.jsonl")] == [(6, '2,"open')]

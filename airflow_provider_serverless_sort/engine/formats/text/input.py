@@ -256,7 +256,7 @@ class TextInput(Input):
         while size <= MemoryBudget(context.memory).longest_record // _REJECT_COPIES:
             text = reader.read(source, start - source.base, size)
             is_last = len(text) < size
-            end = text.find(line_end[-1:], record.position - start) + 1
+            end = self.table.dialect.line_after(text, record.position - start)
             if record.record_start is None and self.table.dialect.format == "csv":
                 scanner = Scanner(self.table.dialect, room=1)
                 whole = text + line_end if is_last else text
@@ -289,7 +289,7 @@ class TextInput(Input):
             if not tasks or sum(end - start for _, start, end in tasks[-1]) >= _COUNTED_AT_ONCE:
                 tasks.append([])
             tasks[-1].append(span)
-        shared = (self.table.dialect.line_end[-1], self.role)
+        shared = (self.table.dialect.cr_ends, self.role)
         counts = [count for own in job.run(Phase("locate", count_lines, shared, tasks)) for count in own]
         before = list(accumulate(counts, initial=0))
         return [(file, before[last] - before[first] + 1) for file, first, last in ranges]
@@ -329,13 +329,20 @@ def _task_reader(context: Context, role: Role) -> SourceReader:
 
 
 def count_lines(
-    context: Context, shared: tuple[int, Role], spans: list[tuple[Source, int, int]]
+    context: Context, shared: tuple[bool, Role], spans: list[tuple[Source, int, int]]
 ) -> list[int]:
-    line_end, role = shared
+    cr_ends, role = shared
     reader = _task_reader(context, role)
     step = MemoryBudget(context.memory).chunk(16 * MB)
+
+    def count(source: Source, at: int, size: int) -> int:
+        # One more byte shows whether a last CR is half of a CR LF.
+        text = reader.read(source, at, size + 1)
+        lone_crs = text.count(b"\r", 0, size) - text.count(b"\r\n") if cr_ends else 0
+        return text.count(b"\n", 0, size) + lone_crs
+
     return [
-        sum(reader.read(source, at, min(step, end - at)).count(line_end) for at in range(start, end, step))
+        sum(count(source, at, min(step, end - at)) for at in range(start, end, step))
         for source, start, end in spans
     ]
 

@@ -59,6 +59,11 @@ class Dialect:
         """Whether a lone CR ends a record. If not, it is data."""
         return self.line_end == b"\r"
 
+    def line_after(self, text: bytes, offset: int) -> int:
+        """Where the line after the one at `offset` starts, or 0 if that one does not end in `text`."""
+        found = re.compile(rb"\r\n?|\n" if self.cr_ends else rb"\n").search(text, offset)
+        return found.end() if found else 0
+
 
 @dataclass(frozen=True)
 class Scanned:

@@ -147,8 +147,8 @@ class TextReader:
         """
         dialect = self._table.dialect
         end = Scanner(dialect).scan(self._buffer, start, start + 1, size).end
-        later_lines = self._buffer[start:end].tobytes().partition(dialect.line_end[-1:])[2]
-        rows = Scanner(dialect).scan_all(later_lines)
+        record = self._buffer[start:end].tobytes()
+        rows = Scanner(dialect).scan_all(record, dialect.line_after(record, 0))
         return bool(rows.records) and not rows.anomalies and rows.has_only_rows_of(dialect.width)
 
     def _explain(self, scanned: Scanned, size: int) -> str:
