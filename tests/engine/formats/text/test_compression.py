@@ -12,7 +12,12 @@ import pytest
 from airflow_provider_serverless_sort.engine import Dataset, Environment, plan, sort, validate
 from airflow_provider_serverless_sort.engine.errors import DataError, UsageError
 from airflow_provider_serverless_sort.engine.memory import MemoryBudget
-from airflow_provider_serverless_sort.engine.storage.compression import EXTENSIONS, compress, decompressed
+from airflow_provider_serverless_sort.engine.storage.compression import (
+    EXTENSIONS,
+    compress,
+    decompressed,
+    file_ending,
+)
 from airflow_provider_serverless_sort.engine.storage.multistream import (
     ZSTD_MODULE,
     MultistreamReader,
@@ -35,7 +40,9 @@ def read(data, codec):
 def test_every_stream_is_read(codec):
     generator = random.Random(0)
     texts = [generator.randbytes(size) for size in (0, 1, 8192, 0, 30_000, 5)]
-    assert read(b"".join(compress(text, codec) for text in texts), codec) == b"".join(texts)
+    assert read(b"".join(compress(text, codec) for text in texts) + file_ending(codec), codec) == b"".join(
+        texts
+    )
 
 
 @pytest.mark.parametrize("size", [4, 8192, 100_000])
@@ -57,7 +64,7 @@ def test_a_later_stream_that_is_cut_or_damaged_and_trailing_garbage_are_errors(c
 
 @every_codec
 def test_memory_does_not_grow_with_the_compression_ratio(codec):
-    file = io.BytesIO(compress(bytes(2**25), codec))
+    file = io.BytesIO(compress(bytes(2**25), codec) + file_ending(codec))
     tracemalloc.start()
     try:
         with decompressed(file, f"a{EXTENSIONS[codec]}") as stream:
