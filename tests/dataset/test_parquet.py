@@ -79,7 +79,11 @@ def test_random_rows_come_back(seed, save):
         ([{"a": [{1: "x"}]}, {"a": [{}]}], [{"a": [[(1, "x")]]}, {"a": [[]]}]),
         ([UUID(int=5), None], [UUID(int=5), None]),
         ([{"a": [UUID(int=5), None]}, None], [{"a": [UUID(int=5), None]}, None]),
-        ([{1: UUID(int=5)}, None], [[(1, UUID(int=5))], None]),
+        pytest.param(
+            [{1: UUID(int=5)}, None],
+            [[(1, UUID(int=5))], None],
+            marks=pytest.mark.skipif(pa.cpp_version_info.major < 25, reason="A map loses its UUID type"),
+        ),
         (
             [None, datetime(2026, 10, 25, 2, fold=1, tzinfo=PARIS)],
             [None, datetime(2026, 10, 25, 1, tzinfo=UTC)],
